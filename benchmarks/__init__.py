@@ -1,0 +1,1 @@
+"""Tilewright raced against other tensor libraries: `python -m benchmarks --help`."""
