@@ -1,0 +1,1 @@
+"""The CPU back end: block lowering, code generation and the native runtime."""

@@ -1,0 +1,1 @@
+"""A thin, typed layer over llvmlite: write functions, compile them, link them."""

@@ -1,0 +1,1 @@
+"""The four graph levels, and the integers and expressions that they share."""

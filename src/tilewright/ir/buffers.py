@@ -1,0 +1,42 @@
+"""Named, typed, strided memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.symbolic import Int
+
+# The caller owns arguments and receives results. Workspace carries values between tasks, and a local
+# lives within one task. A block sees all but its locals as parameters.
+Space: TypeAlias = Literal["argument", "result", "constant", "workspace", "local", "parameter"]
+
+
+@dataclass(eq=False)
+class Buffer:
+    """`strides` count elements. They are None while the compiler has yet to choose the layout.
+
+    Two buffers never share memory that either writes. A constant holds its C-ordered `data`.
+    """
+
+    name: str
+    space: Space
+    dtype: DType
+    shape: tuple[Int, ...]
+    strides: tuple[Int, ...] | None = None
+    data: Array | None = None
+
+    @property
+    def layout(self) -> tuple[Int, ...]:
+        return sym.dense_strides(self.shape) if self.strides is None else self.strides
+
+    def address(self, index: Sequence[Int]) -> Int:
+        return sym.dot(index, self.layout)
+
+    @property
+    def nbytes(self) -> int:
+        """The span from the first element to the end of the last, for positive strides."""
+        if any(size == 0 for size in self.shape):
+            return 0
+        return (sym.most(self.address([size - 1 for size in self.shape])) + 1) * self.dtype.itemsize

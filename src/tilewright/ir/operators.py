@@ -1,0 +1,93 @@
+"""The element-wise operators: each one's types, reference value and cost, together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import BOOL, DType, Number
+
+
+@dataclass(frozen=True)
+class Operator:
+    """All operands share one dtype, of a kind in `kinds`. `cost` counts vector instructions.
+
+    Two operators bend that rule: `where` takes a bool first, and `cast` gives any type.
+    """
+
+    name: str
+    arity: int
+    kinds: str
+    cost: float
+    reference: Callable[..., Any]
+    predicate: bool = False
+
+    def result_type(self, operands: tuple[DType, ...]) -> DType:
+        alike = operands[1:] if self.name == "where" and operands[0] == BOOL else operands
+        if len(operands) != self.arity or len(set(alike)) != 1 or dtypes.kind(alike[0]) not in self.kinds:
+            raise TypeError(f"{self.name} can't take ({', '.join(map(str, operands))})")
+        return BOOL if self.predicate else alike[0]
+
+
+def _like_numpy(names: str, kinds: str, cost: float, predicate: bool = False) -> list[Operator]:
+    """Operators that mean what NumPy's ufuncs of the same names do."""
+    ufuncs = [getattr(np, name) for name in names.split()]
+    return [
+        Operator(name, u.nin, kinds, cost, u, predicate)
+        for name, u in zip(names.split(), ufuncs, strict=True)
+    ]
+
+
+def _through_float64(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return lambda x: np.vectorize(function, otypes=[np.float64])(x).astype(x.dtype)
+
+
+def _multiply_add(a: Any, b: Any, c: Any) -> Any:
+    return (a.astype(np.float64) * b + c).astype(a.dtype)
+
+
+OPERATORS = {
+    operator.name: operator
+    for operator in [
+        # On bools, add and maximum are "or", and multiply and minimum are "and".
+        *_like_numpy("add multiply", "biuf", 1),
+        *_like_numpy("maximum minimum", "biuf", 2),
+        *_like_numpy("subtract negative absolute", "iuf", 1),
+        *_like_numpy("equal not_equal less less_equal", "biuf", 1, predicate=True),
+        *_like_numpy("bitwise_and bitwise_or bitwise_xor invert", "biu", 1),
+        *_like_numpy("left_shift right_shift", "iu", 2),
+        *_like_numpy("floor_divide remainder fmod", "iuf", 40),
+        *_like_numpy("floor ceil trunc rint copysign", "f", 1),
+        *_like_numpy("signbit", "f", 1, predicate=True),
+        *_like_numpy("divide sqrt", "f", 8),
+        *_like_numpy("exp exp2", "f", 14),
+        *_like_numpy("expm1 log log2 log10 log1p tanh", "f", 22),
+        *_like_numpy("sin cos tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh cbrt", "f", 35),
+        *_like_numpy("arctan2 hypot", "f", 40),
+        # An integer exponent is never negative: front ends check that first.
+        *_like_numpy("power", "iuf", 80),
+        Operator("erf", 1, "f", 25, _through_float64(math.erf)),
+        Operator("erfc", 1, "f", 45, _through_float64(math.erfc)),
+        Operator("multiply_add", 3, "f", 1, _multiply_add),
+        Operator("where", 3, "biuf", 1, np.where),
+        Operator("cast", 1, "biuf", 1, np.asarray),
+    ]
+}
+
+REDUCERS = ("add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+def identity(reducer: str, dtype: DType) -> Number:
+    """The value that leaves a reduction unchanged."""
+    least, greatest = dtypes.limits(dtype)
+    all_ones = -1 if dtype.kind == "i" else greatest
+    return {"multiply": 1, "maximum": least, "minimum": greatest, "bitwise_and": all_ones}.get(reducer, 0)
+
+
+def reference_value(name: str, operands: list[Any], dtype: DType) -> Any:
+    """What the operator gives on NumPy arrays."""
+    with np.errstate(all="ignore"):
+        return np.asarray(OPERATORS[name].reference(*operands)).astype(dtype, copy=False)

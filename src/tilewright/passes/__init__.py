@@ -1,0 +1,1 @@
+"""Target-independent passes, from the tensor level to the execute level."""
