@@ -1,0 +1,35 @@
+"""`jax.jit`, with updated arguments donated."""
+
+import jax
+import jax.numpy as jnp
+
+from benchmarks.contenders import Runner, jax_programs
+
+# Every call is waited for, so handing it to a dispatch thread would only add latency.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def formulations(case):
+    return jax_programs.FORMULATIONS[case.name]
+
+
+def prepare(formulation, case, args):
+    compiled = compilation(formulation, case, args)()
+    arrays = [jnp.array(arg) for arg in args]
+    updated = case.updated
+
+    def call(*args):
+        result = compiled(*args)
+        (result[0] if type(result) is tuple else result).block_until_ready()
+        return result
+
+    def update(*args):
+        for index, array in zip(updated, call(*args), strict=True):
+            arrays[index] = array
+
+    return Runner(update, arrays, case.outputs) if updated else Runner(call, tuple(arrays), case.outputs)
+
+
+def compilation(formulation, case, args):
+    """A call that compiles the program and runs nothing."""
+    return lambda: jax.jit(formulation, donate_argnums=case.updated).lower(*args).compile()

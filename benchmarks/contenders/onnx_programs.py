@@ -1,0 +1,139 @@
+"""The programs as ONNX graphs, with ONNX Runtime's fused operators wherever it has them.
+
+Those that update arguments return the new values instead.
+"""
+
+from onnx import TensorProto
+from onnxscript import opset23 as op
+from onnxscript import script
+from onnxscript.values import Opset
+
+microsoft = Opset("com.microsoft", 1)
+
+
+@script()
+def add_rms_norm(x, residual, weight):
+    h = x + residual
+    return h, op.RMSNormalization(h, weight, epsilon=1e-6)
+
+
+@script()
+def fused_add_rms_norm(x, residual, weight):
+    y, _mean, _scale, h = microsoft.SkipSimplifiedLayerNormalization(x, residual, weight, epsilon=1e-6)
+    return h, y
+
+
+@script()
+def layer_norm(x, weight, bias):
+    return op.LayerNormalization(x, weight, bias, epsilon=1e-5)
+
+
+@script()
+def softmax(x):
+    return op.Softmax(x)
+
+
+@script()
+def swiglu(x):
+    gate, up = op.Split(x, axis=-1, num_outputs=2)
+    return microsoft.QuickGelu(gate, alpha=1.0) * up
+
+
+@script()
+def quantise_rows(x):
+    scale = op.Max(op.ReduceMax(op.Abs(x), [-1]), 1e-12) / 127.0
+    return op.Cast(op.Round(x / scale), to=TensorProto.INT8), scale
+
+
+@script()
+def fused_quantise_rows(x):
+    scale = op.Max(op.ReduceMax(op.Abs(x), [-1]), 1e-12) / 127.0
+    return op.QuantizeLinear(x, op.Squeeze(scale, [1]), axis=0, output_dtype=TensorProto.INT8), scale
+
+
+@script()
+def rope(x, cos, sin):
+    # RotaryEmbedding can't express this: it gives both halves the same angles.
+    low, high = op.Split(x, axis=-1, num_outputs=2)
+    return x * op.Unsqueeze(cos, [1]) + op.Concat(-high, low, axis=-1) * op.Unsqueeze(sin, [1])
+
+
+@script()
+def cross_entropy(logits, labels):
+    return op.SoftmaxCrossEntropyLoss(logits, labels)
+
+
+@script()
+def gathered_cross_entropy(logits, labels):
+    chosen = op.GatherElements(op.LogSoftmax(logits), op.Unsqueeze(labels, [1]), axis=1)
+    return -op.ReduceMean(chosen, keepdims=0)
+
+
+@script()
+def adam_step(param, grad, m, v):
+    new_m = m * 0.9 + grad * 0.1
+    new_v = v * 0.999 + grad * grad * 0.001
+    return param - new_m * 1e-3 / (op.Sqrt(new_v) + 1e-8), new_m, new_v
+
+
+@script()
+def batch_to_space(x):
+    blocks = op.Reshape(x, op.Concat([2, 2, -1], op.Shape(x, start=1), axis=0))
+    y = op.Reshape(op.Transpose(blocks, perm=[2, 3, 0, 4, 1, 5]), op.Shape(x) * [1, 2, 2, 1] / [4, 1, 1, 1])
+    return y[:, 1:, :-1]
+
+
+@script()
+def linear_gelu(x, weight, bias):
+    return microsoft.FastGelu(op.Gemm(x, weight, transB=1), bias)
+
+
+@script()
+def gated_mlp(x, w_gate, w_up, w_down):
+    hidden = microsoft.QuickGelu(op.Gemm(x, w_gate, transB=1), alpha=1.0) * op.Gemm(x, w_up, transB=1)
+    return op.Gemm(hidden, w_down, transB=1)
+
+
+# In each attention, heads go in as the batch, which spares a transpose.
+
+
+@script()
+def causal_attention(q, k, v):
+    return op.Attention(q, k, v, is_causal=1, q_num_heads=1, kv_num_heads=1)
+
+
+@script()
+def multi_head_attention(q, k, v):
+    return microsoft.MultiHeadAttention(q, k, v, num_heads=1, unidirectional=1)
+
+
+@script()
+def group_query_attention(q, k, v):
+    length = op.Cast(op.Shape(q, start=1, end=2), to=TensorProto.INT32)
+    last = op.Expand(length - 1, op.Shape(q, end=1))
+    y, _keys, _values = microsoft.GroupQueryAttention(
+        q, k, v, None, None, last, length, num_heads=1, kv_num_heads=1
+    )
+    return y
+
+
+@script()
+def matmul(a, b):
+    return op.MatMul(a, b)
+
+
+FORMULATIONS = {
+    "add_rms_norm": [add_rms_norm, fused_add_rms_norm],
+    "layer_norm": [layer_norm],
+    "softmax": [softmax],
+    "swiglu": [swiglu],
+    "quantise_rows": [quantise_rows, fused_quantise_rows],
+    "rope": [rope],
+    "cross_entropy": [cross_entropy, gathered_cross_entropy],
+    "adam_step": [adam_step],
+    "batch_to_space": [batch_to_space],
+    "linear_gelu": [linear_gelu],
+    "gated_mlp": [gated_mlp],
+    "causal_attention": [causal_attention, multi_head_attention, group_query_attention],
+    "matmul": [matmul],
+}

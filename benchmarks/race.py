@@ -1,0 +1,72 @@
+"""Checks and times each contender on each case, one process after another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from benchmarks.cases import Case
+from benchmarks.checking import check_outputs
+from benchmarks.contenders import CONTENDERS, TILEWRIGHT
+from benchmarks.isolation import Failure, Worker, attempt
+from benchmarks.timing import seconds_per_call
+from benchmarks.work import Work, least_work
+
+# Seconds per call, by formulation.
+Times = dict[str, float | Failure]
+
+
+@dataclass
+class Row:
+    """One case's results."""
+
+    label: str
+    size: str
+    work: Work | None = None
+    times: dict[str, Times] = field(default_factory=dict)
+
+    def best(self, contender: str) -> float | None:
+        times = self.times.get(contender, {}).values()
+        return min((time for time in times if not isinstance(time, Failure)), default=None)
+
+    @property
+    def fastest_peer(self) -> str | None:
+        peers = [name for name in self.times if name != TILEWRIGHT and self.best(name)]
+        return min(peers, key=self.best, default=None)
+
+    @property
+    def speed_up(self) -> float | None:
+        ours, peer = self.best(TILEWRIGHT), self.fastest_peer
+        return self.best(peer) / ours if ours and peer else None
+
+
+def race(
+    cases: Sequence[Case],
+    contenders: Sequence[str],
+    budget: float,
+    environment: Mapping[str, str],
+    announce: Callable[[str], None],
+) -> list[Row]:
+    rows = [Row(case.label, case.size) for case in cases]
+    for contender in contenders:
+        with Worker({**CONTENDERS[contender].environment, **environment}) as worker:
+            for case, row in zip(cases, rows, strict=True):
+                announce(f"{CONTENDERS[contender].title}: {case.label}")
+                outcome = worker.run(time_case, contender, case, budget)
+                if isinstance(outcome, Failure):
+                    row.times[contender] = {case.name: outcome}
+                else:
+                    row.times[contender], row.work = outcome
+    return rows
+
+
+def time_case(contender: str, case: Case, budget: float) -> tuple[Times, Work]:
+    library = CONTENDERS[contender].load()
+    args = case.arguments()
+    expected = case.expected(args)
+
+    def check_and_time(formulation) -> float:
+        runner = library.prepare(formulation, case, case.private_copy(args))
+        check_outputs(runner.run_once(), expected)
+        return seconds_per_call(runner.function, runner.args, budget)
+
+    times = {each.__name__: attempt(check_and_time, each) for each in library.formulations(case)}
+    return times, least_work(case, args, expected)

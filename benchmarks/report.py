@@ -1,0 +1,233 @@
+"""Lays results out as titled tables with notes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import geometric_mean, median
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from benchmarks.cases import MEMORY_CASE, SIZES
+from benchmarks.compile_time import COMPILERS, CompileTime, CompileTimes
+from benchmarks.contenders import CONTENDERS, TILEWRIGHT
+from benchmarks.isolation import Failure
+from benchmarks.overhead import Overhead
+from benchmarks.race import Row
+from benchmarks.results import Results
+from benchmarks.roofline import Limits
+
+MISSING = "-"
+FAILED = "failed"
+RACE_NOTES = [
+    "Speed-up is the fastest peer's time over Tilewright's. Each library's fastest correct formulation "
+    "counts. ONNX Runtime writes into outputs that it keeps between calls; the others return fresh ones.",
+    "Of limit is the shortest possible time over Tilewright's: the longer of moving each byte once and "
+    "doing the matrix products at the FMA peak. Bandwidth is that measured for the case's own footprint, so "
+    "a case that fits in a cache is held to that cache. Call overhead and element-wise arithmetic are not in "
+    "the limit, and an update in place can beat a copy.",
+]
+
+
+@dataclass
+class Section:
+    title: str
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    notes: list[str] = field(default_factory=list)
+
+
+def print_report(results: Results, markdown: bool) -> None:
+    # Wide enough that no table is ever squeezed.
+    console = Console(width=200, markup=False, highlight=False, soft_wrap=True)
+    for section in sections(results):
+        console.print(f"### {section.title}" if markdown else section.title, style="bold")
+        if section.rows:
+            first, *others = section.columns
+            columns = (Column(title, justify="right") for title in others)
+            table = Table(first, *columns, box=box.MARKDOWN if markdown else box.SIMPLE_HEAD)
+            for row in section.rows:
+                table.add_row(*row)
+            console.print(table)
+        for note in section.notes:
+            console.print(f"- {note}")
+        console.print()
+
+
+def sections(results: Results) -> Iterator[Section]:
+    limits = results.limits if isinstance(results.limits, Limits) else None
+    yield setting_section(results)
+    if results.race:
+        yield race_section(results.race, limits)
+        yield summary_section(results.race, limits)
+    if results.matmul:
+        yield matmul_section(results.matmul, limits)
+    if results.compile_times:
+        yield compile_section(results.compile_times)
+    for title, outcome, describe in (
+        ("Warm call on 8 elements", results.overhead, describe_overhead),
+        (f"Peak memory of {MEMORY_CASE.label}", results.extra_bytes, describe_extra_bytes),
+        ("Machine limits", results.limits, describe_limits),
+    ):
+        if isinstance(outcome, Failure):
+            yield Section(title, notes=[f"Failed: {outcome.reason}"])
+        elif outcome is not None:
+            yield Section(title, notes=describe(outcome))
+
+
+def setting_section(results: Results) -> Section:
+    notes = [results.machine, ", ".join(f"{name} {version}" for name, version in results.versions.items())]
+    if results.keep_freed_memory:
+        notes.append("malloc was told to keep freed memory, which spares fresh outputs their page faults.")
+    elif results.race:
+        notes.append("malloc is at its defaults: large fresh outputs page-fault (see --keep-freed-memory).")
+    if results.peers_from:
+        notes.append(f"Peers that did not run now have their times reused from {results.peers_from}.")
+    return Section(f"Run of {results.date}", notes=notes)
+
+
+def race_section(rows: Sequence[Row], limits: Limits | None) -> Section:
+    contenders = contenders_in(rows)
+    cells = [
+        [
+            row.label,
+            *(time_cell(row, contender) for contender in contenders),
+            ratio(row.speed_up),
+            percent(share_of_limit(row, TILEWRIGHT, limits)),
+            limits.bound(row.work).resource if limits and row.work else MISSING,
+        ]
+        for row in rows
+    ]
+    columns = ["Case", *titles(contenders), "Speed-up", "Of limit", "Limit"]
+    return Section("Time per call", columns, cells, RACE_NOTES + race_failures(rows))
+
+
+def summary_section(rows: Sequence[Row], limits: Limits | None) -> Section:
+    groups = {size: [row for row in rows if row.size == size] for size in SIZES} | {"all": rows}
+    cells = [[name, *summary_cells(group, limits)] for name, group in groups.items() if group]
+    columns = ["Sizes", "Cases compared", "Speed-up", "Of limit", "Lowest speed-up", "In"]
+    return Section("Geometric means", columns, cells)
+
+
+def summary_cells(rows: Sequence[Row], limits: Limits | None) -> list[str]:
+    compared = [row for row in rows if row.speed_up]
+    worst = min(compared, key=lambda row: row.speed_up, default=None)
+    return [
+        f"{len(compared)} of {len(rows)}",
+        ratio(mean_of_known([row.speed_up for row in rows])),
+        percent(mean_of_known([share_of_limit(row, TILEWRIGHT, limits) for row in rows])),
+        *((ratio(worst.speed_up), worst.label) if worst else (MISSING, MISSING)),
+    ]
+
+
+def matmul_section(rows: Sequence[Row], limits: Limits | None) -> Section:
+    def cell(row: Row, contender: str) -> str:
+        share = share_of_limit(row, contender, limits)
+        return time_cell(row, contender) + (f" ({percent(share)})" if share else "")
+
+    contenders = contenders_in(rows)
+    cells = [[row.label, *(cell(row, contender) for contender in contenders)] for row in rows]
+    title = "Square float32 matmul: time and share of the FMA peak"
+    return Section(title, ["Case", *titles(contenders)], cells, race_failures(rows))
+
+
+def compile_section(times: CompileTimes) -> Section:
+    cells, ratios = [], []
+    for label, outcomes in times.items():
+        ours, theirs = (outcomes.get(compiler) for compiler in COMPILERS)
+        both = isinstance(ours, CompileTime) and isinstance(theirs, CompileTime)
+        ratios.append(ours.seconds / theirs.seconds if both else None)
+        cells.append([label, compile_cell(ours), compile_cell(theirs), ratio(ratios[-1])])
+    means, notes = [], []
+    for compiler in COMPILERS:
+        outcomes = {label: each.get(compiler) for label, each in times.items()}
+        measured = [outcome for outcome in outcomes.values() if isinstance(outcome, CompileTime)]
+        means.append(duration(mean_of_known([each.seconds for each in measured])))
+        title = CONTENDERS[compiler].title
+        if measured:
+            start_up = duration(median(each.start_up for each in measured))
+            notes.append(f"Left out: {title}'s first compilation, with its one-time set-up, {start_up}.")
+        notes += failure_notes({f"{title} on {label}": outcome for label, outcome in outcomes.items()})
+    compared = f"{sum(map(bool, ratios))} of {len(ratios)}"
+    cells.append([f"Geometric mean ({compared} compared)", *means, ratio(mean_of_known(ratios))])
+    return Section("Cold compilation", ["Case", *titles(COMPILERS), "Tilewright / JAX"], cells, notes)
+
+
+def describe_overhead(overhead: Overhead) -> list[str]:
+    ours, numpy = overhead.tilewright, overhead.numpy
+    return [f"Tilewright {duration(ours)}, np.add {duration(numpy)}: {ratio(ours / numpy)} np.add's time."]
+
+
+def describe_extra_bytes(extra_bytes: int) -> list[str]:
+    return [f"{extra_bytes / 1e6:.1f} MB beyond the inputs and the output, compilation included."]
+
+
+def describe_limits(limits: Limits) -> list[str]:
+    return [
+        f"float32 FMA peak: {limits.flops / 1e9:.0f} GFLOP/s.",
+        f"Memory: {limits.memory.read / 1e9:.0f} GB/s read, {limits.memory.copy / 1e9:.0f} GB/s copied.",
+        "GB/s read / copied, by footprint: "
+        + ", ".join(
+            f"{each.footprint / 2**20:.3g} MiB {each.read / 1e9:.0f} / {each.copy / 1e9:.0f}"
+            for each in limits.bandwidths
+        ),
+    ]
+
+
+def share_of_limit(row: Row, contender: str, limits: Limits | None) -> float | None:
+    seconds = row.best(contender)
+    return limits.bound(row.work).seconds / seconds if limits and row.work and seconds else None
+
+
+def mean_of_known(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return geometric_mean(known) if known else None
+
+
+def contenders_in(rows: Sequence[Row]) -> list[str]:
+    return [name for name in CONTENDERS if any(name in row.times for row in rows)]
+
+
+def titles(contenders: Sequence[str]) -> list[str]:
+    return [CONTENDERS[name].title for name in contenders]
+
+
+def race_failures(rows: Sequence[Row]) -> list[str]:
+    return failure_notes(
+        {
+            f"{CONTENDERS[contender].title} on {row.label} (as {formulation})": outcome
+            for row in rows
+            for contender, times in row.times.items()
+            for formulation, outcome in times.items()
+        }
+    )
+
+
+def failure_notes(outcomes: Mapping[str, object]) -> list[str]:
+    return [f"Failed: {what}: {each.reason}" for what, each in outcomes.items() if isinstance(each, Failure)]
+
+
+def time_cell(row: Row, contender: str) -> str:
+    seconds = row.best(contender)
+    return FAILED if seconds is None and contender in row.times else duration(seconds)
+
+
+def compile_cell(outcome: CompileTime | Failure | None) -> str:
+    return FAILED if isinstance(outcome, Failure) else duration(outcome and outcome.seconds)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    seconds = float(f"{seconds:.3g}")
+    units = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
+    scale, unit = next(((scale, unit) for scale, unit in units if seconds >= scale), (1e-9, "ns"))
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def ratio(value: float | None) -> str:
+    return MISSING if value is None else f"{value:.2f}x"
+
+
+def percent(share: float | None) -> str:
+    return MISSING if share is None else f"{share:.0%}"

@@ -1,0 +1,153 @@
+"""The benchmark harness's own logic. No test asserts a time or needs a peer library."""
+
+import os
+import time
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from benchmarks import programs
+from benchmarks.cases import Case, select_cases
+from benchmarks.checking import WrongResult, check_outputs
+from benchmarks.cli import app
+from benchmarks.compile_time import CompileTime
+from benchmarks.contenders import numpy_plain
+from benchmarks.isolation import Failure, Worker
+from benchmarks.overhead import Overhead
+from benchmarks.race import Row, time_case
+from benchmarks.report import duration, print_report
+from benchmarks.results import Results
+from benchmarks.roofline import Bandwidth, Bound, Limits
+from benchmarks.work import Work, least_work
+
+LIMITS = Limits(100.0, [Bandwidth(10, read=50.0, copy=40.0), Bandwidth(1000, read=10.0, copy=20.0)])
+STREAMING = Work(bytes_read=1500, bytes_written=500, footprint=2000, flops=0)
+
+
+def row(label, size, **times):
+    return Row(label, size, STREAMING, {name: {"only": time} for name, time in times.items()})
+
+
+@pytest.fixture
+def results():
+    return Results(
+        limits=LIMITS,
+        race=[
+            row("wins", "small", tilewright=300.0, eager=2400.0, jax=9000.0),
+            row("loses", "large", tilewright=300.0, eager=Failure("no kernel"), jax=150.0),
+            row("breaks", "large", tilewright=Failure("crashed"), eager=1.0),
+        ],
+        matmul=[row("matmul", "large", tilewright=200.0)],
+        overhead=Overhead(tilewright=6e-7, numpy=4e-7),
+        compile_times={"wins": {"tilewright": CompileTime(1.0, 0.03), "jax": CompileTime(0.1, 0.06)}},
+        extra_bytes=Failure("out of memory"),
+    )
+
+
+def work_of(program, *shape):
+    case = Case(program, "small", shape)
+    args = case.arguments()
+    return least_work(case, args, case.expected(args))
+
+
+def test_cases_are_selected_by_program_and_size():
+    assert len(select_cases()) == 36
+    assert [case.label for case in select_cases(["softmax"], ["medium"])] == ["softmax 128x1536"]
+
+
+def test_least_work_counts_only_what_is_needed():
+    assert work_of(programs.adam_step, 10) == Work(160, 120, footprint=160, flops=0)
+    assert work_of(programs.batch_to_space, 4, 2, 2, 1) == Work(36, 36, footprint=72, flops=0)
+    assert work_of(programs.causal_attention, 1, 3, 8).flops == 2 * 2 * 6 * 8
+
+
+def test_the_slowest_resource_bounds_a_case():
+    assert LIMITS.bound(STREAMING) == Bound(1000 / 20 + 1000 / 10, "memory")
+    assert LIMITS.bound(Work(500, 0, footprint=500, flops=0)) == Bound(10.0, "cache")
+    assert LIMITS.bound(Work(500, 0, footprint=500, flops=2000)) == Bound(20.0, "FMA")
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [[], [np.ones(3)], [np.ones(1, "f4")], [np.array([1, 1, 1.001], "f4")], [np.array([1, 1, np.nan], "f4")]],
+)
+def test_wrong_outputs_are_refused(outputs):
+    with pytest.raises(WrongResult):
+        check_outputs(outputs, [np.ones(3, "f4")])
+
+
+def test_integers_may_differ_only_at_rare_ties():
+    expected = np.zeros(10_000, np.int8)
+    check_outputs([(np.arange(10_000) == 0).astype(np.int8)], [expected])
+    with pytest.raises(WrongResult):
+        check_outputs([expected + 1], [expected])
+
+
+def test_a_formulation_that_skips_an_update_fails_and_the_others_still_run(monkeypatch):
+    def leaves_param(param, grad, m, v):
+        programs.adam_step(param.copy(), grad, m, v)
+
+    monkeypatch.setattr(numpy_plain, "formulations", lambda case: [leaves_param, case.program])
+    times, _ = time_case("numpy", Case(programs.adam_step, "small", (100,)), budget=0.001)
+    assert "output 0 differs" in times["leaves_param"].reason
+    assert isinstance(times["adam_step"], float)
+
+
+def test_a_worker_reports_errors_crashes_and_hangs_and_carries_on():
+    with Worker({"BENCHMARK_MARK": "set"}) as worker:
+        assert worker.run(int, "x").reason.startswith("ValueError")
+        assert worker.run(os._exit, 1) == Failure("the process crashed")
+        assert worker.run(os.getenv, "BENCHMARK_MARK") == "set"
+        worker.timeout = 0.05
+        assert worker.run(time.sleep, 60) == Failure("no answer in 0.05 s")
+    assert "BENCHMARK_MARK" not in os.environ
+
+
+def test_the_report_shows_ratios_means_and_failures(results, capsys):
+    print_report(results, markdown=True)
+    report = " ".join(capsys.readouterr().out.split())
+    for expected in (
+        "| loses | 300 s | failed | 150 s | 0.50x | 50% | memory |",
+        "| breaks | failed | 1 s | - | - | - | memory |",
+        "| all | 2 of 3 | 2.00x | 50% | 0.50x | loses |",
+        "| matmul | 200 s (75%) |",
+        "| wins | 30 ms | 60 ms | 0.50x |",
+        "1.50x np.add's time",
+        "Failed: PyTorch on loses (as only): no kernel",
+        "Failed: out of memory",
+    ):
+        assert expected in report
+
+
+def test_durations_round_into_the_next_unit():
+    assert [duration(each) for each in (4.2e-7, 9.999e-4, 0.01234)] == ["420 ns", "1 ms", "12.3 ms"]
+
+
+def test_results_survive_json(results, tmp_path):
+    results.save(tmp_path / "results.json")
+    assert Results.load(tmp_path / "results.json") == results
+
+
+def test_only_missing_peers_are_reused(results):
+    fresh = Results(race=[row("wins", "small", jax=7.0)], compile_times={"wins": {}})
+    fresh.borrow_peers(results)
+    assert fresh.race == [row("wins", "small", jax=7.0, eager=2400.0)]
+    assert list(fresh.compile_times["wins"]) == ["jax"]
+
+
+def test_the_command_races_beside_saved_peers_and_says_so(tmp_path):
+    saved = tmp_path / "saved.json"
+    Results(limits=LIMITS, race=[row("softmax 4x896", "small", jax=123.0)]).save(saved)
+    options = ["-p", "softmax,rope", "-s", "small", "-c", "numpy", "--seconds", "0.001"]
+    run = CliRunner().invoke(app, [*options, "--reuse-peers", str(saved)])
+    assert run.exit_code == 0, run.output
+    assert all(text in run.output for text in ("123 s", "rope 1x32x128", "reused from"))
+    assert "failed" not in run.output
+
+
+@pytest.mark.parametrize(
+    "options", [["-p", "softmin"], ["--reuse-peers", __file__], ["--save", f"{__file__}/results.json"]]
+)
+def test_bad_options_are_refused_before_the_run(options):
+    assert CliRunner().invoke(app, options).exit_code == 2
