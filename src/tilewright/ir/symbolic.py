@@ -23,7 +23,7 @@ Terms: TypeAlias = "dict[Monomial, int]"
 Bounds: TypeAlias = tuple[float, float]
 Substitution: TypeAlias = "Mapping[Var, Int]"
 
-_serial_numbers = itertools.count()
+next_serial_number = itertools.count().__next__
 
 
 class Sym:
@@ -103,7 +103,7 @@ class Var(Atom):
     multiple: int = 1
 
     def __post_init__(self) -> None:
-        self.order = (0, next(_serial_numbers))
+        self.order = (0, next_serial_number())
         self.free = frozenset((self,))
 
     @functools.cached_property
@@ -123,7 +123,7 @@ class Var(Atom):
 
 
 @dataclass(eq=False, repr=False)
-class _Pair(Atom, metaclass=Interned):
+class Pair(Atom, metaclass=Interned):
     left: Int
     right: Int
 
@@ -131,8 +131,15 @@ class _Pair(Atom, metaclass=Interned):
         self.order = (1, type(self).__name__, _order(self.left), _order(self.right))
         self.free = free(self.left) | free(self.right)
 
+    def combine(self, left: Int, right: Int) -> Int:
+        """The same operation on other operands."""
+        raise NotImplementedError
 
-class Quotient(_Pair):
+    def substituted(self, values: Substitution) -> Int:
+        return self.combine(substitute(self.left, values), substitute(self.right, values))
+
+
+class Quotient(Pair):
     """`left // right`, with `right` positive."""
 
     @functools.cached_property
@@ -141,8 +148,8 @@ class Quotient(_Pair):
         least = max(least, 1)
         return _floor(low, most if low >= 0 else least), _floor(high, least if high >= 0 else most)
 
-    def substituted(self, values: Substitution) -> Int:
-        return floor_divide(substitute(self.left, values), substitute(self.right, values))
+    def combine(self, left: Int, right: Int) -> Int:
+        return floor_divide(left, right)
 
     def text(self, name: Callable[[Atom], str]) -> str:
         left, right = (
@@ -151,14 +158,14 @@ class Quotient(_Pair):
         return f"({left} // {right})"
 
 
-class Minimum(_Pair):
+class Minimum(Pair):
     @functools.cached_property
     def bounds(self) -> Bounds:
         (a, b), (c, d) = bounds(self.left), bounds(self.right)
         return min(a, c), min(b, d)
 
-    def substituted(self, values: Substitution) -> Int:
-        return minimum(substitute(self.left, values), substitute(self.right, values))
+    def combine(self, left: Int, right: Int) -> Int:
+        return minimum(left, right)
 
     def text(self, name: Callable[[Atom], str]) -> str:
         return f"min({text(self.left, name)}, {text(self.right, name)})"
@@ -293,6 +300,17 @@ def substitute(value: Int, values: Substitution) -> Int:
     if isinstance(value, int) or value.free.isdisjoint(values):
         return value
     return value.substituted(values)
+
+
+def map_leaves(value: Int, replace: Callable[[Atom], Int]) -> Int:
+    """The value with each atom that has no integers inside it replaced."""
+
+    def visit(atom: Atom) -> Int:
+        if isinstance(atom, Pair):
+            return atom.combine(map_leaves(atom.left, replace), map_leaves(atom.right, replace))
+        return replace(atom)
+
+    return total(product(map(visit, monomial)) * factor for monomial, factor in terms(value).items())
 
 
 def known_divisor(value: Int) -> int:

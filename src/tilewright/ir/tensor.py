@@ -97,7 +97,8 @@ class Node:
 
     def attributes(self) -> dict[str, Any]:
         """The constructor's arguments."""
-        return {name: getattr(self, name) for name in self.__match_args__}  # type: ignore[attr-defined]
+        names: tuple[str, ...] = self.__match_args__
+        return {name: getattr(self, name) for name in names}
 
     @property
     def operands(self) -> list[Node]:

@@ -1,0 +1,132 @@
+"""Programs at the tile, block and execute levels. The tensor level's is `tensor.Graph`."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Statement
+from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Graph
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The buffers that a call passes in, and those that it gets back."""
+
+    name: str
+    arguments: tuple[Buffer, ...]
+    results: tuple[Buffer, ...]
+
+    @staticmethod
+    def of(graph: Graph) -> "Signature":
+        return Signature(
+            graph.name, graph.arguments, tuple(b for b, _ in graph.outputs if b.space == "result")
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`body` runs once for each point of `grid`. These tiles are independent, and each has its own locals.
+
+    `cycles` estimates the work of all tiles together. `lanes` are the variables, one to a
+    contraction, that the tile sizes were chosen to put along the matrix unit's columns.
+    """
+
+    grid: tuple[Var, ...]
+    body: tuple[Statement, ...]
+    cycles: float
+    lanes: frozenset[Var] = frozenset()
+
+
+@dataclass(frozen=True)
+class TileProgram:
+    signature: Signature
+    kernels: tuple[Kernel, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """What one core does for one tile. It touches only its `parameters`, which may lie anywhere, and its locals.
+
+    `locals` gives each local's byte offset in the core's scratch memory; those that never live at
+    the same time may overlap. `streamed` parameters are written past the caches.
+    """
+
+    name: str
+    parameters: tuple[Buffer, ...]
+    grid: tuple[Var, ...]
+    body: tuple[Statement, ...]
+    locals: tuple[tuple[Buffer, int], ...]
+    streamed: tuple[Buffer, ...] = ()
+
+    @property
+    def tiles(self) -> Int:
+        """Tiles are numbered through the grid in C order."""
+        return sym.product(variable.size for variable in self.grid)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max((offset + buffer.nbytes for buffer, offset in self.locals), default=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A block over its whole grid. Calls of equal blocks share one `Block` object."""
+
+    block: Block
+    arguments: tuple[Buffer, ...]
+    cycles: float
+
+
+@dataclass(frozen=True)
+class BlockProgram:
+    signature: Signature
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A task may start once tasks `start` up to `stop` of launch number `launch` have finished.
+
+    The bounds are functions of the waiting launch's `task` variable, within the producer's task count.
+    """
+
+    launch: int
+    start: Int
+    stop: Int
+
+
+@dataclass(frozen=True, eq=False)
+class Launch:
+    """A call, cut into `task.size` tasks of `grain` consecutive tiles. The last may have fewer."""
+
+    call: Call
+    grain: int
+    task: Var
+    waits: tuple[Wait, ...]
+
+
+@dataclass(frozen=True)
+class TaskGraph:
+    """The execute level. Launches wait only on earlier ones, so running them in order is always right.
+
+    `workspace` gives each intermediate's byte offset. Where the work is too small to be worth
+    sharing out, `parallel` is false.
+    """
+
+    signature: Signature
+    launches: tuple[Launch, ...]
+    workspace: tuple[tuple[Buffer, int], ...]
+    parallel: bool
+
+    @property
+    def workspace_bytes(self) -> int:
+        return max((offset + buffer.nbytes for buffer, offset in self.workspace), default=0)
+
+    @property
+    def cycles(self) -> float:
+        return sum(launch.call.cycles for launch in self.launches)
+
+
+Level: TypeAlias = Graph | TileProgram | BlockProgram | TaskGraph
