@@ -1,6 +1,7 @@
 """Targets as data. Shared passes ask a `Machine` for its sizes and rates, never for its name."""
 
-from dataclasses import dataclass
+import functools
+from dataclasses import dataclass, replace
 
 from tilewright.ir.dtypes import DType
 
@@ -41,6 +42,11 @@ class Machine:
     def panel(self, dtype: DType) -> int:
         """The number of columns that the matrix unit takes at once."""
         return self.matrix_tile[1] * self.lanes(dtype)
+
+    @functools.cached_property
+    def traits(self) -> str:
+        """Everything that can affect one core's code, as text for cache keys."""
+        return repr(replace(self, name="", cores=1))
 
     @property
     def nearest(self) -> Memory:

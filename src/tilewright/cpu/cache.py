@@ -1,0 +1,98 @@
+"""The disk cache of compiled objects. Any number of processes share it, and none ever waits for another.
+
+An entry is one file: a checksum, and then the object. It appears by an atomic rename, and its
+modification time says when it was last used. A folder that can't be used just means no caching.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import sys
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+import llvmlite
+import platformdirs
+
+from tilewright.cpu.llvm import engine
+from tilewright.cpu.llvm.builder import Module
+from tilewright.machine import Machine
+
+MOST_BYTES = 128 << 20
+# The folder is scanned about once for each such share of MOST_BYTES that is written to it.
+SWEEP_SHARE = 1 / 16
+
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+# Entries, and the drafts that killed processes leave. Nothing else is ever deleted.
+_OWN_FILE = re.compile(r"[0-9a-f]{64}\.(tile|[0-9a-f]{32}\.draft)")
+
+
+def folder() -> Path:
+    return Path(os.environ.get("TILEWRIGHT_CACHE_DIR") or platformdirs.user_cache_dir("tilewright"))
+
+
+def cached_object(key: str, machine: Machine, write: Callable[[], Module]) -> bytes:
+    """The object code of `write()`, which `key` must determine."""
+    name = hashlib.sha256(repr((key, machine.traits, _compiler_version())).encode()).hexdigest()
+    entry = folder() / f"{name}.tile"
+    code = _read(entry)
+    if code is None:
+        code = engine.object_code(str(write()), machine)
+        with contextlib.suppress(OSError):
+            _write(entry, code)
+    return code
+
+
+@functools.cache
+def _compiler_version() -> str:
+    digest = hashlib.sha256(f"{llvmlite.__version__} {sys.version}".encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+def _checksum(entry: Path, code: bytes) -> bytes:
+    return hashlib.sha256(entry.name.encode() + code).digest()
+
+
+def _read(entry: Path) -> bytes | None:
+    try:
+        contents = entry.read_bytes()
+    except OSError:
+        return None
+    checksum, code = contents[:_CHECKSUM_BYTES], contents[_CHECKSUM_BYTES:]
+    if checksum != _checksum(entry, code):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)
+    return code
+
+
+def _write(entry: Path, code: bytes) -> None:
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # An entry's name is a fair lottery ticket, so processes share the sweeping without keeping count.
+    if int(entry.stem, 16) / 16 ** len(entry.stem) < len(code) / (MOST_BYTES * SWEEP_SHARE):
+        _sweep(entry.parent)
+    draft = entry.with_suffix(f".{uuid.uuid4().hex}.draft")
+    try:
+        draft.write_bytes(_checksum(entry, code) + code)
+        draft.replace(entry)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _sweep(directory: Path) -> None:
+    """Deletes the least recently used entries, leaving room for what comes before the next sweep."""
+    files = {}
+    for path in directory.iterdir():
+        if _OWN_FILE.fullmatch(path.name):
+            with contextlib.suppress(FileNotFoundError):
+                files[path] = path.stat()
+    room = MOST_BYTES * (1 - 4 * SWEEP_SHARE)
+    for path in sorted(files, key=lambda path: files[path].st_mtime, reverse=True):
+        room -= files[path].st_size
+        if room < 0:
+            path.unlink(missing_ok=True)
