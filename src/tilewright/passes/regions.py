@@ -1,0 +1,115 @@
+"""Which bytes a call's tiles touch, and from that, which tasks of one launch must wait for which of another.
+
+Regions follow only the outermost variable of a grid. The tiles that share one value of it are a slab.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.levels import Block, Call, Launch
+from tilewright.ir.statements import assignments
+from tilewright.ir.symbolic import Int, Var
+
+
+@dataclass(frozen=True)
+class Region:
+    """Slab `s` touches bytes from `start + s * step` up to `stop + s * step`, and `step` isn't negative.
+
+    `memory` is a buffer, or None for the workspace, where different buffers may overlap. `end` is the
+    end of the buffer, which a cut last slab doesn't pass.
+    """
+
+    memory: Buffer | None
+    written: bool
+    start: int
+    stop: int
+    step: int
+    end: int
+
+    def conflicts(self, other: "Region") -> bool:
+        overlap = self.memory is other.memory and self.start < other.end and other.start < self.end
+        return overlap and (self.written or other.written)
+
+
+def _outermost(block: Block) -> Var:
+    return next((variable for variable in block.grid if variable.size != 1), None) or Var("slab", 1)
+
+
+def _region(access: Element, written: bool, outermost: Var) -> Region:
+    buffer, size = access.buffer, access.dtype.itemsize
+    start = stop = step = 0
+    for entry, extent, stride in zip(access.index, buffer.shape, buffer.layout, strict=True):
+        slope, stride = sym.coefficient(entry, outermost), sym.static(stride) * size
+        if not isinstance(slope, int) or slope * stride < 0:
+            slope = 0
+        low, high = sym.bounds(entry - slope * outermost)
+        # Whatever else is unknown, an index lies within its dimension.
+        reach = slope * (sym.most(outermost.size) - 1)
+        low, high = max(low, -max(reach, 0)), min(high, sym.most(extent) - 1 - min(reach, 0))
+        start += min(int(low) * stride, int(high) * stride)
+        stop += max(int(low) * stride, int(high) * stride)
+        step += slope * stride
+    end = sum(
+        max(0, (sym.most(n) - 1) * sym.static(s)) for n, s in zip(buffer.shape, buffer.layout, strict=True)
+    )
+    last_stop = stop + step * (sym.most(outermost.size) - 1)
+    return Region(buffer, written, start, stop + size, step, min(end * size, last_stop) + size)
+
+
+def _hull(a: Region, b: Region) -> Region:
+    start, end = min(a.start, b.start), max(a.end, b.end)
+    if a.step == b.step:
+        return replace(a, start=start, stop=max(a.stop, b.stop), end=end)
+    return replace(a, start=start, stop=end, step=0, end=end)
+
+
+def block_regions(block: Block) -> list[Region]:
+    """What the block reads, and what it writes, of each parameter."""
+    outermost = _outermost(block)
+    found: dict[tuple[Buffer, bool], dict[Element, None]] = {}
+    for assign in assignments(block.body):
+        for access in assign.accesses:
+            if access.buffer.space != "local":
+                found.setdefault((access.buffer, access is assign.target), {})[access] = None
+    return [
+        functools.reduce(_hull, (_region(access, written, outermost) for access in accesses))
+        for (_, written), accesses in found.items()
+    ]
+
+
+def placed(regions: list[Region], call: Call, workspace: Mapping[Buffer, int]) -> Iterator[Region]:
+    """A block's regions in the memory that one call of it gives."""
+    arguments = dict[Buffer | None, Buffer](zip(call.block.parameters, call.arguments, strict=True))
+    for region in regions:
+        buffer = arguments[region.memory]
+        offset = workspace.get(buffer, 0)
+        start, stop, end = region.start + offset, region.stop + offset, region.end + offset
+        yield Region(None if buffer in workspace else buffer, region.written, start, stop, region.step, end)
+
+
+def _slab_tiles(launch: Launch) -> int:
+    block = launch.call.block
+    return sym.static(block.tiles) // sym.static(_outermost(block).size)
+
+
+def tasks_touching(earlier: Launch, theirs: Region, later: Launch, ours: Region) -> tuple[Int, Int]:
+    """A range of `earlier`'s tasks, never empty, that holds all those which overlap the task `later.task`."""
+    tasks = sym.static(earlier.task.size)
+    if theirs.step == 0 or ours.step == 0 or tasks == 1 or later.task.size == 1:
+        return 0, tasks
+    first_tile = later.task * later.grain
+    first_byte = first_tile // _slab_tiles(later) * ours.step + ours.start
+    last_byte = (first_tile + later.grain - 1) // _slab_tiles(later) * ours.step + ours.stop - 1
+    first_slab = (first_byte - theirs.stop) // theirs.step + 1
+    last_slab = (last_byte - theirs.start) // theirs.step
+    start = _clamped(first_slab * _slab_tiles(earlier) // earlier.grain, 0, tasks - 1)
+    stop = sym.ceil_divide((last_slab + 1) * _slab_tiles(earlier), earlier.grain)
+    return start, _clamped(stop, start + 1, tasks)
+
+
+def _clamped(value: Int, low: Int, high: Int) -> Int:
+    return sym.minimum(sym.maximum(value, low), high)
