@@ -162,6 +162,12 @@ class Value:
             name = ("sext" if source == "i" else "zext") if widens else "trunc"
         return self.like(getattr(self.code.ir, name)(self.raw, llvm_type(dtype, self.lanes)), dtype)
 
+    def frozen(self) -> Value:
+        """This value, with some fixed bits in place of poison."""
+        raw = ir.Instruction(self.code.ir.block, self.raw.type, "freeze", [self.raw])
+        self.code.ir._insert(raw)
+        return self.like(raw)
+
     def view(self, dtype: DType, lanes: int | None = None) -> Value:
         """The same bits as another type."""
         lanes = lanes or self.lanes
@@ -202,6 +208,10 @@ class Value:
     def any(self) -> Value:
         """Whether any lane of a bool vector is set."""
         return self if self.lanes == 1 else self.code.call(f"llvm.vector.reduce.or.{self.suffix}", BOOL, self)
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.raw, ir.Constant)
 
     @property
     def suffix(self) -> str:
@@ -371,7 +381,8 @@ class Function:
         return Value(self, raw, POINTER)
 
     def address_of(self, name: str) -> Value:
-        """The address of a function or a global of this module."""
+        """The address of a function or a global; the linker finds a name that isn't in this module."""
+        self.module.declare(name, llvm_type(None), [])
         return Value(self, ir.FormattedConstant(llvm_type(POINTER), f'@"{name}"'), POINTER)
 
     def call(self, callee: str | Value, result: DType | None, *arguments: Operand, lanes: int = 1) -> Value:
