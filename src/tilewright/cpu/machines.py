@@ -33,6 +33,18 @@ _NEEDS = {
 }
 
 
+@functools.cache
+def runs_here(machine: Machine) -> bool:
+    """Whether this computer can run code that was compiled for `machine`."""
+    ours, theirs = (llvm.get_triple_parts(t) for t in (llvm.get_process_triple(), machine.triple))
+    if (ours.Arch, ours.ObjectFormat) != (theirs.Arch, theirs.ObjectFormat):
+        return False
+    implied = {m.processor: needs for m, needs in _NEEDS.items()} | {llvm.get_host_cpu_name(): ()}
+    listed = [feature[1:] for feature in machine.features.split(",") if feature.startswith("+")]
+    features = llvm.get_host_cpu_features()
+    return machine.processor in implied and all(map(features.get, (*implied[machine.processor], *listed)))
+
+
 def _cache_sizes() -> dict[str, int]:
     """The sizes of the data caches that Linux reports, by level."""
     sizes = {}

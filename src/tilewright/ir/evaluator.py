@@ -96,6 +96,11 @@ class _Scope:
         return reference_value(expr.operator, [self.value(operand) for operand in expr.operands], expr.dtype)
 
 
+def integer(value: Int, variables: dict[Var, Any]) -> Any:
+    """The value of an integer that reads no memory. Its variables may be arrays."""
+    return _Scope(Memory(), variables).integer(value)
+
+
 def _assign(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> None:
     shape = [_Scope(memory, outer).integer(variable.size) for variable in assign.variables]
     scope = _Scope(memory, outer | dict(zip(assign.variables, np.indices(shape, sparse=True), strict=True)))

@@ -36,7 +36,7 @@ class Region:
 
 
 def _outermost(block: Block) -> Var:
-    return next((variable for variable in block.grid if variable.size != 1), None) or Var("slab", 1)
+    return next((variable for variable in block.grid if variable.size != 1), Var("slab", 1))
 
 
 def _region(access: Element, written: bool, outermost: Var) -> Region:

@@ -57,6 +57,18 @@ def assembly(source: str, machine: Machine) -> str:
             return str(target.emit_assembly(module))
 
 
+def joined(sources: Mapping[str, str]) -> str:
+    """Several modules as one. Each is keyed by the one function that it offers to the others."""
+    with LOCK, llvm.parse_assembly("") as whole:
+        for exported, source in sources.items():
+            module = llvm.parse_assembly(source)
+            for value in (*module.functions, *module.global_variables):
+                if not value.is_declaration and value.name != exported:
+                    value.linkage = "internal"
+            whole.link_in(module)
+        return str(whole)
+
+
 @functools.cache
 def _linker() -> Any:
     llvm.initialize_native_target()

@@ -1,0 +1,45 @@
+"""How many threads to use."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+MOST_THREADS = 1024
+
+
+def thread_count() -> int:
+    """`TILEWRIGHT_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    if setting := os.environ.get("TILEWRIGHT_NUM_THREADS"):
+        if not (setting.strip().isdecimal() and 1 <= int(setting) <= MOST_THREADS):
+            raise ValueError(
+                f"TILEWRIGHT_NUM_THREADS is {setting!r}, but must be a whole number from 1 to {MOST_THREADS}"
+            )
+        return int(setting)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cpus, cpu_quota(), MOST_THREADS))
+
+
+@functools.cache
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
+    """The CPUs' worth of time that this process's control groups allow it."""
+    paths = [PurePosixPath(line.split(":", 2)[-1]) for line in _contents(membership).splitlines()]
+    enclosing = {str(group).lstrip("/") for path in paths for group in (path, *path.parents)}
+    return min((quota for group in enclosing for quota in _quotas(groups, group)), default=math.inf)
+
+
+def _quotas(groups: Path, group: str) -> Iterator[float]:
+    version_2 = _contents(groups / group / "cpu.max").split()
+    version_1 = [_contents(groups / "cpu" / group / f"cpu.cfs_{name}_us") for name in ("quota", "period")]
+    for limit in (version_2, version_1):
+        # No limit is spelt "max" or "-1".
+        if limit and all(map(str.isdecimal, limit)):
+            yield int(limit[0]) / int(limit[1])
+
+
+def _contents(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
