@@ -1,0 +1,111 @@
+"""A call as a table of steps: what the front end writes and a launcher runs.
+
+A step fills the next slot with a Python object, or checks the object in an earlier slot, its `source`.
+`held` is an object that the table keeps, and `numbers` are plain integers.
+"""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tilewright.ir.dtypes import DType
+
+# Bits of NumPy's array flags.
+ALIGNED, WRITEABLE = 0x100, 0x400
+
+
+class Op(enum.IntEnum):
+    # Steps that fill a slot.
+    ARGUMENT = enum.auto()  # numbers: its position, with keyword arguments last
+    HELD = enum.auto()  # held
+    ITEM = enum.auto()  # source[held]
+    ATTRIBUTE = enum.auto()  # getattr(source, held)
+    CALL = enum.auto()  # held(source)
+    TUPLE = enum.auto()  # numbers: the slots of its items
+    ALLOCATE = enum.auto()  # held: the dtype; numbers: the size in bytes, the shape, the strides
+
+    # Checks. Strides and addresses count bytes.
+    HAS_SIGNATURE = enum.auto()  # held: the keywords; numbers: the counts of positional and keyword arguments
+    IS = enum.auto()  # source is held
+    IS_SLOT = enum.auto()  # numbers: a slot that holds the same object
+    IS_NONE_OF = enum.auto()  # numbers: slots that hold other objects
+    HAS_TYPE = enum.auto()  # type(source) is held
+    EQUALS = enum.auto()  # source has the type of held, and equals it
+    HAS_BITS = enum.auto()  # a scalar of held's type has held's bits; numbers: their size in bytes
+    LACKS_ITEM = enum.auto()  # held not in source
+    LACKS_ATTRIBUTE = enum.auto()  # not hasattr(source, held)
+    HAS_LAYOUT = enum.auto()  # held: the dtype; numbers: a mask, the flags under it, the shape, the strides
+    IS_OFFSET = enum.auto()  # numbers: another array's slot, and this array's address less that one's
+    IS_APART = enum.auto()  # numbers: this array's (start, end), then (slot, start, end) of each other one
+
+    # Steps that a back end adds, to run its code on the addresses passed so far.
+    PASS_ARRAY = enum.auto()  # numbers: how far from the array's first element the buffer starts
+    PASS_SCALAR = enum.auto()
+    RUN = (
+        enum.auto()
+    )  # held: the errors it may raise; numbers: its address, its workspace, if it drops the GIL
+
+    @property
+    def fills(self) -> bool:
+        return self <= Op.ALLOCATE
+
+
+class Step(NamedTuple):
+    """`subject` says what the step is about in the user's terms, such as `layers[0].weight`."""
+
+    op: Op
+    source: int = 0
+    held: object = None
+    numbers: tuple[int, ...] = ()
+    subject: str = ""
+
+    def expectation(self) -> str:
+        """What a call that fails at this step should have been like."""
+        match self.op:
+            case Op.HAS_SIGNATURE:
+                keywords = f" and the keywords {self.held}" if self.held else " and no keywords"
+                return f"it takes {self.numbers[0]} positional arguments{keywords}"
+            case Op.HAS_TYPE:
+                return f"{self.subject} must be of type {getattr(self.held, '__name__', self.held)}"
+            case Op.EQUALS | Op.HAS_BITS:
+                return f"{self.subject} must be {self.held!r}"
+            case Op.HAS_LAYOUT:
+                _, flags, *sizes = self.numbers
+                shape, strides = tuple(sizes[: len(sizes) // 2]), tuple(sizes[len(sizes) // 2 :])
+                kind = "a writeable" if flags & WRITEABLE else "an aligned" if flags else "an unaligned"
+                return (
+                    f"{self.subject} must be {kind} {self.held} array of shape {shape} and strides {strides}"
+                )
+            case Op.IS_OFFSET | Op.IS_APART:
+                return f"{self.subject} must overlap the other arrays just as it did"
+        return f"{self.subject} has changed"
+
+
+class Input(NamedTuple):
+    """Where a call finds an argument of the graph: in a scalar object, or `offset` bytes into an array."""
+
+    slot: int
+    is_scalar: bool = False
+    offset: int = 0
+
+
+class Output(NamedTuple):
+    """An array that a call makes for one of the graph's results. `strides` count bytes."""
+
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything about a call but the computation.
+
+    `guards` find the `inputs`, and check that the call is like the traced one. The next slots hold the
+    `outputs`. After the computation, `epilogue` fills the slots that follow: the last is the return value.
+    """
+
+    guards: tuple[Step, ...]
+    inputs: tuple[Input, ...]
+    outputs: tuple[Output, ...]
+    epilogue: tuple[Step, ...]
