@@ -1,0 +1,32 @@
+"""Tilewright compiles NumPy functions to fused, vectorised, multi-threaded native code.
+
+Start with `tilewright.jit`.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tilewright.errors import CompileError
+
+if TYPE_CHECKING:
+    from tilewright.frontend.capture import constant
+    from tilewright.jitted import jit
+    from tilewright.machine import Machine
+    from tilewright.program import Program
+
+__version__ = "0.1.0"
+__all__ = ["CompileError", "Machine", "Program", "constant", "jit"]
+
+# These load on first use, so that importing the package costs nothing.
+_HOMES = {"constant": "frontend.capture", "jit": "jitted", "Machine": "machine", "Program": "program"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,122 @@
+"""Readers of lists, dicts and sets.
+
+Looking up one item guards that item alone. Any other reading method runs on a copy of lifted items.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from tilewright.frontend.capture.libraries import is_library_class
+from tilewright.frontend.capture.objects import Reader
+from tilewright.frontend.capture.proxies import class_member, reader_of
+from tilewright.steps import Op
+
+_CHANGING_METHODS = """__setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__ add append
+    appendleft clear difference_update discard extend extendleft insert intersection_update move_to_end pop
+    popitem popleft remove reverse rotate setdefault sort subtract symmetric_difference_update update"""
+
+
+class _ContainerReader(Reader):
+    def copy(self) -> Any:
+        """A plain container of all the items, lifted."""
+        raise NotImplementedError
+
+    def shortcuts(self) -> dict[str, Callable[..., Any]]:
+        """The methods that need less than the whole copy."""
+        return {"__len__": self.length}
+
+    def length(self) -> int:
+        return int(self.slot.through(len).require_value())
+
+    def attribute(self, name: str) -> Any:
+        is_method = callable(class_member(type(self.real), name))
+        return self.member(type(self.real), name) if is_method else self.read_attribute(name)
+
+    def member(self, cls: type, name: str) -> Any:
+        if name in self.shortcuts():  # Each call runs the real object's version, so overrides count too.
+            return self.shortcuts()[name]
+        if not is_library_class(next(base for base in cls.__mro__ if name in vars(base))):
+            return super().member(cls, name)
+        method = getattr(cls, name)
+        if name in _CHANGING_METHODS.split():
+            return functools.partial(self._change_items, method)
+        return functools.partial(self._read_copy, name)
+
+    def _change_items(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if method.__name__ == "__setitem__" and self._already_holds(*args):
+            return None  # The end of `weights[0] -= step`, which has written the array in place.
+        return self.change(method, *args, **kwargs)
+
+    def _already_holds(self, key: Any, value: object) -> bool:
+        try:
+            return self.lifter.stands_for(value, self.real[self.lifter.unwrap(key)])
+        except LookupError:
+            return False
+
+    def _read_copy(self, name: str, /, *args: Any) -> Any:
+        readers = map(reader_of, args)
+        plain = (
+            r.copy() if isinstance(r, _ContainerReader) else x for r, x in zip(readers, args, strict=True)
+        )
+        return getattr(self.copy(), name)(*plain)
+
+
+class SequenceReader(_ContainerReader):
+    def copy(self) -> list[Any]:
+        return [self.item(position) for position in range(self.length())]
+
+    def shortcuts(self) -> dict[str, Callable[..., Any]]:
+        return {**super().shortcuts(), "__getitem__": self.item}
+
+    def item(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self.item(position) for position in range(self.length())[index]]
+        try:
+            found = self.slot.item(index.__index__() if hasattr(index, "__index__") else index)
+        except IndexError:
+            self.length()
+            raise
+        return self.lifter.lift(found)
+
+
+class MappingReader(_ContainerReader):
+    def copy(self) -> dict[Any, Any]:
+        return {key: self.item(key) for key in self.keys()}
+
+    def shortcuts(self) -> dict[str, Callable[..., Any]]:
+        return {
+            **super().shortcuts(),
+            "__getitem__": self.item,
+            "__contains__": self.has,
+            "__iter__": lambda: iter(self.keys()),
+            "keys": self.keys,
+            "get": lambda key, default=None: self.item(key) if self.has(key) else default,
+        }
+
+    def keys(self) -> Any:
+        return dict.fromkeys(self.slot.through(tuple, f"the keys of {self.slot.name}").require_value()).keys()
+
+    def has(self, key: object) -> bool:
+        key = self.lifter.exported(key, self.slot.name, is_stored=False)
+        if key not in self.real:
+            self.slot.require(Op.LACKS_ITEM, key)
+            return False
+        self.slot.through(
+            operator.methodcaller("__contains__", key), f"{key!r} in {self.slot.name}"
+        ).require_identity()
+        return True
+
+    def item(self, key: object) -> Any:
+        try:
+            found = self.slot.item(self.lifter.exported(key, self.slot.name, is_stored=False))
+        except KeyError:
+            self.has(key)
+            raise
+        return self.lifter.lift(found)
+
+
+class SetReader(_ContainerReader):
+    def copy(self) -> set[Any]:
+        return set(self.slot.through(frozenset, self.slot.name).require_value())

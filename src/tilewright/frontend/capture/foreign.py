@@ -1,0 +1,75 @@
+"""Other libraries' arrays, to and from NumPy's without copying."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import CompileError
+from tilewright.ir.dtypes import BF16, Array
+
+_DLPACK_CPU = 1
+
+
+def is_foreign(value: object) -> bool:
+    return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
+
+
+def _is_torch(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def to_numpy(value: Any) -> Array:
+    """A view of `value`. The message of a CompileError continues a sentence that starts with its name."""
+    try:
+        return _from_torch(value) if _is_torch(value) else _from_dlpack(value)
+    except (BufferError, RuntimeError, TypeError) as error:
+        raise CompileError(f"can't be read as a plain strided array: {error}") from None
+
+
+def _from_torch(tensor: Any) -> Array:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad:
+        raise CompileError("requires a gradient, which compiled code doesn't track. Use its .detach()")
+    if not tensor.is_cpu:
+        raise CompileError(f"is on the device {tensor.device}, but the target is the CPU. Use its .cpu()")
+    is_bfloat16 = tensor.dtype is torch.bfloat16
+    array: Array = tensor.view(torch.int16).numpy().view(BF16) if is_bfloat16 else tensor.numpy()
+    return array
+
+
+def _from_dlpack(value: Any) -> Array:
+    if value.__dlpack_device__()[0] != _DLPACK_CPU:
+        raise CompileError("is on another device, but the target is the CPU. Move it there first")
+    if str(getattr(value, "dtype", "")) == "bfloat16":  # NumPy's side of DLPack lacks this type.
+        return np.asarray(value)
+    return np.from_dlpack(value)
+
+
+def converter_like(example: Any) -> Callable[[Array], Any] | None:
+    """What turns an array into one of `example`'s kind, if its library offers a way."""
+    if _is_torch(example):
+        return _to_torch
+    if hasattr(example, "__array_namespace__"):
+        return functools.partial(_to_library, example.__array_namespace__())
+    package = sys.modules.get(type(example).__module__.partition(".")[0])
+    return getattr(package, "from_dlpack", None)
+
+
+def _to_torch(array: Array) -> Any:
+    torch = sys.modules["torch"]
+    if array.dtype == BF16:
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _to_library(library: Any, array: Array) -> Any:
+    return library.asarray(array) if array.dtype == BF16 else library.from_dlpack(array)
+
+
+def note_write(value: Any) -> None:
+    """Lets autograd notice that a tensor which it saved has been overwritten."""
+    if _is_torch(value):
+        sys.modules["torch"].autograd.graph.increment_version(value)

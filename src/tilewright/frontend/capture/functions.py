@@ -1,0 +1,125 @@
+"""Runs copies of the user's functions, whose globals, closures and defaults are lifted."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+from types import CellType, FunctionType
+from typing import TYPE_CHECKING, Any
+
+from tilewright.frontend.capture.ledger import MISSING, Slot
+from tilewright.frontend.capture.objects import Reader
+from tilewright.steps import Op
+
+if TYPE_CHECKING:
+    from tilewright.frontend.capture.lifting import Lifter
+
+
+class Inlined(functools.partial[Any]):
+    """A callable that a trace looks through, to its `__wrapped__`."""
+
+
+class Namespace(dict[str, Any]):
+    """The globals of lifted code. It reads through to the real ones, and holds only what is assigned."""
+
+    def __init__(self, lifter: Lifter, real: dict[str, Any]) -> None:
+        # The interpreter reads these without asking `__missing__`.
+        super().__init__(
+            {name: real[name] for name in ("__name__", "__file__", "__package__") if name in real}
+        )
+        self["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        self._lifter, self._slot = lifter, lifter.ledger.held(real, "globals()")
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._slot.value:
+            return self._lifter.lift(self._slot.item(name, name))
+        self._slot.require(Op.LACKS_ITEM, name)
+        return self._lifter.from_library(vars(builtins)[name])
+
+    def _import(
+        self, name: str, _globals: object = None, _locals: object = None, *rest: Any, **named: Any
+    ) -> Any:
+        module = __import__(name, self._slot.value, None, *rest, **named)
+        return self._lifter.lift(self._lifter.ledger.held(module, name))
+
+    def publish(self) -> None:
+        real = self._slot.value
+        for name in [name for name in self if not name.startswith("__") or not name.endswith("__")]:
+            value = self.pop(name)
+            if not self._lifter.stands_for(value, real.get(name, MISSING)):
+                real[name] = self._lifter.exported(value, name)
+
+
+class Functions:
+    """Makes the copies. They share one namespace for each module, and one cell for each real cell."""
+
+    def __init__(self, lifter: Lifter) -> None:
+        self._lifter = lifter
+        self._namespaces: dict[int, Namespace] = {}
+        self._cells: dict[int, tuple[Slot, CellType]] = {}
+
+    def copy(self, slot: Slot) -> FunctionType:
+        real: FunctionType = slot.value
+        code = slot.attribute("__code__", slot.name).require_identity()
+        slot.attribute("__globals__", slot.name).require_identity()
+        if id(real.__globals__) not in self._namespaces:
+            self._namespaces[id(real.__globals__)] = Namespace(self._lifter, real.__globals__)
+        cells = tuple(
+            self._cell(slot.attribute("__closure__").item(position, name))
+            for position, name in enumerate(code.co_freevars)
+        )
+        copy = FunctionType(code, self._namespaces[id(real.__globals__)], real.__name__, None, cells)
+        if real.__defaults__:
+            copy.__defaults__ = self._lifter.lift(slot.attribute("__defaults__"))
+        if real.__kwdefaults__:
+            copy.__kwdefaults__ = dict(self._lifter.lift(slot.attribute("__kwdefaults__")))
+        return copy
+
+    def _cell(self, slot: Slot) -> CellType:
+        if id(slot.value) in self._cells:
+            first, cell = self._cells[id(slot.value)]
+            slot.require(Op.IS_SLOT, numbers=[first.index])
+            return cell
+        cell = CellType()
+        self._cells[id(slot.value)] = slot, cell
+        if _contents(slot.value) is not MISSING:
+            cell.cell_contents = self._lifter.lift(slot.attribute("cell_contents", slot.name))
+        return cell
+
+    def publish_assignments(self) -> None:
+        """Passes what `global` and `nonlocal` statements assigned on to the real variables."""
+        for namespace in self._namespaces.values():
+            namespace.publish()
+        for slot, cell in self._cells.values():
+            value = _contents(cell)
+            if value is not MISSING and not self._lifter.stands_for(value, _contents(slot.value)):
+                slot.value.cell_contents = self._lifter.exported(value, slot.name)
+
+
+def _contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return MISSING
+
+
+class FunctionReader(Reader):
+    @functools.cached_property
+    def _copy(self) -> FunctionType:
+        return self.lifter.functions.copy(self.slot)
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._copy(*args, **kwargs)
+
+
+class MethodReader(Reader):
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self.lifter.lift(self.slot.attribute("__func__", self.slot.name))
+        return function(self.lifter.lift(self.slot.attribute("__self__", "self")), *args, **kwargs)
+
+
+class PartialReader(Reader):
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(self.real, Inlined):
+            return self.lifter.lift(self.slot.attribute("__wrapped__", self.slot.name))(*args, **kwargs)
+        return self.proxy.func(*self.proxy.args, *args, **{**self.proxy.keywords, **kwargs})

@@ -1,0 +1,134 @@
+"""Writes down, as steps, how each object that a trace reads was reached and what was assumed of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from types import BuiltinMethodType, MethodType
+from typing import Any
+
+from tilewright.steps import Op, Step
+
+MISSING: Any = object()
+
+
+@dataclass(eq=False)
+class Slot:
+    """One object that every call fetches. `value` is what the traced call found."""
+
+    ledger: Ledger
+    index: int
+    value: Any
+    name: str
+    is_argument: bool = False  # Whether it is reached through the call's arguments.
+    lifted: Any = MISSING  # What the user's function got in its place.
+    _children: dict[tuple[Op, object], Slot] = field(default_factory=dict)
+    _checks: set[object] = field(default_factory=set)
+
+    def item(self, key: object, name: str | None = None) -> Slot:
+        return self._child(Op.ITEM, key, name or f"{self.name}[{key!r}]")
+
+    def attribute(self, attribute: str, name: str | None = None) -> Slot:
+        return self._child(Op.ATTRIBUTE, attribute, name or f"{self.name}.{attribute}")
+
+    def through(self, function: Callable[[Any], Any], name: str | None = None) -> Slot:
+        """The slot of `function(value)`."""
+        return self._child(Op.CALL, function, name or f"{function.__name__}({self.name})")
+
+    def _child(self, op: Op, key: object, name: str) -> Slot:
+        step = Step(op, self.index, key, subject=name)
+        value = _perform(step, self.value)
+        known = self._children.get((op, key))
+        if known is None or not _is_unchanged(known.value, value):
+            known = self._children[op, key] = self.ledger.fill(step, value, self.is_argument)
+        return known
+
+    def require(self, op: Op, held: object = None, numbers: Iterable[int] = ()) -> None:
+        step = Step(op, self.index, held, tuple(numbers), self.name)
+        if (key := (op, id(held), step.numbers)) not in self._checks:
+            self._checks.add(key)
+            self.ledger.steps.append(step)
+
+    def require_type(self) -> None:
+        self.require(Op.HAS_TYPE, type(self.value))
+
+    def require_identity(self) -> Any:
+        self.require(Op.IS, self.value)
+        return self.value
+
+    def require_value(self) -> Any:
+        self.require(Op.EQUALS, self.value)
+        return self.value
+
+
+class Ledger:
+    """The steps so far. `has_side_effects` says that the trace changed an object outside itself."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.slots: list[Slot] = []
+        self.has_side_effects = False
+        self._held: dict[int, Slot] = {}
+
+    def fill(self, step: Step, value: object = None, is_argument: bool = False) -> Slot:
+        self.steps.append(step)
+        self.slots.append(Slot(self, len(self.slots), value, step.subject, is_argument))
+        return self.slots[-1]
+
+    def held(self, value: object, name: str = "") -> Slot:
+        """The slot of an object that every call shares."""
+        if id(value) not in self._held:
+            self._held[id(value)] = self.fill(Step(Op.HELD, held=value, subject=name), value)
+        return self._held[id(value)]
+
+    def tuple_of(self, items: Iterable[Slot]) -> Slot:
+        return self.fill(Step(Op.TUPLE, numbers=tuple(item.index for item in items)))
+
+    def call(self, function: Callable[[Any], Any], argument: Slot) -> Slot:
+        """A step that only real calls perform."""
+        return self.fill(Step(Op.CALL, argument.index, function))
+
+    def forgive_side_effects(self) -> None:
+        """Stops guarding what the trace itself changed: a counter would otherwise recompile every call."""
+        if not self.has_side_effects:
+            return
+        slots = iter(self.slots)
+        for position, step in enumerate(list(self.steps)):
+            slot = next(slots) if step.op.fills else None
+            if step.op in (Op.ITEM, Op.ATTRIBUTE, Op.CALL) and slot is not None:
+                source = self.slots[step.source]
+                now, again = (_perform_quietly(step, source.value) for _ in range(2))
+                if _is_unchanged(now, again) and not _is_unchanged(now, slot.value):
+                    self.steps[position] = Step(Op.HELD, held=slot.value, subject=slot.name)
+                    source.require_identity()
+            elif step.op in _IS_PRESENT and _IS_PRESENT[step.op](self.slots[step.source].value, step.held):
+                self.steps[position] = step._replace(op=Op.IS, held=self.slots[step.source].value)
+
+
+_IS_PRESENT: dict[Op, Callable[[Any, Any], bool]] = {
+    Op.LACKS_ITEM: lambda container, key: key in container,
+    Op.LACKS_ATTRIBUTE: hasattr,
+}
+
+
+def _perform(step: Step, source: Any) -> Any:
+    key: Any = step.held
+    if step.op is Op.CALL:
+        return key(source)
+    return source[key] if step.op is Op.ITEM else getattr(source, key)
+
+
+def _perform_quietly(step: Step, source: Any) -> Any:
+    try:
+        return _perform(step, source)
+    except Exception:
+        return MISSING
+
+
+def _is_unchanged(before: Any, after: Any) -> bool:
+    """Identity, or equality for what a fetch makes afresh: bound methods, lengths and collections of keys."""
+    if before is after or type(before) is not type(after):
+        return before is after
+    if type(before) is tuple:
+        return len(before) == len(after) and all(map(_is_unchanged, before, after))
+    return type(before) in (MethodType, BuiltinMethodType, int, frozenset) and bool(before == after)

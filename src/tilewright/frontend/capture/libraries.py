@@ -1,0 +1,23 @@
+"""Tells library code, which is trusted not to change, from the user's own."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+_PACKAGES = frozenset({"llvmlite", "ml_dtypes", "numpy", "scipy", "tilewright", "torch"})
+_STANDARD_FOLDER = os.path.dirname(os.__file__)
+
+
+def is_library_namespace(namespace: Mapping[str, Any]) -> bool:
+    """Whether these are the globals of a library's module."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    if package in sys.stdlib_module_names:  # Unless the user's own module has taken the name.
+        return str(namespace.get("__file__") or _STANDARD_FOLDER).startswith(_STANDARD_FOLDER)
+    return package in _PACKAGES
+
+
+def is_library_class(cls: type) -> bool:
+    module = sys.modules.get(cls.__module__)
+    is_written_in_c = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
+    return is_written_in_c or (module is not None and is_library_namespace(vars(module)))

@@ -1,0 +1,215 @@
+"""Decides what the user's function gets in place of each object that it reads, and guards that object."""
+
+import argparse
+import enum
+import functools
+import numbers
+import threading
+from collections import abc
+from types import (
+    BuiltinMethodType,
+    EllipsisType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    NoneType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from tilewright.frontend.capture import containers, foreign, functions, objects
+from tilewright.frontend.capture.inputs import Inputs, require_bits
+from tilewright.frontend.capture.ledger import MISSING, Ledger, Slot
+from tilewright.frontend.capture.libraries import is_library_class, is_library_namespace
+from tilewright.frontend.capture.places import refusal
+from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.recording import is_traced, substitute
+from tilewright.steps import Op
+
+_COMPARED_BY_VALUE = (
+    NoneType,
+    EllipsisType,
+    numbers.Number,
+    str,
+    bytes,
+    range,
+    frozenset,
+    np.dtype,
+    np.generic,
+)
+_PLAIN_RECORDS = (SimpleNamespace, argparse.Namespace, threading.local, property)
+_READERS: tuple[tuple[type, type[objects.Reader]], ...] = (
+    (MethodType, functions.MethodReader),
+    (functools.partial, functions.PartialReader),
+    (abc.MutableSequence, containers.SequenceReader),
+    (abc.Mapping, containers.MappingReader),
+    (abc.MutableSet, containers.SetReader),
+)
+
+
+class FloatHistory:
+    """The floats that one function has read from outside its arguments.
+
+    Such a float is a constant, which the compiler can fold, until it is seen to change.
+    """
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, int], str] = {}
+        self._varying: set[tuple[str, int]] = set()
+
+    def varies(self, slot: Slot) -> bool:
+        key, value = (slot.name, slot.index), float(slot.value).hex()
+        if self._first.setdefault(key, value) != value:
+            self._varying.add(key)
+        return key in self._varying
+
+
+class Lifter:
+    """The state of one trace's view of the world."""
+
+    def __init__(self, ledger: Ledger, inputs: Inputs, history: FloatHistory) -> None:
+        self.ledger, self.inputs, self._history = ledger, inputs, history
+        self.functions = functions.Functions(self)
+        self._readers: dict[int, objects.Reader] = {}  # By the identity of the real object.
+        self._origins: dict[int, Slot] = {}  # By the identity of the stand-in.
+        self._instances: dict[type, list[int]] = {}
+
+    def lift(self, slot: Slot) -> Any:
+        if slot.lifted is MISSING:
+            slot.lifted = self._stand_in(slot)
+            if slot.lifted is not slot.value:
+                self._origins.setdefault(id(slot.lifted), slot)
+        return slot.lifted
+
+    def _stand_in(self, slot: Slot) -> Any:
+        value = slot.value
+        if reader_of(value) or is_traced(value):
+            raise refusal(
+                f"{slot.name} holds a traced value left over from another trace. Return it instead."
+            )
+        if isinstance(value, np.ndarray):
+            return self.inputs.array(slot)
+        if type(value) is float or isinstance(value, np.number | np.bool_) or _is_other_scalar(value):
+            return self._number(slot)
+        if isinstance(value, enum.Enum):
+            return slot.require_identity()
+        if isinstance(value, _COMPARED_BY_VALUE):
+            return slot.require_value()
+        if isinstance(value, tuple):
+            slot.require_type()
+            length = slot.through(len).require_value()
+            return rebuild_tuple(type(value), [self.lift(slot.item(k)) for k in range(length)])
+        if isinstance(value, slice):
+            slot.require_type()
+            return slice(*(self.lift(slot.attribute(part)) for part in ("start", "stop", "step")))
+        if foreign.is_foreign(value):
+            return self.inputs.foreign_array(slot)
+        if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | NoneType):
+            slot.require_type()  # Such as `calls.append`, which each look-up makes afresh.
+            name = slot.attribute("__name__").require_value()
+            return substitute(getattr(self.lift(slot.attribute("__self__", slot.name)), name))
+        if kind := _reader_class(value):
+            return self._proxy(slot, kind)
+        return substitute(slot.require_identity())
+
+    def _number(self, slot: Slot) -> Any:
+        is_float = isinstance(slot.value, float | np.floating)
+        if slot.is_argument or (is_float and self._history.varies(slot)):
+            return self.inputs.number(slot)
+        return require_bits(slot)
+
+    def _proxy(self, slot: Slot, kind: type[objects.Reader]) -> Any:
+        if kind in (objects.ClassReader, objects.ModuleReader, objects.LibraryReader):
+            slot.require_identity()
+        elif known := self._readers.get(id(slot.value)):
+            slot.require(Op.IS_SLOT, numbers=[known.slot.index])
+        else:
+            slot.require_type()
+            if kind is objects.Reader:  # Another instance of its class will do, if `is` can't tell.
+                others = self._instances.setdefault(type(slot.value), [])
+                if others:
+                    slot.require(Op.IS_NONE_OF, numbers=others)
+                others.append(slot.index)
+        if id(slot.value) not in self._readers:
+            self._readers[id(slot.value)] = kind(self, slot)
+        return self._readers[id(slot.value)].proxy
+
+    def from_library(self, value: object) -> Any:
+        """The stand-in for a library's own object, which needs no guard."""
+        if isinstance(value, ModuleType) or value is type or value is super:
+            return self.lift(self.ledger.held(value, value.__name__))
+        return substitute(value)
+
+    def class_of(self, value: object) -> Any:
+        """`type(value)`, such that `type(layer) is Dense` holds."""
+        reader = reader_of(value)
+        cls = type(reader.real if reader else value)
+        return self.lift(self.ledger.held(cls, cls.__name__)) if reader or isinstance(value, tuple) else cls
+
+    # From stand-ins back to real objects.
+
+    def origin(self, value: object) -> Slot | None:
+        """The slot that `value` was lifted from."""
+        return self._origins.get(id(value))
+
+    def stands_for(self, value: object, real: object) -> bool:
+        slot = self.origin(value)
+        return value is real or (slot is not None and slot.value is real)
+
+    def unwrap(self, value: object) -> Any:
+        """The real object behind a proxy. Whatever gets it may depend on which object it is."""
+        reader = reader_of(value)
+        if reader is None or isinstance(reader, objects.LocalReader):
+            return reader.real if reader else value
+        return reader.slot.require_identity()
+
+    def exported(self, value: Any, place: str, is_stored: bool = True) -> Any:
+        """`value` without stand-ins, to be stored in or looked up in `place`, which is outside the trace."""
+        self.ledger.has_side_effects |= is_stored
+        if reader_of(value):
+            return self.unwrap(value)
+        if slot := self.origin(value):
+            if not is_traced(value) and not isinstance(value, tuple):
+                return slot.value
+            if type(slot.value) is float:
+                return require_bits(slot)
+        if is_traced(value):
+            if isinstance(value, float) and not isinstance(value, np.generic):
+                return float(value)
+            raise refusal(
+                f"a traced array can't be {'stored in' if is_stored else 'a key of'} {place}: Python's "
+                "side effects happen only while tracing. Return it, or write in place with a[...] = value."
+            )
+        export = functools.partial(self.exported, place=place, is_stored=is_stored)
+        if type(value) in (list, dict) and value:
+            items = export(tuple(value.items() if type(value) is dict else value))
+            return type(value)(items)
+        return rebuild_tuple(type(value), map(export, value)) if isinstance(value, tuple) else value
+
+
+def rebuild_tuple(cls: type, items: abc.Iterable[Any]) -> Any:
+    """Named tuples keep their class. Those written in C, such as `torch.Size`, become plain."""
+    return tuple.__new__(cls, items) if hasattr(cls, "_fields") else tuple(items)
+
+
+def _is_other_scalar(value: object) -> bool:
+    """bfloat16 isn't among NumPy's own numbers."""
+    return isinstance(value, np.generic) and type(value).__module__.startswith("ml_dtypes")
+
+
+def _reader_class(value: object) -> type[objects.Reader] | None:
+    """None for a library's object, which is used as it is."""
+    if isinstance(value, ModuleType):
+        return objects.LibraryReader if is_library_namespace(vars(value)) else objects.ModuleReader
+    if isinstance(value, FunctionType):
+        is_lifted = isinstance(value.__globals__, functions.Namespace)
+        return None if is_lifted or is_library_namespace(value.__globals__) else functions.FunctionReader
+    if isinstance(value, type):
+        is_plain = not (is_library_class(value) or issubclass(value, BaseException | enum.Enum))
+        return objects.ClassReader if is_plain or value in (type, super) else None
+    if isinstance(value, _PLAIN_RECORDS):
+        return objects.Reader
+    default = None if is_library_class(type(value)) or isinstance(value, BaseException) else objects.Reader
+    return next((reader for kind, reader in _READERS if isinstance(value, kind)), default)

@@ -1,0 +1,116 @@
+"""Arrays that share memory. The compiler assumes that a buffer it writes is apart from all others."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from tilewright.frontend.capture.ledger import Slot
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import Array, DType
+from tilewright.steps import Op
+
+
+def address_of(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+class Region(NamedTuple):
+    """A range of addresses. Arrays within a shared region are traced as windows of one flat buffer."""
+
+    start: int
+    end: int
+    dtype: DType
+
+    @staticmethod
+    def of(array: Array) -> "Region":
+        return Region(*byte_bounds(array), array.dtype)
+
+    def meets(self, other: "Region") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def contains(self, other: "Region") -> bool:
+        return self.dtype == other.dtype and self.start <= other.start and other.end <= self.end
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A non-empty NumPy array of the call, where it lay, and the buffer that stands for it."""
+
+    slot: Slot
+    region: Region
+    buffer: Buffer
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """Its region, in bytes from its first element."""
+        address = address_of(self.slot.value)
+        return self.region.start - address, self.region.end - address
+
+
+def _share_memory(first: Array, second: Array) -> bool:
+    try:
+        return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _pairs(arrays: Sequence[Placed], written: Collection[Buffer]) -> Iterator[tuple[Placed, Placed]]:
+    """Each pair that must not overlap unnoticed, once, with a written array first."""
+    for first, second in itertools.combinations(arrays, 2) if written else ():
+        if first.buffer in written:
+            yield first, second
+        elif second.buffer in written:
+            yield second, first
+
+
+def conflicts(arrays: Sequence[Placed], written: Collection[Buffer]) -> list[tuple[Placed, Placed]]:
+    """The pairs that were traced as separate buffers, though writing the first changes the second."""
+    return [
+        (a, b)
+        for a, b in _pairs(arrays, written)
+        if a.buffer is not b.buffer and a.region.meets(b.region) and _share_memory(a.slot.value, b.slot.value)
+    ]
+
+
+def shared_regions(arrays: Iterable[Placed], conflicting: Iterable[Placed]) -> list[Region]:
+    """The region of each of `conflicting`, grown over all the arrays of its dtype that it meets."""
+    merged: list[Region] = []
+    for region in sorted((array.region for array in arrays), key=lambda r: (r.dtype.num, r.start)):
+        if merged and merged[-1].dtype == region.dtype and merged[-1].meets(region):
+            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, region.end))
+        else:
+            merged.append(region)
+    needed = [array.region for array in conflicting]
+    return [region for region in merged if any(map(region.contains, needed))]
+
+
+def guard_overlaps(arrays: Sequence[Placed], written: Collection[Buffer]) -> None:
+    """Arrays that were apart must stay so. Those that overlapped or interleaved must keep their distance."""
+    apart: dict[Placed, list[int]] = {}
+    for a, b in _pairs(arrays, written):
+        if a.buffer is b.buffer:
+            continue  # Windows guard their own places.
+        if a.region.meets(b.region):
+            guard_distance(a.slot, b.slot)
+        else:
+            apart.setdefault(a, list(a.extent)).extend((b.slot.index, *b.extent))
+    for array, numbers in apart.items():
+        array.slot.require(Op.IS_APART, numbers=numbers)
+
+
+def guard_distance(array: Slot, other: Slot) -> None:
+    array.require(Op.IS_OFFSET, numbers=(other.index, address_of(array.value) - address_of(other.value)))
+
+
+def may_overlap_itself(array: Array) -> bool:
+    """False if each stride steps over everything that the smaller ones reach."""
+    reach = array.itemsize
+    for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False

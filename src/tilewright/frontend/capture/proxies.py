@@ -1,0 +1,75 @@
+"""The stand-in for an object that isn't an array: it hands every operation to a reader."""
+
+from __future__ import annotations
+
+import collections.abc
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tilewright.frontend.capture.objects import Reader
+
+_OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
+_PROTOCOLS = """call len iter next reversed contains getitem setitem delitem bool index int float round
+    neg pos abs invert eq ne lt le gt ge hash repr str format dir enter exit instancecheck subclasscheck"""
+_SPECIAL_METHODS = (
+    *(f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")),
+    *(f"__{name}__" for name in _PROTOCOLS.split()),
+)
+
+
+class Proxy:
+    """It passes `isinstance` as the real object would, because it reports that object's `__class__`."""
+
+    __slots__ = ("__weakref__", "reader")
+
+    def __getattribute__(self, name: str) -> Any:
+        reader = _reader(self)
+        return type(reader.real) if name == "__class__" else reader.attribute(name)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        _reader(self).set_attribute(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        _reader(self).change(delattr, name)
+
+
+def _reader(proxy: object) -> Reader:
+    reader: Reader = object.__getattribute__(proxy, "reader")
+    return reader
+
+
+def reader_of(value: object) -> Reader | None:
+    return _reader(value) if issubclass(type(value), Proxy) else None
+
+
+def class_member(cls: type, name: str) -> Any:
+    """What `cls` or a base defines as `name`, without binding it; None if there is nothing."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+
+
+def _forwarder(name: str) -> Callable[..., Any]:
+    return lambda proxy, /, *args, **kwargs: _reader(proxy).special(name)(*args, **kwargs)
+
+
+@functools.lru_cache(maxsize=256)
+def _proxy_class(cls: type) -> type[Proxy]:
+    """Python looks for special methods on the class, so each real class gets a proxy class with its own."""
+    members: dict[str, Any] = {name: _forwarder(name) for name in _SPECIAL_METHODS if class_member(cls, name)}
+    if issubclass(cls, list):  # `[1] + proxy` has no other way to work.
+        members["__radd__"] = lambda proxy, other: other + list(proxy)
+    if fields := class_member(cls, "__dataclass_fields__"):
+        members["__dataclass_fields__"] = fields
+    made = type(cls.__name__, (Proxy,), {"__slots__": (), **members})
+    for kind in (collections.abc.Sequence, collections.abc.Mapping):  # For `match` statements.
+        if issubclass(cls, kind):
+            kind.register(made)
+    return made
+
+
+def make_proxy(reader: Reader) -> Any:
+    cls: type = type(reader.real)
+    proxy = object.__new__(_proxy_class(cls))
+    object.__setattr__(proxy, "reader", reader)
+    return proxy

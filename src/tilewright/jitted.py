@@ -1,0 +1,150 @@
+"""`tw.jit`: keeps a function's compiled programs, and compiles another when none fits a call."""
+
+import functools
+import os
+import pkgutil
+import threading
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any, overload
+
+from tilewright.cpu.backend import compile_graph
+from tilewright.cpu.launcher import Launcher
+from tilewright.errors import CompileError
+from tilewright.frontend.capture import FloatHistory, Inlined, capture, is_part_of_a_trace
+from tilewright.machine import Machine
+from tilewright.options import Options, Tile
+from tilewright.program import Program
+
+# A function keeps this many of its latest programs.
+MOST_PROGRAMS = 64
+# Another thread may change what a trace has read before it ends, but not time after time.
+MOST_TRACES = 3
+
+# One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
+_LOCK = threading.RLock()
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+
+
+class Jitted(Inlined):
+    """A compiled function. It is a `functools.partial` of its launcher, so a warm call runs no Python."""
+
+    __wrapped__: Callable[..., Any]
+    __qualname__: str
+
+    def __new__(cls, function: Callable[..., Any], options: Options) -> "Jitted":
+        self = super().__new__(cls, function)
+        functools.update_wrapper(
+            self, function, updated=("__dict__",) if type(function) is FunctionType else ()
+        )
+        return self
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self.compilations = 0
+        """How many programs it has built or loaded so far."""
+        self._options, self._history = options, FloatHistory()
+        self._programs: list[Program] = []  # The latest first.
+        self._launcher: Launcher | None = None  # Decorating shouldn't cost a build of the runtime.
+        self._on_miss = self._compile_and_call
+        self._forward_to(self._on_miss)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The program for these arguments, compiled now unless there is one already. Runs nothing."""
+        with _LOCK:
+            for program in self._programs:
+                if program.fits(*args, **kwargs):
+                    return program
+            for _ in range(MOST_TRACES):
+                graph, plan = capture(self.__wrapped__, args, kwargs, self._history)
+                program = Program(
+                    graph.name, plan, compile_graph(graph, self._options.machine, self._options.tile)
+                )
+                if program.fits(*args, **kwargs):
+                    self._programs = [program, *self._programs][:MOST_PROGRAMS]
+                    self.compilations += 1
+                    return program
+        raise CompileError(
+            f"{graph.name} reads something that is different each time: {program.misfit(*args, **kwargs)}. "
+            "Pass its value as an argument."
+        )
+
+    def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_part_of_a_trace((args, kwargs)):
+            return self.__wrapped__(*args, **kwargs)
+        with _LOCK:
+            self.compile(*args, **kwargs)
+            tables = [program.table for program in self._programs]
+            if self._launcher is None:
+                self._launcher = Launcher(tables, self._on_miss)
+                self._forward_to(self._launcher.call)
+            self._launcher.use(tables)
+        return self._launcher.call(*args, **kwargs)
+
+    def _forward_to(self, target: Callable[..., Any]) -> None:
+        self.__setstate__((target, (), None, vars(self)))  # type: ignore[attr-defined]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<tilewright.jit of {self.__wrapped__!r}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """A decorated function is pickled by name, as it would be without the decorator."""
+        try:
+            if pkgutil.resolve_name(f"{self.__module__}:{self.__qualname__}") is self:
+                return str(self.__qualname__)
+        except (AttributeError, ImportError, ValueError):
+            pass
+        return Jitted, (self.__wrapped__, self._options)
+
+
+@overload
+def jit(
+    fn: Callable[..., Any],
+    target: str | Machine | None = None,
+    dynamic: bool | None = None,
+    tile: Tile = None,
+    precision: str | None = None,
+) -> Jitted: ...
+
+
+@overload
+def jit(
+    *,
+    target: str | Machine | None = None,
+    dynamic: bool | None = None,
+    tile: Tile = None,
+    precision: str | None = None,
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    target: str | Machine | None = None,
+    dynamic: bool | None = None,
+    tile: Tile = None,
+    precision: str | None = None,
+) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
+    """Compiles a NumPy function at its first call with each kind of arguments. Also a decorator.
+
+    >>> import numpy as np
+    >>> @jit
+    ... def double(x):
+    ...     return x + x
+    >>> double(np.arange(3))
+    array([0, 2, 4])
+
+    Args:
+        fn: Any callable that computes with NumPy.
+        target: "cpu", which is the default, or a `tw.Machine`.
+        dynamic: None or False. Each new shape compiles a new program.
+        tile: Tile sizes to use in place of the compiler's choice.
+        precision: "fast" lets a target multiply float32 with less precision. CPUs never do.
+    """
+    options = Options(target, dynamic, tile, precision)
+    if fn is None:
+        return lambda fn: jit(fn, target, dynamic, tile, precision)
+    if not callable(fn):
+        raise TypeError(f"tw.jit takes a function first, not {fn!r}. Give options by keyword.")
+    return Jitted(fn, options)

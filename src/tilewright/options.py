@@ -1,0 +1,35 @@
+"""The options of `tw.jit`, checked as soon as they are given."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tilewright.cpu import machines
+from tilewright.errors import CompileError
+from tilewright.machine import Machine
+
+Tile: TypeAlias = int | tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | Machine | None
+    dynamic: bool | None
+    tile: Tile
+    precision: str | None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.target, Machine) or self.target in (None, "cpu")):
+            raise CompileError(f'the target {self.target!r} is not supported. Use "cpu" or a tw.Machine.')
+        if self.dynamic not in (None, False):
+            raise CompileError(
+                f"dynamic={self.dynamic!r} is not supported. Without it, each shape gets its own program."
+            )
+        sizes = self.tile if isinstance(self.tile, tuple) and self.tile else (self.tile,)
+        if self.tile is not None and not all(type(size) is int and size > 0 for size in sizes):
+            raise ValueError(f"tile must be a positive int or a tuple of them, not {self.tile!r}")
+        if self.precision not in (None, "fast"):
+            raise ValueError(f'precision must be None or "fast", not {self.precision!r}')
+
+    @property
+    def machine(self) -> Machine:
+        return self.target if isinstance(self.target, Machine) else machines.host()

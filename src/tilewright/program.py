@@ -1,0 +1,65 @@
+"""A function compiled for one kind of call."""
+
+import bisect
+import functools
+from typing import Any
+
+from tilewright.cpu.backend import Compiled
+from tilewright.cpu.launcher import Launcher, Table, answering, running
+from tilewright.steps import Plan
+
+
+class Program:
+    """What `tw.jit(fn).compile(*args)` gives. Call it with arguments like those it was compiled for."""
+
+    def __init__(self, name: str, plan: Plan, compiled: Compiled) -> None:
+        self.name = name
+        self._plan, self._compiled = plan, compiled
+        self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
+
+    def __repr__(self) -> str:
+        return f"<tilewright.Program {self.name}>"
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
+        return self._launcher.call(*args, **kwargs)
+
+    def ir(self, level: str) -> str:
+        """The program as text, at the level "tensor", "tile", "block" or "execute"."""
+        return self._compiled.ir(level)
+
+    def source(self) -> str:
+        """The generated code: LLVM IR for a CPU."""
+        return self._compiled.source()
+
+    @functools.cached_property
+    def table(self) -> Table:
+        """How the launcher runs it. The first use loads the code."""
+        return running(self._plan, self._compiled.load())
+
+    @functools.cached_property
+    def _launcher(self) -> Launcher:
+        return Launcher([self.table], self._refuse)
+
+    def _refuse(self, /, *args: Any, **kwargs: Any) -> None:
+        raise TypeError(
+            f"this call doesn't fit the compiled program {self.name}: {self.misfit(*args, **kwargs)}. "
+            "Compile another, or call the jitted function, which does so by itself."
+        )
+
+    def fits(self, /, *args: Any, **kwargs: Any) -> bool:
+        """Whether these arguments, and everything else that the function read, are as it was compiled for."""
+        return bool(self._recogniser.call(*args, **kwargs))
+
+    def misfit(self, /, *args: Any, **kwargs: Any) -> str:
+        """The first reason why a call doesn't fit."""
+        guards = self._plan.guards
+
+        def fails_by(last: int) -> bool:
+            return not Launcher([answering(guards[: last + 1], True)], _nothing).call(*args, **kwargs)
+
+        return guards[bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)].expectation()
+
+
+def _nothing(*args: Any, **kwargs: Any) -> None:
+    return None
