@@ -1,0 +1,94 @@
+"""Reading and writing the part of a tensor that an index picks out."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tilewright.composites import elementwise as el
+from tilewright.composites.checks import checked
+from tilewright.composites.constants import integer_bounds, same_value
+from tilewright.composites.views import broadcast_shape, broadcast_to, reshape, view
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import I64
+from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Gather, IndexMap, Node, Shape, Update
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """Some elements of a tensor. `positions` give the map's lookups, and broadcast to its shape."""
+
+    map: IndexMap
+    positions: tuple[Node, ...] = ()
+
+    @staticmethod
+    def whole(shape: Shape) -> Region:
+        return Region(IndexMap.of(shape, lambda *index: index))
+
+    def part(self, inner: Region) -> Region:
+        """A region of this region, whose own positions must be scalars."""
+        index = self.map(inner.map.index, self.map.lookups)
+        map = IndexMap(inner.map.axes, index, self.map.lookups + inner.map.lookups)
+        return Region(map, self.positions + inner.positions)
+
+    def same_as(self, other: Region) -> bool:
+        return self.map.same_as(other.map) and same_value(self.positions, other.positions)
+
+    def read(self, x: Node) -> Node:
+        return Gather(x, self.map, self._spread_positions()) if self.positions else view(x, self.map)
+
+    def write(self, x: Node, value: Node, reducer: str | None = None) -> Node:
+        """`x`, with `value` stored in this region or combined into it."""
+        value = broadcast_to(value, self.map.shape)
+        return x if 0 in value.shape else Update(x, value, self.map, self._spread_positions(), reducer)
+
+    def _spread_positions(self) -> tuple[Node, ...]:
+        return tuple(broadcast_to(position, self.map.shape) for position in self.positions)
+
+
+def position(index: Node, size: Int, axis: int) -> Node:
+    """A user's index as a safe position: a negative one counts from the end, and one out of range raises."""
+    low, high = integer_bounds(index := el.cast(index, I64))
+    message = f"an index is out of bounds for axis {axis} with size {size}"
+    if size == 0 and index.size != 0:
+        raise IndexError(message)
+    if low < 0:
+        index = el.where(el.less(index, 0), el.add(index, size), index)
+    if sym.at_most(-size, int(low)) and sym.at_most(int(high) + 1, size):
+        return index
+    return checked(index, el.both(el.less_equal(0, index), el.less(index, size)), IndexError, message)
+
+
+def picking(shape: Shape, positions: Mapping[int, Node], place: int) -> Region:
+    """`positions`, by axis, broadcast together. Their dimensions go at `place` among the other axes."""
+    try:
+        picked = broadcast_shape(*(node.shape for node in positions.values()))
+    except ValueError as error:
+        raise IndexError(f"shape mismatch in the indexing arrays: {error}") from None
+    others = [size for axis, size in enumerate(shape) if axis not in positions]
+    axes = sym.axes_for([*others[:place], *picked, *others[place:]])
+    remaining = iter(axes[:place] + axes[place + len(picked) :])
+    lookups = {axis: Var("p", shape[axis]) for axis in positions}
+    index = tuple(lookups[axis] if axis in lookups else next(remaining) for axis in range(len(shape)))
+    trailing = (1,) * (len(others) - place)
+    aligned = tuple(reshape(node, node.shape + trailing) for node in positions.values())
+    return Region(IndexMap(axes, index, tuple(lookups.values())), aligned)
+
+
+def picking_along(shape: Shape, positions: Node, axis: int) -> Region:
+    """One position along `axis` for each element of the result. The other axes broadcast."""
+    if positions.ndim != len(shape):
+        raise ValueError("the indices and the array must have the same number of dimensions")
+    try:
+        axes = sym.axes_for(broadcast_shape((*shape[:axis], 1, *shape[axis + 1 :]), positions.shape))
+    except ValueError as error:
+        raise IndexError(f"shape mismatch between the array and its indices: {error}") from None
+    lookup = Var("p", shape[axis])
+    index = [0 if size == 1 else entry for size, entry in zip(shape, axes, strict=True)]
+    index[axis] = lookup
+    return Region(IndexMap(axes, tuple(index), (lookup,)), (positions,))
+
+
+def take(x: Node, positions: Node, axis: int) -> Node:
+    return picking(x.shape, {axis: positions}, axis).read(x)

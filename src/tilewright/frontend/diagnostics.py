@@ -1,0 +1,66 @@
+"""Finds the user's line, and gives it to every node and error that an operation makes.
+
+Operations raise what NumPy would, or NotImplementedError with a way out. `perform` turns both into
+CompileErrors.
+"""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tilewright.errors import CompileError, Location
+from tilewright.ir import tensor
+
+T = TypeVar("T")
+
+NUMPY_ERRORS = (np.exceptions.AxisError, IndexError, ValueError, TypeError, OverflowError, ZeroDivisionError)
+OUTSIDE = "compute this outside the compiled function"
+KEEP_THE_SHAPE = "Keep the shape, with np.where(mask, a, b) or a reduction's where="
+SEE_THE_TABLE = f"Write it with the operations in docs/operations.md, or {OUTSIDE}"
+
+
+@functools.cache
+def _is_library(file: str) -> bool:
+    own, numpy = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__)
+    scipy = os.path.join(os.path.dirname(numpy), "scipy")
+    return file.startswith((own + os.sep, numpy + os.sep, scipy + os.sep))
+
+
+def user_location() -> Location | None:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame and Location(frame.f_code.co_filename, frame.f_lineno)
+
+
+@functools.cache
+def _also(kind: type[Exception]) -> type[CompileError]:
+    return type(f"Compile{kind.__name__}", (CompileError, kind), {"__module__": CompileError.__module__})
+
+
+def compile_error(message: str, kind: type[Exception] | None = None) -> CompileError:
+    """An error at the user's line, which `except kind` catches too."""
+    location = user_location()
+    return (_also(kind) if kind else CompileError)(location.describe(message) if location else message)
+
+
+def perform(operation: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Runs one operation of the user's program."""
+    try:
+        with tensor.located(user_location()):
+            return operation(*args, **kwargs)
+    except CompileError:
+        raise
+    except NotImplementedError as error:
+        raise compile_error(str(error)) from None
+    except NUMPY_ERRORS as error:
+        kind, message = next(kind for kind in NUMPY_ERRORS if isinstance(error, kind)), str(error)
+        _, unexpected, keyword = message.partition("got an unexpected keyword argument ")
+        if unexpected:
+            message = f"the keyword {keyword} isn't supported here. Leave it out, or {OUTSIDE}"
+        raise compile_error(message, kind).with_traceback(error.__traceback__) from None

@@ -1,0 +1,72 @@
+"""NumPy's rules for memory order.
+
+The compiler lays out intermediate values as it likes. These strides decide only what the user can observe:
+whether a reshape is a view, and the order of a returned array.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+# Axes from the outermost in memory to the innermost.
+Order: TypeAlias = Sequence[int]
+
+
+class Layout(NamedTuple):
+    """`strides` count elements."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def is_dense(self, order: Order) -> bool:
+        step = 1
+        for axis in reversed(order):
+            if self.shape[axis] != 1 and self.strides[axis] != step:
+                return 0 in self.shape
+            step *= self.shape[axis]
+        return True
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self.is_dense(range(len(self.shape)))
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self.is_dense(range(len(self.shape))[::-1])
+
+    def copy_order(self, letter: str | None = "K") -> Order:
+        """The order of a copy made with `order=letter`."""
+        axes, letter = range(len(self.shape)), (letter or "K").upper()
+        if letter == "A":
+            letter = "F" if self.f_contiguous and not self.c_contiguous else "C"
+        if letter == "K" and not self.c_contiguous:
+            return sorted(axes, key=lambda axis: -abs(self.strides[axis]))
+        return named_order("C" if letter == "K" else letter, len(axes))
+
+
+def named_order(letter: str | None, ndim: int) -> Order:
+    if letter not in (None, "C", "F", "c", "f"):
+        raise ValueError(f"order {letter!r} isn't permitted here")
+    return range(ndim)[:: -1 if letter in ("F", "f") else 1]
+
+
+def common_order(layouts: Sequence[Layout], ndim: int) -> Order:
+    """The order of an element-wise result: its operands' where they agree, and otherwise C."""
+    steps = [
+        [0] * (ndim - len(shape))
+        + [abs(stride) * (size != 1) for size, stride in zip(shape, strides, strict=True)]
+        for shape, strides in layouts
+    ]
+    order: list[int] = []
+    for axis in reversed(range(ndim)):
+        place = 0
+        for depth, other in enumerate(order):
+            votes = [step[axis] < step[other] for step in steps if step[axis] and step[other]]
+            if not all(votes):
+                break
+            place = depth + 1 if votes else place
+        order.insert(place, axis)
+    return order
+
+
+def without_axes(order: Order, axes: Sequence[int]) -> Order:
+    return [axis - sum(gone < axis for gone in axes) for axis in order if axis not in axes]

@@ -1,0 +1,173 @@
+"""Turns whatever the user passes to an operation into tracers, nodes, dtypes and axes."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from tilewright.composites import assembly, constants
+from tilewright.composites import elementwise as el
+from tilewright.frontend.diagnostics import OUTSIDE
+from tilewright.frontend.floats import TracedFloat, is_python_number
+from tilewright.frontend.layouts import Layout, Order, common_order
+from tilewright.frontend.tracer import Traced, Tracer
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import Array, DType, Number
+from tilewright.ir.tensor import Node
+
+# Python's numbers stay as they are until the operation's dtype is known.
+Operand: TypeAlias = Tracer | TracedFloat | Number
+
+
+def supported(dtype: Any) -> DType:
+    dtype = np.dtype(dtype)
+    if dtype not in dtypes.SUPPORTED:
+        raise NotImplementedError(
+            f"the dtype {dtype} isn't supported. Use bool, an integer, or a float of at most 64 bits"
+        )
+    # Equal dtypes can differ in their scalar type, as long and long long do.
+    return dtypes.SUPPORTED[dtypes.SUPPORTED.index(dtype)]
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The items of nested lists and tuples."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def holds_traced(value: Any) -> bool:
+    return any(isinstance(leaf, Traced) for leaf in leaves(value))
+
+
+def lift(array: Array) -> Tracer:
+    """A traced array of a plain one's present contents."""
+    node = constants.constant(array.view(supported(array.dtype)))
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    return Tracer.fresh(node, Layout(array.shape, strides).copy_order())
+
+
+def as_array(value: Any, dtype: DType | None = None) -> Tracer:
+    """Anything that np.asarray takes. `dtype` applies only to what isn't an array yet."""
+    if isinstance(value, Tracer):
+        return value
+    if isinstance(value, TracedFloat):
+        return Tracer.result(el.cast(value.node, dtype or dtypes.F64))
+    if isinstance(value, list | tuple) and holds_traced(value):
+        items = [as_array(item, dtype) for item in value]
+        dtype = dtype or supported(np.result_type(*{item.dtype for item in items}))
+        return Tracer.fresh(assembly.stack([convert(item, dtype) for item in items], 0))
+    if type(value) is not np.ndarray and issubclass(type(value), np.ndarray):
+        raise NotImplementedError(f"{type(value).__name__} arrays aren't supported. Use a plain ndarray")
+    with np.errstate(all="ignore"):
+        array = lift(np.asarray(value, dtype))
+    array.writeable = False
+    return Tracer.result(array.node) if np.isscalar(value) else array
+
+
+def as_operand(value: Any) -> Any:
+    return value if is_python_number(value) else as_array(value)
+
+
+def as_target(value: Any) -> Tracer:
+    """An array that is about to be written."""
+    if isinstance(value, Tracer):
+        return value
+    if isinstance(value, np.ndarray):
+        raise NotImplementedError(
+            "a traced value can't be written into a plain NumPy array. "
+            "Copy that array with np.array first, or pass it as an argument"
+        )
+    raise TypeError(f"the output must be an array, not {type(value).__name__}")
+
+
+def convert(value: Any, dtype: DType) -> Node:
+    """The value as an assignment converts it: arrays are cast, and Python's ints must fit."""
+    if type(value) in (bool, int, float):
+        with np.errstate(all="ignore"):
+            return el.as_node(np.asarray(value, dtype).item(), dtype)
+    return el.cast(as_array(value, dtype).node, dtype)
+
+
+def as_mask(where: Any) -> Node | None:
+    """The `where=` of a ufunc or a reduction."""
+    if where is True:
+        return None
+    mask = as_array(where, dtypes.BOOL)
+    require_cast(mask.dtype, dtypes.BOOL, "safe")
+    return mask.node
+
+
+def require_cast(source: DType, target: DType, casting: Any) -> None:
+    if not np.can_cast(source, target, casting):
+        raise TypeError(f"Cannot cast array data from {source} to {target} according to the rule {casting!r}")
+
+
+def sample(operand: Operand | None) -> Any:
+    """A plain value that NumPy promotes as it would the operand."""
+    if isinstance(operand, Tracer):
+        return np.ones(1, operand.dtype)
+    return 1.0 if isinstance(operand, TracedFloat) else operand
+
+
+def dtype_from(function: Callable[..., Any], *operands: Operand | None, **keywords: Any) -> DType:
+    """The dtype that NumPy's own function gives for operands like these."""
+    with np.errstate(all="ignore"):
+        return supported(function(*map(sample, operands), **keywords).dtype)
+
+
+def promoted(*operands: Operand) -> DType:
+    return supported(np.result_type(*map(sample, operands)))
+
+
+def order_of(operands: Iterable[object], ndim: int) -> Order:
+    """The memory order of an element-wise result."""
+    return common_order([x.layout for x in operands if isinstance(x, Tracer)] if ndim > 1 else [], ndim)
+
+
+def deliver(node: Node, order: Order | None = None, out: Any = None, casting: str = "unsafe") -> Tracer:
+    """The result of a function that takes `out=`."""
+    if out is None:
+        return Tracer.result(node, order)
+    target = as_target(out)
+    if target.shape != node.shape:
+        raise ValueError(f"the output has shape {target.shape}, but the result has shape {node.shape}")
+    require_cast(node.dtype, target.dtype, casting)
+    target.assign(el.cast(node, target.dtype))
+    return target
+
+
+def plain(value: Any, purpose: str) -> Any:
+    """A parameter that must be known while compiling, with no tracer left in it."""
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(plain(item, purpose) for item in value)
+    if not isinstance(value, Traced):
+        return value
+    known = value.known(purpose, f"Pass it as a Python number, or {OUTSIDE}")
+    return known[()] if isinstance(value, np.generic) else known
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    """One integer or several."""
+    value = plain(value, "a shape or an axis")
+    return tuple(map(operator.index, value if np.iterable(value) else [value]))
+
+
+def as_shape(value: Any) -> tuple[int, ...]:
+    shape = integers(value)
+    if any(size < 0 for size in shape):
+        raise ValueError("negative dimensions are not allowed")
+    return shape
+
+
+def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
+    """None stands for all of them."""
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(integers(axis), ndim)
+
+
+def as_axis(axis: Any, ndim: int) -> int:
+    return as_axes(operator.index(axis), ndim)[0]

@@ -1,0 +1,27 @@
+"""NumPy's operations on tracers, one family to a module. Importing them fills the dispatch tables."""
+
+from tilewright.frontend.operations import (
+    attributes,
+    choices,
+    constructors,
+    folding,
+    indexing,
+    joining,
+    products,
+    reductions,
+    shapes,
+    ufuncs,
+)
+
+FAMILIES = (
+    ufuncs,
+    choices,
+    reductions,
+    products,
+    shapes,
+    indexing,
+    joining,
+    constructors,
+    attributes,
+    folding,
+)

@@ -1,0 +1,160 @@
+"""Constructors, copies and conversions."""
+
+import math
+import operator
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from tilewright.composites import arithmetic, assembly, views
+from tilewright.composites import elementwise as el
+from tilewright.frontend.dispatch import constructor, implements, method
+from tilewright.frontend.layouts import Order, named_order
+from tilewright.frontend.operands import (
+    as_array,
+    as_shape,
+    convert,
+    plain,
+    require_cast,
+    supported,
+)
+from tilewright.frontend.operations import shapes
+from tilewright.frontend.operations.folding import fold
+from tilewright.frontend.tracer import ScalarTracer, Tracer
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import DType
+from tilewright.ir.tensor import Full, Node
+
+
+def _filled(shape: tuple[int, ...], value: Any, dtype: DType, order: Order) -> Tracer:
+    """A value of None leaves the contents undefined."""
+    node = Full(None, shape, dtype) if value is None else views.broadcast_to(convert(value, dtype), shape)
+    return Tracer.fresh(node, order)
+
+
+@constructor(np.full)
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Tracer:
+    sizes, dtype = as_shape(shape), as_array(fill_value).dtype if dtype is None else supported(dtype)
+    return _filled(sizes, fill_value, dtype, named_order(order, len(sizes)))
+
+
+@implements(np.full_like)
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
+) -> Tracer:
+    x = as_array(a)
+    sizes = x.shape if shape is None else as_shape(shape)
+    same_rank = len(sizes) == x.ndim
+    layout = (
+        x.layout.copy_order(order) if same_rank else named_order("F" if order == "F" else "C", len(sizes))
+    )
+    return _filled(sizes, fill_value, x.dtype if dtype is None else supported(dtype), layout)
+
+
+def _define_filled(name: str, value: int | None) -> None:
+    @constructor(getattr(np, name))
+    def new(shape: Any, dtype: Any = None, order: str = "C") -> Tracer:
+        return full(shape, value, supported(dtype), order)
+
+    implements(getattr(np, f"{name}_like"))(
+        lambda a, *rest, **keywords: full_like(a, value, *rest, **keywords)
+    )
+
+
+_define_filled("empty", None)
+_define_filled("zeros", 0)
+_define_filled("ones", 1)
+
+
+@constructor(np.arange)
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    """Whole numbers become a formula of the index, which the compiler can reason about."""
+    bounds = [0 if start is None else start, stop] if stop is not None else [0, start]
+    start, stop, step = plain([*bounds, 1 if step is None else step], "the length of np.arange")
+    if step == 0 or not all(math.isfinite(n) and n % 1 == 0 for n in (start, stop, step)):
+        return fold(np.arange, start, stop, step, dtype=dtype)
+    element = supported(np.arange(start * 0, stop * 0, step, dtype=dtype).dtype)
+    numbers = range(int(start), int(stop), int(step))
+    if not numbers or not _holds_exactly(element, numbers[0]) or not _holds_exactly(element, numbers[-1]):
+        return fold(np.arange, start, stop, step, dtype=element)
+    return Tracer.fresh(
+        el.cast(el.iota((len(numbers),), lambda i: numbers.start + i * numbers.step), element)
+    )
+
+
+def _holds_exactly(dtype: DType, number: int) -> bool:
+    least, greatest = dtypes.limits(dtype)
+    digits = ml_dtypes.finfo(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
+    return least <= number <= greatest and abs(number) < 2**digits
+
+
+def _matrix_shape(rows: Any, columns: Any) -> tuple[int, ...]:
+    return as_shape((rows, rows if columns is None else columns))
+
+
+def _ones_where(mask: Node, dtype: Any) -> Node:
+    return mask if supported(dtype) == dtypes.BOOL else el.where(mask, Full(1, (), supported(dtype)), 0)
+
+
+@constructor(np.eye)
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Tracer:
+    mask = assembly.on_diagonal(_matrix_shape(N, M), operator.index(k))
+    return Tracer.fresh(_ones_where(mask, dtype), named_order(order, 2))
+
+
+constructor(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
+
+
+@constructor(np.tri)
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tracer:
+    return Tracer.fresh(_ones_where(assembly.up_to_diagonal(_matrix_shape(N, M), operator.index(k)), dtype))
+
+
+def _converted(x: Tracer, dtype: DType | None, order: str | None, copy: bool | None) -> Tracer:
+    """`copy` is as in np.array: None copies only where that is needed."""
+    layout, letter = x.layout, (order or "K").upper()
+    fits = {"C": layout.c_contiguous, "F": layout.f_contiguous}.get(letter, True)
+    if not copy and fits and (dtype is None or dtype == x.dtype) and not isinstance(x, ScalarTracer):
+        return x
+    if copy is False:
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    return Tracer.fresh(
+        x.node if dtype is None else arithmetic.astype(x.node, dtype), layout.copy_order(letter)
+    )
+
+
+@implements(np.array)
+def array(
+    object: Any, dtype: Any = None, *, copy: Any = True, order: Any = "K", subok: bool = False, ndmin: int = 0
+) -> Tracer:
+    dtype = None if dtype is None else supported(dtype)
+    x = as_array(object, dtype)
+    return shapes.with_leading_axes(_converted(x, dtype, order, copy if x is object else True), ndmin)
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(a: Any, dtype: Any = None, order: Any = None, *, copy: Any = None) -> Tracer:
+    return array(a, dtype, copy=copy, order=order)
+
+
+implements(np.ascontiguousarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="C", ndmin=1))
+implements(np.asfortranarray)(lambda a, dtype=None: array(a, dtype, copy=None, order="F", ndmin=1))
+implements(np.copy)(lambda a, order="K", subok=False: array(a, order=order))
+
+
+@method("copy")
+def _copy_method(a: Tracer, order: str = "C") -> Tracer:
+    return a if isinstance(a, ScalarTracer) else array(a, order=order)
+
+
+@method("astype")
+def astype(
+    a: Tracer, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True
+) -> Tracer:
+    require_cast(a.dtype, supported(dtype), casting)
+    result = _converted(a, supported(dtype), order, copy or None)
+    return Tracer.result(result.node) if isinstance(a, ScalarTracer) else result
+
+
+implements(np.astype)(lambda x, dtype, /, *, copy=True: astype(as_array(x), dtype, copy=copy))

@@ -1,0 +1,81 @@
+"""Any other NumPy function, where its operands depend on no array argument.
+
+NumPy computes it while tracing, and the result becomes a constant of the program.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, OUTSIDE, SEE_THE_TABLE
+from tilewright.frontend.dispatch import FUNCTIONS, method, public_name
+from tilewright.frontend.operands import holds_traced, leaves, lift, plain
+from tilewright.frontend.trace import current_trace, require_active
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir import dtypes
+
+SORTING = {
+    "sort",
+    "argsort",
+    "partition",
+    "argpartition",
+    "lexsort",
+    "searchsorted",
+    "median",
+    "quantile",
+    "percentile",
+}
+VALUE_DEPENDENT = {"nonzero", "flatnonzero", "argwhere", "where", "unique", "compress", "extract", "bincount"}
+
+
+@method("__array_function__")
+def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if function in FUNCTIONS:
+        return FUNCTIONS[function](*args, **keywords)
+    return fold(function, *args, **keywords)
+
+
+def refusal(name: str) -> NotImplementedError:
+    if name.rpartition(".")[2] in SORTING:
+        reason = f"sorts or searches, which isn't supported yet, so {OUTSIDE}"
+    elif name.rpartition(".")[2] in VALUE_DEPENDENT:
+        reason = f"gives a shape that depends on values here, which isn't supported yet. {KEEP_THE_SHAPE}"
+    else:
+        reason = f"isn't supported on values that are computed at run time. {SEE_THE_TABLE}"
+    return NotImplementedError(f"{name} {reason}")
+
+
+def fold(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+    name, trace = public_name(function), require_active(current_trace.get())
+    traced = [x for x in leaves((args, tuple(keywords.values()))) if isinstance(x, Tracer)]
+    if any(trace.pin(x.node) is None for x in traced) or holds_traced(keywords.get("out")):
+        raise refusal(name)
+    args, keywords = plain(args, name), {key: plain(value, name) for key, value in keywords.items()}
+    arrays = _plain_arrays((args, tuple(keywords.values())))
+    before = [array.tobytes() for array in arrays]
+    with np.errstate(all="ignore"):
+        result = function(*args, **keywords)
+    # NumPy worked on copies, so a write would not reach the traced arrays.
+    if traced and before != [array.tobytes() for array in arrays]:
+        raise NotImplementedError(f"{name} isn't supported in place. {SEE_THE_TABLE}")
+    return lift_results(result, ())
+
+
+def _plain_arrays(operands: Any) -> list[dtypes.Array]:
+    return [x for x in leaves(operands) if type(x) is np.ndarray]
+
+
+def lift_results(result: Any, operands: Any) -> Any:
+    """The result with its new arrays traced, so that traced values can index them and be stored in them."""
+    if type(result) in (tuple, list):
+        return type(result)(lift_results(item, operands) for item in result)
+    if type(result) is not np.ndarray or result.dtype not in dtypes.SUPPORTED:
+        return result
+    is_view = any(np.may_share_memory(result, operand) for operand in _plain_arrays(operands))
+    return result if is_view else lift(result)
+
+
+for _name in ("argpartition", "argsort", "nonzero", "searchsorted"):
+    method(_name)(functools.partial(fold, getattr(np, _name)))

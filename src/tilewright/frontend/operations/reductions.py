@@ -1,0 +1,314 @@
+"""Reductions and running totals.
+
+They take NumPy's `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial`, `where` and `ddof`.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilewright.composites import arithmetic, assembly, reductions, views
+from tilewright.composites import elementwise as el
+from tilewright.composites.checks import checked
+from tilewright.frontend.dispatch import implements, method, scipy_function
+from tilewright.frontend.layouts import without_axes
+from tilewright.frontend.operands import (
+    as_array,
+    as_axes,
+    as_axis,
+    as_mask,
+    as_target,
+    convert,
+    deliver,
+    dtype_from,
+    order_of,
+    plain,
+    supported,
+)
+from tilewright.frontend.operations import shapes
+from tilewright.frontend.operations.indexing import flattened_if
+from tilewright.frontend.operations.ufunc_table import NUMPY
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import BOOL, F64, DType
+from tilewright.ir.operators import REDUCERS
+from tilewright.ir.tensor import Full, Node
+
+REDUCER_OF: dict[np.ufunc, str] = {
+    **{getattr(np, name): name for name in REDUCERS},
+    np.logical_and: "bitwise_and",
+    np.logical_or: "bitwise_or",
+    np.logical_xor: "bitwise_xor",
+}
+REDUCTIONS: dict[np.ufunc, Callable[..., Node]] = {
+    **{ufunc: partial(reductions.reduce, reducer) for ufunc, reducer in REDUCER_OF.items()},
+    np.fmax: partial(reductions.extreme_ignoring_nan, "maximum"),
+    np.fmin: partial(reductions.extreme_ignoring_nan, "minimum"),
+    np.logaddexp: reductions.logsumexp,
+}
+
+
+def _reduced(node: Node, x: Tracer, axes: Sequence[int], keepdims: Any, out: Any = None) -> Tracer:
+    order = order_of([x], x.ndim)
+    if keepdims:
+        return deliver(views.expand_dims(node, axes), order, out)
+    return deliver(node, without_axes(order, axes), out)
+
+
+def _accumulator(ufunc: np.ufunc, x: Tracer, dtype: Any, out: Any) -> DType:
+    given = (None if out is None else as_target(out).dtype, x.dtype, None)
+    signature = (None if dtype is None else np.dtype(dtype), None, None)
+    return supported(ufunc.resolve_dtypes(given, signature=signature, casting="unsafe", reduction=True)[0])
+
+
+def reduce(
+    ufunc: np.ufunc,
+    array: Any,
+    axis: Any = 0,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
+    initial: Any = None,
+    where: Any = True,
+) -> Tracer:
+    x, mask = as_array(array), as_mask(where)
+    axes = () if not x.shape and axis in (0, -1) else as_axes(axis, x.ndim)
+    dtype = _accumulator(ufunc, x, dtype, out)
+    if ufunc.identity is None and initial is None and (mask or any(x.shape[axis] == 0 for axis in axes)):
+        raise ValueError(f"{ufunc.__name__} has no identity, so an empty or masked reduction needs `initial`")
+    node = REDUCTIONS[ufunc](el.cast(x.node, dtype), axes, mask)
+    if initial is not None:
+        node = NUMPY[ufunc.__name__](views.reshape(convert(initial, dtype), ()), node)
+    return _reduced(node, x, axes, keepdims, out)
+
+
+def _define_total(ufunc: np.ufunc, name: str, ignoring_nan: object) -> None:
+    def total(a: Any, axis: Any = None, *rest: Any, **keywords: Any) -> Tracer:
+        return reduce(ufunc, a, axis, *rest, **keywords)
+
+    implements(getattr(np, name))(method(name)(total))
+    implements(ignoring_nan)(
+        lambda a, *rest, **keywords: total(_nan_as(ufunc.identity, a), *rest, **keywords)
+    )
+
+
+def _without_dtype(ufunc: np.ufunc, dtype: DType | None = None) -> Callable[..., Tracer]:
+    def total(a: Any, axis: Any = None, *rest: Any, **keywords: Any) -> Tracer:
+        return reduce(ufunc, a, axis, dtype, *rest, **keywords)
+
+    return total
+
+
+def _nan_as(value: Any, a: Any) -> Tracer:
+    x = as_array(a)
+    if not dtypes.is_float(x.dtype):
+        return x
+    return Tracer.fresh(el.where(arithmetic.isnan(x.node), value, x.node), x.layout.copy_order())
+
+
+_define_total(np.add, "sum", np.nansum)
+_define_total(np.multiply, "prod", np.nanprod)
+implements(np.max, np.amax)(method("max")(_without_dtype(np.maximum)))
+implements(np.min, np.amin)(method("min")(_without_dtype(np.minimum)))
+implements(np.any)(method("any")(_without_dtype(np.logical_or, BOOL)))
+implements(np.all)(method("all")(_without_dtype(np.logical_and, BOOL)))
+implements(np.nanmax)(_without_dtype(np.fmax))
+implements(np.nanmin)(_without_dtype(np.fmin))
+
+
+@implements(np.ptp)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    top, bottom = (reduce(ufunc, a, axis, keepdims=keepdims) for ufunc in (np.maximum, np.minimum))
+    return np.subtract(top, bottom, out=out)
+
+
+@implements(np.count_nonzero)
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
+    return reduce(np.add, as_array(a).astype(BOOL), axis, keepdims=keepdims)
+
+
+def _as_floats(x: Tracer, dtype: Any = None) -> Node:
+    dtype = (x.dtype if dtypes.is_float(x.dtype) else F64) if dtype is None else supported(dtype)
+    if not dtypes.is_float(dtype):
+        raise NotImplementedError(
+            f"an average can't be taken in {dtype}. Use a float, and convert the result"
+        )
+    return el.cast(x.node, dtype)
+
+
+@implements(np.mean)
+@method("mean")
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Tracer:
+    x = as_array(a)
+    axes = as_axes(axis, x.ndim)
+    return _reduced(reductions.mean(_as_floats(x, dtype), axes, as_mask(where)), x, axes, keepdims, out)
+
+
+def _spread(
+    finish: Callable[[Node], Node],
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
+) -> Tracer:
+    if correction is not None and ddof != 0:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    x = as_array(a)
+    axes, values = as_axes(axis, x.ndim), _as_floats(x, dtype)
+    centre = None if mean is None else convert(mean, values.dtype)
+    lost = float(plain(ddof if correction is None else correction, "ddof"))
+    return _reduced(
+        finish(reductions.variance(values, axes, lost, as_mask(where), centre)), x, axes, keepdims, out
+    )
+
+
+@implements(np.var)
+@method("var")
+def var(*args: Any, **keywords: Any) -> Tracer:
+    return _spread(lambda variance: variance, *args, **keywords)
+
+
+@implements(np.std)
+@method("std")
+def std(*args: Any, **keywords: Any) -> Tracer:
+    return _spread(el.sqrt, *args, **keywords)
+
+
+def _skipping_nan(statistic: Callable[..., Tracer]) -> Callable[..., Tracer]:
+    def skip(a: Any, *rest: Any, where: Any = True, **keywords: Any) -> Tracer:
+        x = as_array(a)
+        return statistic(x, *rest, where=x == x if where is True else (x == x) & where, **keywords)
+
+    return skip
+
+
+implements(np.nanmean)(_skipping_nan(mean))
+implements(np.nanvar)(_skipping_nan(var))
+implements(np.nanstd)(_skipping_nan(std))
+
+
+@implements(np.average)
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
+) -> Any:
+    x = as_array(a)
+    axes = as_axes(axis, x.ndim)
+    if weights is None:
+        result = mean(x, axes, keepdims=keepdims)
+        total = el.as_node(math.prod(x.shape[axis] for axis in axes), result.dtype)
+    else:
+        w = as_array(weights)
+        if w.shape != x.shape:
+            if axis is None or w.shape != tuple(x.shape[axis] for axis in axes):
+                raise (TypeError if axis is None else ValueError)(
+                    "the weights must fit the array, or its `axis`"
+                )
+            w = w.seen_through(views.relabelling(w.shape, axes, range(x.ndim)))
+        dtype = supported(np.result_type(x.dtype, w.dtype, *[F64] * (x.dtype.kind in "biu")))
+        total = reduce(np.add, w, axes, dtype, keepdims=keepdims).node
+        total = checked(
+            total, el.not_equal(total, 0), ZeroDivisionError, "Weights sum to zero, can't be normalized"
+        )
+        result = reduce(np.add, np.multiply(x, w, dtype=dtype), axes, keepdims=keepdims) / Tracer.result(
+            total
+        )
+    return (result, Tracer.result(views.broadcast_to(total, result.shape))) if returned else result
+
+
+def _define_position(reducer: str, name: str, worst: float) -> None:
+    def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+        x, along = flattened_if(axis, a)
+        if x.shape[along] == 0:
+            raise ValueError(f"attempt to get {name} of an empty sequence")
+        node = reductions.position_of_extreme(reducer, x.node, along)
+        if keepdims:
+            node = views.expand_dims(node, range(as_array(a).ndim) if axis is None else [along])
+        return deliver(node, None, out)
+
+    def position_ignoring_nan(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
+        x = as_array(a)
+        node = position(_nan_as(worst, x), axis, keepdims=keepdims).node
+        has_numbers = reduce(np.logical_or, x == x, axis, keepdims=keepdims).node
+        return deliver(checked(node, has_numbers, ValueError, "All-NaN slice encountered"), None, out)
+
+    implements(getattr(np, name))(method(name)(position))
+    implements(getattr(np, f"nan{name}"))(position_ignoring_nan)
+
+
+_define_position("maximum", "argmax", -math.inf)
+_define_position("minimum", "argmin", math.inf)
+
+
+def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tracer:
+    x = as_array(array)
+    values = el.cast(x.node, _accumulator(ufunc, x, dtype, out))
+    return deliver(
+        reductions.scan(REDUCER_OF[ufunc], values, as_axis(axis, x.ndim)), order_of([x], x.ndim), out
+    )
+
+
+def _define_running(ufunc: np.ufunc, name: str) -> None:
+    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Tracer:
+        return accumulate(ufunc, *flattened_if(axis, a), dtype, out)
+
+    def cumulative(
+        x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: bool = False
+    ) -> Tracer:
+        if axis is None and as_array(x).ndim > 1:
+            raise ValueError("For arrays which have more than one dimension ``axis`` argument is required.")
+        if not include_initial:
+            return running(x, axis, dtype, out)
+        node = running(x, axis, dtype).node
+        widths = [(int(other == as_axis(axis or 0, node.ndim)), 0) for other in range(node.ndim)]
+        return deliver(assembly.pad(node, widths, Full(ufunc.identity, (), node.dtype)), None, out)
+
+    implements(getattr(np, f"cum{name}"))(method(f"cum{name}")(running))
+    implements(getattr(np, f"cumulative_{name}"))(cumulative)
+    implements(getattr(np, f"nancum{name}"))(
+        lambda a, *rest, **keywords: running(_nan_as(ufunc.identity, a), *rest, **keywords)
+    )
+
+
+_define_running(np.add, "sum")
+_define_running(np.multiply, "prod")
+
+
+@implements(np.trace)
+@method("trace")
+def trace(
+    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+) -> Tracer:
+    return reduce(np.add, shapes.diagonal(a, offset, axis1, axis2), -1, dtype, out)
+
+
+implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
+
+
+def _define_normalised(composite: Callable[[Node, Sequence[int]], Node]) -> None:
+    @scipy_function(composite.__name__)
+    def normalised(x: Any, axis: Any = None) -> Tracer:
+        array = as_array(x)
+        values = el.cast(array.node, dtype_from(np.exp, array))
+        return Tracer.result(composite(values, as_axes(axis, array.ndim)), order_of([array], array.ndim))
+
+
+_define_normalised(reductions.softmax)
+_define_normalised(reductions.log_softmax)
+
+
+@scipy_function("logsumexp")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
+    x = as_array(a)
+    axes = as_axes(axis, x.ndim)
+    return _reduced(reductions.logsumexp(_as_floats(x), axes), x, axes, keepdims)

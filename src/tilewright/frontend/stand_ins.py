@@ -1,0 +1,138 @@
+"""Replacements for the NumPy callables that would not hand their work to a tracer by themselves."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tilewright.frontend.diagnostics import compile_error, perform
+from tilewright.frontend.dispatch import CONSTRUCTORS, FUNCTIONS, SCIPY_FUNCTIONS
+from tilewright.frontend.operands import holds_traced
+from tilewright.frontend.operations.constructors import array
+from tilewright.frontend.operations.folding import lift_results
+from tilewright.frontend.trace import current_trace
+from tilewright.frontend.tracer import Traced, Tracer
+from tilewright.ir import dtypes
+
+SEEDED = ("default_rng", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+FUNCTION_TYPES = (type(np.sum), type(np.zeros), type(np.eye))
+
+
+def substitute(obj: object) -> object:
+    """What a traced function should see where it reads `obj` from a global or a module."""
+    if isinstance(obj, Traced):
+        return obj
+    if _draws_random_numbers(obj) or _draws_random_numbers(_owner(obj)):
+        return SharedRandomness()
+    if type(obj) is type and issubclass(obj, np.generic):
+        return SCALAR_TYPES.get(obj, obj)
+    if not callable(obj) or isinstance(obj, np.ufunc):
+        return obj
+    module, name = str(getattr(obj, "__module__", "")), getattr(obj, "__name__", None)
+    if module.startswith("numpy.random"):
+        return _needing_a_seed(obj) if name in SEEDED else obj
+    if type(obj) in FUNCTION_TYPES and module.partition(".")[0] == "numpy":
+        return _stand_in(obj, FUNCTIONS.get(obj))
+    if name in SCIPY_FUNCTIONS and obj is getattr(sys.modules.get("scipy.special"), name, None):
+        return _stand_in(obj, SCIPY_FUNCTIONS[name])
+    return obj
+
+
+@functools.cache
+def _stand_in(function: Callable[..., Any], implementation: Callable[..., Any] | None) -> Callable[..., Any]:
+    """Also finds tracers inside lists, and makes the new arrays that NumPy returns traced ones."""
+
+    @functools.wraps(function)
+    def stand_in(*args: Any, **keywords: Any) -> Any:
+        if current_trace.get() is None:
+            return function(*args, **keywords)
+        operands = (args, tuple(keywords.values()))
+        if implementation and (function in CONSTRUCTORS or holds_traced(operands)):
+            return perform(implementation, *args, **keywords)
+        return perform(lambda: lift_results(function(*args, **keywords), operands))
+
+    return stand_in
+
+
+class ScalarType:
+    """Stands for a type such as np.float32: it is a dtype to NumPy, and converts tracers when called."""
+
+    def __init__(self, original: type[Any]) -> None:
+        self.original, self.dtype = original, np.dtype(original)
+
+    def __call__(self, *args: Any) -> Any:
+        if not holds_traced(args):
+            return _stand_in(self.original, None)(*args)
+        return perform(lambda: Tracer.result(array(*args, self.dtype).node))
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self.original)
+
+    def __subclasscheck__(self, subclass: Any) -> bool:
+        return issubclass(getattr(subclass, "original", subclass), self.original)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(other == self.original)
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    def __or__(self, other: object) -> tuple[object, ...]:
+        return self, other
+
+    __ror__ = __or__
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name != "__name__":
+            raise AttributeError(name)
+        return getattr(self.original, name)
+
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+
+SCALAR_TYPES = {dtype.type: ScalarType(dtype.type) for dtype in dtypes.SUPPORTED}
+
+
+def _owner(obj: object) -> object:
+    """What a bound method belongs to."""
+    return getattr(obj, "__self__", None) if callable(obj) else None
+
+
+def _draws_random_numbers(obj: object) -> bool:
+    module = type(obj).__module__
+    return module == "random" or (isinstance(module, str) and module.startswith("numpy.random"))
+
+
+def _refuse_randomness() -> NoReturn:
+    raise compile_error(
+        "random numbers would be drawn once, and every call would reuse them. "
+        "Draw them outside the compiled function, and pass them in"
+    )
+
+
+class SharedRandomness:
+    """Stands for a generator that outlives the call, or for one of its methods."""
+
+    def __call__(self, *args: Any, **keywords: Any) -> NoReturn:
+        _refuse_randomness()
+
+    def __getattr__(self, name: str) -> "SharedRandomness":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+
+@functools.cache
+def _needing_a_seed(make: Callable[..., Any]) -> Callable[..., Any]:
+    """A generator that the function seeds by itself gives the same numbers in every call."""
+
+    def stand_in(*args: Any, **keywords: Any) -> Any:
+        seed = next(iter((*args, *keywords.values())), None)
+        if seed is None or isinstance(seed, SharedRandomness):
+            _refuse_randomness()
+        return make(*args, **keywords)
+
+    return stand_in

@@ -1,0 +1,220 @@
+"""What a traced function gets in place of arrays and NumPy scalars."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Iterator
+from typing import Any, cast
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+
+from tilewright.composites import constants, views
+from tilewright.composites.indexing import Region
+from tilewright.frontend.diagnostics import SEE_THE_TABLE, compile_error, perform
+from tilewright.frontend.dispatch import METHODS, PROPERTIES
+from tilewright.frontend.layouts import Layout, Order
+from tilewright.frontend.trace import Storage, require_active
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.symbolic import Var
+from tilewright.ir.tensor import IndexMap, Node
+
+ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
+
+
+class Traced:
+    """A value of the program being traced. NumPy hands every operation on one to the dispatch tables."""
+
+    def known(self, purpose: str, way_out: str) -> Any:
+        """The value itself, which Python needs for `purpose`. It must not depend on an array argument."""
+        raise NotImplementedError
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+        return perform(METHODS["__array_ufunc__"], ufunc, method, inputs, keywords)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
+        return perform(METHODS["__array_function__"], function, args, keywords)
+
+    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
+        way_out = "Use NumPy's functions on it directly, and make the arrays that it meets with np.array"
+        array = np.asarray(self.known("converting to a plain NumPy array", way_out), dtype)
+        # A write to this copy would never reach the traced array.
+        array.flags.writeable = bool(copy)
+        return array
+
+    def __bool__(self) -> bool:
+        return perform(bool, self.known("a branch", "Compute both sides and choose with np.where"))
+
+    def __index__(self) -> int:
+        value = self.known("a size, a slice bound or a loop count", "Pass it as a Python int")
+        return perform(operator.index, value)
+
+    def __int__(self) -> int:
+        return perform(int, self.known("int()", "Keep it a NumPy value, with .astype(int)"))
+
+    def __float__(self) -> float:
+        way_out = "Keep it a NumPy value, and use NumPy's functions in place of math's"
+        return perform(float, self.known("a Python float", way_out))
+
+
+class Tracer(Traced, NDArrayOperatorsMixin):
+    """An array: a `region` of a storage, or all of it where that is None."""
+
+    def __init__(self, storage: Storage, region: Region | None = None, writeable: bool = True) -> None:
+        self.storage, self.region, self.writeable = storage, region, writeable
+        self._shape = cast(tuple[int, ...], region.map.shape if region else storage.node.shape)
+        self._last_read: tuple[Node, Node] | None = None
+
+    @staticmethod
+    def fresh(node: Node, order: Order | None = None) -> Tracer:
+        """A new array, in C order unless another is given."""
+        return Tracer(Storage(node, sym.dense_strides(node.shape, order)))
+
+    @staticmethod
+    def result(node: Node, order: Order | None = None) -> Tracer:
+        """A new array, or a scalar if it has no dimensions, as most of NumPy's functions return."""
+        return Tracer.fresh(node, order) if node.shape else ScalarTracer(Storage(node, ()))
+
+    @property
+    def node(self) -> Node:
+        """The present contents."""
+        require_active(self.storage.trace)
+        contents = self.storage.node
+        if self.region is None:
+            return contents
+        if self._last_read is None or self._last_read[0] is not contents:
+            self._last_read = contents, self.region.read(contents)
+        return self._last_read[1]
+
+    def seen_through(self, part: IndexMap | Region, writeable: bool = True) -> Tracer:
+        """A view, which shares this array's storage."""
+        region = part if isinstance(part, Region) else Region(part)
+        region = self.region.part(region) if self.region else region
+        is_whole = region.map.is_identity(self.storage.node.shape) and not region.positions
+        return Tracer(self.storage, None if is_whole else region, self.writeable and writeable)
+
+    def assign(self, value: Node, reducer: str | None = None) -> None:
+        """Stores a value of this array's dtype in place, or combines it with what is there."""
+        storage = self.storage
+        require_active(storage.trace)
+        if not self.writeable:
+            raise ValueError("assignment destination is read-only")
+        if self.region or reducer or storage.is_argument:
+            storage.node = (self.region or Region.whole(self.shape)).write(storage.node, value, reducer)
+        else:
+            storage.node = views.broadcast_to(value, self.shape)
+
+    def is_same_view(self, other: Tracer) -> bool:
+        if self.storage is not other.storage or not (self.region and other.region):
+            return self.storage is other.storage and self.region is other.region
+        return self.region.same_as(other.region)
+
+    @functools.cached_property
+    def steps(self) -> tuple[sym.Int | None, ...]:
+        """How far the address moves along each axis; None where a reshape has left no even step."""
+        if self.region is None:
+            return self.storage.strides
+        address = sym.dot(self.region.map.index, self.storage.strides)
+        return tuple(sym.coefficient(address, i) if isinstance(i, Var) else 0 for i in self.region.map.axes)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, cast(tuple[int, ...], self.steps))
+
+    def known(self, purpose: str, way_out: str) -> Any:
+        floats = require_active(self.storage.trace).pin(self.node)
+        if floats is None:
+            raise compile_error(f"{purpose} needs a value that isn't known until the program runs. {way_out}")
+        return constants.value_of(self.node, floats)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.storage.node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in METHODS:
+            return functools.partial(perform, METHODS[name], self)
+        if name in PROPERTIES:
+            return perform(PROPERTIES[name], self)
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if hasattr(np.ndarray, name):
+            raise compile_error(f"ndarray.{name} isn't supported. {SEE_THE_TABLE}", AttributeError)
+        raise compile_error(f"'numpy.ndarray' object has no attribute {name!r}", AttributeError)
+
+    def __getitem__(self, key: Any) -> Any:
+        return perform(METHODS["__getitem__"], self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        perform(METHODS["__setitem__"], self, key, value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise compile_error("len() of unsized object", TypeError)
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[place] for place in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __pow__(self, exponent: Any) -> Any:
+        # ndarray takes this short cut too, and it gives bools another dtype.
+        squares = type(exponent) is int and exponent == 2 and type(self) is Tracer
+        return np.square(self) if squares else np.power(self, exponent)
+
+    def __copy__(self) -> Any:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self.copy("K")
+
+    def __repr__(self) -> str:
+        return f"<traced {self.dtype}{list(self.shape)}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
+class ScalarTracer(Tracer):
+    """A NumPy scalar, which never changes: `+=` makes a new one, and so does every view."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return cast(type, self.dtype.type)
+
+    def seen_through(self, part: IndexMap | Region, writeable: bool = True) -> Tracer:
+        return Tracer.fresh(self.node).seen_through(part, writeable)
+
+    def assign(self, value: Node, reducer: str | None = None) -> None:
+        raise TypeError(f"a numpy.{self.dtype} scalar can't be written to")
+
+    def __hash__(self) -> int:
+        return hash(self.known("a dictionary key", "Index an array instead")[()])
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return int(np.rint(self)) if ndigits is None else self.round(ndigits)
+
+
+for _name in ARITHMETIC:
+    setattr(ScalarTracer, f"__i{_name}__", lambda self, other: NotImplemented)
