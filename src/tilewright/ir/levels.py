@@ -1,5 +1,6 @@
 """Programs at the tile, block and execute levels. The tensor level's is `tensor.Graph`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -47,7 +48,7 @@ class TileProgram:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """What one core does for one tile. It touches only its `parameters`, which may lie anywhere, and its locals.
+    """What one core does for one tile. It touches only its locals and `parameters`, which lie anywhere.
 
     `locals` gives each local's byte offset in the core's scratch memory; those that never live at
     the same time may overlap. `streamed` parameters are written past the caches.
@@ -77,6 +78,16 @@ class Call:
     block: Block
     arguments: tuple[Buffer, ...]
     cycles: float
+
+
+def workspace_lives(calls: Iterable[Call]) -> list[tuple[Buffer, int, int]]:
+    """Each intermediate, with the numbers of the first and the last call that it is passed to."""
+    steps: dict[Buffer, list[int]] = {}
+    for step, call in enumerate(calls):
+        for buffer in call.arguments:
+            if buffer.space == "workspace":
+                steps.setdefault(buffer, []).append(step)
+    return [(buffer, used[0], used[-1]) for buffer, used in steps.items()]
 
 
 @dataclass(frozen=True)

@@ -437,7 +437,7 @@ def maximum(left: Int, right: Int) -> Int:
 def text(value: Int, name: Callable[[Atom], str] = lambda atom: getattr(atom, "name", "?")) -> str:
     """Python syntax. `name` spells variables, and atoms that other modules define."""
     pieces = []
-    for monomial, factor in terms(value).items():
+    for monomial, factor in sorted(terms(value).items(), key=lambda term: term[1] < 0):
         factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + [
             atom.text(name) for atom in monomial
         ]

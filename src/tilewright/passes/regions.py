@@ -6,6 +6,7 @@ Regions follow only the outermost variable of a grid. The tiles that share one v
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -91,24 +92,39 @@ def placed(regions: list[Region], call: Call, workspace: Mapping[Buffer, int]) -
         yield Region(None if buffer in workspace else buffer, region.written, start, stop, region.step, end)
 
 
-def _slab_tiles(launch: Launch) -> int:
-    block = launch.call.block
-    return sym.static(block.tiles) // sym.static(_outermost(block).size)
+class _Walk(NamedTuple):
+    """How a launch's tasks move through a region that starts at 0."""
+
+    task: Var
+    grain: int
+    slab_tiles: int
+    step: int
+    length: int
+
+    @staticmethod
+    def of(launch: Launch, region: Region) -> "_Walk":
+        block = launch.call.block
+        slab_tiles = sym.static(block.tiles) // sym.static(_outermost(block).size)
+        return _Walk(launch.task, launch.grain, slab_tiles, region.step, region.stop - region.start)
 
 
 def tasks_touching(earlier: Launch, theirs: Region, later: Launch, ours: Region) -> tuple[Int, Int]:
     """A range of `earlier`'s tasks, never empty, that holds all those which overlap the task `later.task`."""
-    tasks = sym.static(earlier.task.size)
-    if theirs.step == 0 or ours.step == 0 or tasks == 1 or later.task.size == 1:
-        return 0, tasks
-    first_tile = later.task * later.grain
-    first_byte = first_tile // _slab_tiles(later) * ours.step + ours.start
-    last_byte = (first_tile + later.grain - 1) // _slab_tiles(later) * ours.step + ours.stop - 1
-    first_slab = (first_byte - theirs.stop) // theirs.step + 1
-    last_slab = (last_byte - theirs.start) // theirs.step
-    start = _clamped(first_slab * _slab_tiles(earlier) // earlier.grain, 0, tasks - 1)
-    stop = sym.ceil_divide((last_slab + 1) * _slab_tiles(earlier), earlier.grain)
-    return start, _clamped(stop, start + 1, tasks)
+    if 0 in (theirs.step, ours.step) or 1 in (earlier.task.size, later.task.size):
+        return 0, earlier.task.size
+    return _overlapping(_Walk.of(earlier, theirs), _Walk.of(later, ours), ours.start - theirs.start)
+
+
+# Repeated layers ask the same questions.
+@functools.lru_cache(maxsize=1024)
+def _overlapping(theirs: _Walk, ours: _Walk, lead: int) -> tuple[Int, Int]:
+    first_tile = ours.task * ours.grain
+    first_byte = first_tile // ours.slab_tiles * ours.step + lead
+    last_byte = (first_tile + ours.grain - 1) // ours.slab_tiles * ours.step + lead + ours.length - 1
+    first_slab, last_slab = (first_byte - theirs.length) // theirs.step + 1, last_byte // theirs.step
+    start = _clamped(first_slab * theirs.slab_tiles // theirs.grain, 0, theirs.task.size - 1)
+    stop = sym.ceil_divide((last_slab + 1) * theirs.slab_tiles, theirs.grain)
+    return start, _clamped(stop, start + 1, theirs.task.size)
 
 
 def _clamped(value: Int, low: Int, high: Int) -> Int:

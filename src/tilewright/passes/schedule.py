@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import BlockProgram, Call, Launch, TaskGraph, Wait
+from tilewright.ir.levels import BlockProgram, Call, Launch, TaskGraph, Wait, workspace_lives
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import memory, regions
@@ -22,21 +22,12 @@ LAUNCHES_PER_STAGE = 12
 
 def schedule(program: BlockProgram, machine: Machine) -> TaskGraph:
     calls = [call for call in program.calls if call.block.tiles != 0]
-    workspace = memory.plan(_lives(calls), machine.alignment)
+    workspace = memory.plan(workspace_lives(calls), machine.alignment)
     launches = [_launch(call, _task_count(call, machine)) for call in calls]
     shared_cycles = sum(launch.call.cycles for launch in launches if launch.task.size != 1)
     if machine.cores == 1 or shared_cycles < PARALLEL_CYCLES:
         return TaskGraph(program.signature, tuple(_launch(call, 1) for call in calls), workspace, False)
     return TaskGraph(program.signature, tuple(_with_waits(launches, dict(workspace))), workspace, True)
-
-
-def _lives(calls: Sequence[Call]) -> list[tuple[Buffer, int, int]]:
-    steps: dict[Buffer, list[int]] = {}
-    for step, call in enumerate(calls):
-        for buffer in call.arguments:
-            if buffer.space == "workspace":
-                steps.setdefault(buffer, []).append(step)
-    return [(buffer, used[0], used[-1]) for buffer, used in steps.items()]
 
 
 def _task_count(call: Call, machine: Machine) -> int:
@@ -47,7 +38,13 @@ def _task_count(call: Call, machine: Machine) -> int:
 def _launch(call: Call, most_tasks: int) -> Launch:
     tiles = sym.static(call.block.tiles)
     grain = -(-tiles // most_tasks)
-    return Launch(call, grain, Var("task", -(-tiles // grain)), ())
+    return Launch(call, grain, _task_variable(-(-tiles // grain)), ())
+
+
+@functools.cache
+def _task_variable(tasks: int) -> Var:
+    """Shared among launches, so that equal waits are worked out once."""
+    return Var("task", tasks)
 
 
 @dataclass

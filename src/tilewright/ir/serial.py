@@ -1,0 +1,151 @@
+"""One JSON form for every level.
+
+The form is a table of nodes that refer to earlier ones by number, so sharing and identity survive.
+Reading it calls nothing but the constructors of the classes listed here.
+"""
+
+import base64
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tilewright.errors import Location
+from tilewright.ir import dtypes, levels, statements, tensor
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.levels import Level
+from tilewright.ir.verifier import verify
+
+VERSION = 1
+
+_CLASSES: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Location, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
+        *(ex.Constant, ex.Index, ex.NonNegative, ex.Element, ex.Apply, ex.Guarded, ex.Failure, ex.Lookup),
+        *(tensor.Input, tensor.Full, tensor.Iota, tensor.Map, tensor.View, tensor.Gather, tensor.Update),
+        *(tensor.Checked, tensor.Reduce, tensor.Scan, tensor.Contract, tensor.IndexMap, tensor.Graph),
+        *(statements.Assign, statements.Loop, statements.Nest),
+        *(
+            levels.Signature,
+            levels.Kernel,
+            levels.TileProgram,
+            levels.Block,
+            levels.Call,
+            levels.BlockProgram,
+        ),
+        *(levels.Wait, levels.Launch, levels.TaskGraph),
+    )
+}
+_DTYPES = {dtype.name: dtype for dtype in dtypes.SUPPORTED}
+
+
+def to_json(level: Level) -> str:
+    nodes = _parts_first([level])
+    # Terms are sorted, and tensor nodes run, in the order that they were made, so reading must repeat it.
+    atoms = sorted((n for n in nodes if isinstance(n, sym.Var | ex.Lookup)), key=lambda atom: atom.order[1])
+    tensors = sorted((n for n in nodes if isinstance(n, tensor.Node)), key=lambda node: node.time)
+    nodes = _parts_first([*atoms, *tensors, level])
+    numbers = {id(node): number for number, node in enumerate(nodes)}
+    table = [
+        [type(node).__name__, {name: _encoded(value, numbers) for name, value in _fields(node).items()}]
+        for node in nodes
+    ]
+    return json.dumps({"version": VERSION, "nodes": table}, separators=(",", ":"))
+
+
+def from_json(text: str) -> Level:
+    """A verified program. Raises ValueError for any text that isn't one."""
+    try:
+        document = json.loads(text)
+        if document["version"] != VERSION:
+            raise ValueError(f"its format is version {document['version']}, not {VERSION}")
+        nodes: list[Any] = []
+        for name, fields in document["nodes"]:
+            nodes.append(_made(_CLASSES[name], {field: _decoded(v, nodes) for field, v in fields.items()}))
+        if not isinstance(level := nodes[-1], Level):
+            raise ValueError(f"it holds a {type(level).__name__}")
+        verify(level)
+    except Exception as error:  # Constructors that are given the wrong parts fail in every way.
+        raise ValueError(f"this isn't a valid Tilewright program: {error!r}") from error
+    return level
+
+
+def _is_node(value: object) -> bool:
+    return _CLASSES.get(type(value).__name__) is type(value)
+
+
+def _fields(node: Any) -> dict[str, Any]:
+    names = (*node.__match_args__, *["location"] * isinstance(node, tensor.Node))
+    return {name: getattr(node, name) for name in names}
+
+
+def _made(kind: Any, fields: dict[str, Any]) -> Any:
+    with tensor.located(fields.get("location")):
+        return kind(*(fields[name] for name in kind.__match_args__))
+
+
+def _nodes_in(values: Iterable[object]) -> Iterator[Any]:
+    for value in values:
+        if _is_node(value):
+            yield value
+        elif isinstance(value, tuple | frozenset):
+            yield from _nodes_in(value)
+
+
+def _parts_first(roots: list[Any]) -> list[Any]:
+    """Every node once. A graph may be deeper than Python's stack."""
+    done: dict[int, Any] = {}
+    pending = roots[::-1]
+    while pending:
+        node = pending.pop()
+        if id(node) in done:
+            continue
+        if parts := [part for part in _nodes_in(_fields(node).values()) if id(part) not in done]:
+            pending += [node, *reversed(parts)]
+        else:
+            done[id(node)] = node
+    return list(done.values())
+
+
+def _encoded(value: Any, numbers: dict[int, int]) -> Any:
+    if _is_node(value):
+        return {"node": numbers[id(value)]}
+    match value:
+        case np.generic():
+            return _encoded(value.item(), numbers)
+        case None | int() | str():
+            return value
+        case float():
+            return {"float": repr(value)}
+        case tuple():
+            return [_encoded(part, numbers) for part in value]
+        case frozenset():
+            return {"set": sorted((_encoded(part, numbers) for part in value), key=str)}
+        case bytes():
+            return {"bytes": base64.b64encode(value).decode()}
+        case np.dtype():
+            return {"dtype": value.name}
+        case np.ndarray():
+            return {"array": _encoded((value.tobytes(), value.dtype, value.shape), numbers)}
+    raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _decoded(value: Any, nodes: list[Any]) -> Any:
+    if isinstance(value, list):
+        return tuple(_decoded(part, nodes) for part in value)
+    if not isinstance(value, dict):
+        return value
+    readers: dict[str, Callable[[Any], Any]] = {
+        "node": nodes.__getitem__,
+        "float": float,
+        "set": frozenset,
+        "bytes": base64.b64decode,
+        "dtype": _DTYPES.__getitem__,
+        "array": lambda parts: np.frombuffer(parts[0], parts[1]).reshape(parts[2]),
+    }
+    ((tag, contents),) = value.items()
+    return readers[tag](_decoded(contents, nodes))
