@@ -1,8 +1,10 @@
-"""Keeps a test run, and the processes that it starts, out of the user's own cache."""
+"""A test run, and the processes that it starts, verify every level and stay out of the user's cache."""
 
 import os
 
 import pytest
+
+os.environ.setdefault("TILEWRIGHT_VERIFY", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

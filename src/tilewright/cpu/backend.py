@@ -1,8 +1,9 @@
 """The CPU back end: takes a tensor graph through the lower levels to native code."""
 
 import functools
+import os
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from tilewright.cpu import codegen, lowering, machines
 from tilewright.cpu.llvm import engine
@@ -12,18 +13,30 @@ from tilewright.errors import CompileError
 from tilewright.ir import printer
 from tilewright.ir.levels import Block, Level, TaskGraph
 from tilewright.ir.tensor import Graph
+from tilewright.ir.verifier import verify
 from tilewright.machine import Machine
 from tilewright.passes import pipeline
+from tilewright.passes.planning import Tile
 from tilewright.passes.schedule import schedule
 
 __all__ = ["Compiled", "Executable", "compile_graph"]
 
+SomeLevel = TypeVar("SomeLevel", bound=Level)
 
-def compile_graph(graph: Graph, machine: Machine, tile: Any = None) -> "Compiled":
-    simplified, tiles = pipeline.to_tiles(graph, machine, tile)
-    blocks = lowering.to_blocks(tiles, machine)
-    tasks = schedule(blocks, machine)
+
+def compile_graph(graph: Graph, machine: Machine, tile: Tile = None) -> "Compiled":
+    simplified, tiles = pipeline.to_tiles(_verified(graph), machine, tile)
+    _verified(simplified)
+    blocks = lowering.to_blocks(_verified(tiles), machine)
+    tasks = _verified(schedule(_verified(blocks), machine))
     return Compiled(machine, {"tensor": simplified, "tile": tiles, "block": blocks, "execute": tasks})
+
+
+def _verified(level: SomeLevel) -> SomeLevel:
+    """Verifying takes a few milliseconds, so it waits for `TILEWRIGHT_VERIFY=1`, which the tests set."""
+    if os.environ.get("TILEWRIGHT_VERIFY") == "1":
+        verify(level)
+    return level
 
 
 @dataclass(frozen=True, eq=False)
