@@ -1,29 +1,24 @@
 """`tw.jit`: keeps a function's compiled programs, and compiles another when none fits a call."""
 
 import functools
-import os
 import pkgutil
-import threading
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, overload
 
+from tilewright.cpu import machines
 from tilewright.cpu.backend import compile_graph
 from tilewright.cpu.launcher import Launcher
-from tilewright.errors import CompileError
 from tilewright.frontend.capture import FloatHistory, Inlined, capture, is_part_of_a_trace
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.machine import Machine
 from tilewright.options import Options, Tile
-from tilewright.program import Program
+from tilewright.program import COMPILE_LOCK, Program
 
 # A function keeps this many of its latest programs.
 MOST_PROGRAMS = 64
 # Another thread may change what a trace has read before it ends, but not time after time.
 MOST_TRACES = 3
-
-# One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
-_LOCK = threading.RLock()
-os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
 class Jitted(Inlined):
@@ -50,20 +45,25 @@ class Jitted(Inlined):
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, compiled now unless there is one already. Runs nothing."""
-        with _LOCK:
+        with COMPILE_LOCK:
             for program in self._programs:
                 if program.fits(*args, **kwargs):
                     return program
-            for _ in range(MOST_TRACES):
-                graph, plan = capture(self.__wrapped__, args, kwargs, self._history)
-                program = Program(
-                    graph.name, plan, compile_graph(graph, self._options.machine, self._options.tile)
-                )
-                if program.fits(*args, **kwargs):
-                    self._programs = [program, *self._programs][:MOST_PROGRAMS]
-                    self.compilations += 1
-                    return program
-        raise CompileError(
+            program = self._build(args, kwargs)
+            self._programs = [program, *self._programs][:MOST_PROGRAMS]
+            self.compilations += 1
+            return program
+
+    def _build(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+        machine = self._options.machine
+        for _ in range(MOST_TRACES):
+            graph, plan = capture(self.__wrapped__, args, kwargs, self._history)
+            program = Program(graph.name, plan, compile_graph(graph, machine, self._options.tile))
+            if program.fits(*args, **kwargs):
+                if machines.runs_here(machine):
+                    program.load()
+                return program
+        raise compile_error(
             f"{graph.name} reads something that is different each time: {program.misfit(*args, **kwargs)}. "
             "Pass its value as an argument."
         )
@@ -71,9 +71,9 @@ class Jitted(Inlined):
     def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if is_part_of_a_trace((args, kwargs)):
             return self.__wrapped__(*args, **kwargs)
-        with _LOCK:
+        with COMPILE_LOCK:
             self.compile(*args, **kwargs)
-            tables = [program.table for program in self._programs]
+            tables = [program.load() for program in self._programs]
             if self._launcher is None:
                 self._launcher = Launcher(tables, self._on_miss)
                 self._forward_to(self._launcher.call)

@@ -1,12 +1,19 @@
 """A function compiled for one kind of call."""
 
 import bisect
-import functools
+import os
+import threading
 from typing import Any
 
 from tilewright.cpu.backend import Compiled
 from tilewright.cpu.launcher import Launcher, Table, answering, running
 from tilewright.steps import Plan
+
+# One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
+COMPILE_LOCK = threading.RLock()
+os.register_at_fork(
+    before=COMPILE_LOCK.acquire, after_in_parent=COMPILE_LOCK.release, after_in_child=COMPILE_LOCK.release
+)
 
 
 class Program:
@@ -16,12 +23,16 @@ class Program:
         self.name = name
         self._plan, self._compiled = plan, compiled
         self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
+        self._launcher = Launcher([], self._refuse)
+        self._table: Table | None = None
 
     def __repr__(self) -> str:
         return f"<tilewright.Program {self.name}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
+        if self._table is None:
+            self.load()
         return self._launcher.call(*args, **kwargs)
 
     def ir(self, level: str) -> str:
@@ -32,14 +43,14 @@ class Program:
         """The generated code: LLVM IR for a CPU."""
         return self._compiled.source()
 
-    @functools.cached_property
-    def table(self) -> Table:
-        """How the launcher runs it. The first use loads the code."""
-        return running(self._plan, self._compiled.load())
-
-    @functools.cached_property
-    def _launcher(self) -> Launcher:
-        return Launcher([self.table], self._refuse)
+    def load(self) -> Table:
+        """Makes the code ready to run, and gives a launcher's instructions for running it."""
+        with COMPILE_LOCK:
+            if self._table is None:
+                table = running(self._plan, self._compiled.load())
+                self._launcher.use([table])
+                self._table = table
+            return self._table
 
     def _refuse(self, /, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

@@ -2,17 +2,16 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tilewright.errors import Location
-from tilewright.frontend.capture import overlaps, places
+from tilewright.frontend.capture import overlaps
 from tilewright.frontend.capture.inputs import Inputs
 from tilewright.frontend.capture.ledger import Ledger, Slot
 from tilewright.frontend.capture.lifting import FloatHistory, Lifter
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.capture.results import Results
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording, is_traced
 from tilewright.ir.tensor import Graph
 from tilewright.steps import Op, Output, Plan, Step
@@ -22,21 +21,17 @@ def capture(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: FloatHistory
 ) -> tuple[Graph, Plan]:
     """Traces `function(*args, **kwargs)`. No array is written."""
-    token = places.origin.set((sys._getframe(), _definition(function)))
-    try:
-        trace = _Trace(function, args, kwargs, history, shared=())
-        if trace.conflicts:  # Only now is it known which arrays are written.
-            shared = overlaps.shared_regions(trace.inputs.arrays, (first for first, _ in trace.conflicts))
-            trace = _Trace(function, args, kwargs, history, shared)
-        if trace.conflicts:
-            written, other = (array.slot.name for array in trace.conflicts[0])
-            raise places.refusal(
-                f"{written} is written and shares memory with {other}, which works only for aligned arrays "
-                "of one dtype in native byte order. Pass a copy of one of them."
-            )
-        return trace.graph, trace.plan()
-    finally:
-        places.origin.reset(token)
+    trace = _Trace(function, args, kwargs, history, shared=())
+    if trace.conflicts:  # Only now is it known which arrays are written.
+        shared = overlaps.shared_regions(trace.inputs.arrays, (written for written, _ in trace.conflicts))
+        trace = _Trace(function, args, kwargs, history, shared)
+    if trace.conflicts:
+        written, other = (array.slot.name for array in trace.conflicts[0])
+        raise compile_error(
+            f"{written} is written and shares memory with {other}, which works only for aligned arrays "
+            "of one dtype in native byte order. Pass a copy of one of them."
+        )
+    return trace.graph, trace.plan()
 
 
 def is_part_of_a_trace(value: object) -> bool:
@@ -58,7 +53,7 @@ class _Trace:
         history: FloatHistory,
         shared: Sequence[overlaps.Region],
     ) -> None:
-        name = getattr(_innermost(function), "__name__", type(function).__name__)
+        name = _name_of(function)
         self.ledger = Ledger()
         with Recording(name) as recording:
             self.inputs = Inputs(recording, shared)
@@ -94,8 +89,8 @@ class _Trace:
             Output(r.buffer.dtype, r.shape, tuple(stride * r.buffer.dtype.itemsize for stride in r.strides))
             for r in results
         )
+        # The back end allocates the outputs. Here they only take up their slots.
         slots = {form.buffer: ledger.fill(Step(Op.ALLOCATE)) for form in results}
-
         ledger.steps.clear()
         self.inputs.publish_writes(self.written)
         self.results.put_together([(form, slots[form.buffer]) for form in self.returned])
@@ -103,15 +98,10 @@ class _Trace:
         return Plan(guards, inputs, outputs, tuple(ledger.steps))
 
 
-def _innermost(function: Any) -> Any:
-    function = inspect.unwrap(function)
-    return _innermost(function.func) if isinstance(function, functools.partial) else function
-
-
-def _definition(function: Any) -> Location | None:
-    function = _innermost(function)
-    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return None if code is None else Location(code.co_filename, code.co_firstlineno)
+def _name_of(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return _name_of(getattr(function, "__wrapped__", function.func))
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def _parameter_names(function: Any, count: int) -> list[str]:

@@ -6,6 +6,7 @@ Looking up one item guards that item alone. Any other reading method runs on a c
 import functools
 import operator
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 from tilewright.frontend.capture.libraries import is_library_class
@@ -42,6 +43,8 @@ class _ContainerReader(Reader):
         method = getattr(cls, name)
         if name in _CHANGING_METHODS.split():
             return functools.partial(self._change_items, method)
+        if isinstance(method, FunctionType):  # It is written in Python, and so can read from the proxy.
+            return MethodType(method, self.proxy)
         return functools.partial(self._read_copy, name)
 
     def _change_items(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -64,15 +67,16 @@ class _ContainerReader(Reader):
 
 
 class SequenceReader(_ContainerReader):
-    def copy(self) -> list[Any]:
-        return [self.item(position) for position in range(self.length())]
+    def copy(self) -> Any:
+        return self.item(slice(None))
 
     def shortcuts(self) -> dict[str, Callable[..., Any]]:
         return {**super().shortcuts(), "__getitem__": self.item}
 
     def item(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return [self.item(position) for position in range(self.length())[index]]
+            items = map(self.item, range(self.length())[index])
+            return tuple(items) if isinstance(self.real, tuple) else list(items)
         try:
             found = self.slot.item(index.__index__() if hasattr(index, "__index__") else index)
         except IndexError:

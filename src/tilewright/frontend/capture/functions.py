@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import functools
+from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
@@ -50,24 +51,32 @@ class Namespace(dict[str, Any]):
                 real[name] = self._lifter.exported(value, name)
 
 
+@dataclass
+class _Cell:
+    """A closure's variable. Lifted code uses `copy`, which held `published` when the real one last agreed."""
+
+    slot: Slot
+    name: str
+    copy: CellType
+    published: object = MISSING
+
+
 class Functions:
     """Makes the copies. They share one namespace for each module, and one cell for each real cell."""
 
     def __init__(self, lifter: Lifter) -> None:
         self._lifter = lifter
         self._namespaces: dict[int, Namespace] = {}
-        self._cells: dict[int, tuple[Slot, CellType]] = {}
+        self._cells: dict[int, _Cell] = {}
 
     def copy(self, slot: Slot) -> FunctionType:
         real: FunctionType = slot.value
         code = slot.attribute("__code__", slot.name).require_identity()
-        slot.attribute("__globals__", slot.name).require_identity()
+        if not slot.is_held:
+            slot.attribute("__globals__", slot.name).require_identity()
         if id(real.__globals__) not in self._namespaces:
             self._namespaces[id(real.__globals__)] = Namespace(self._lifter, real.__globals__)
-        cells = tuple(
-            self._cell(slot.attribute("__closure__").item(position, name))
-            for position, name in enumerate(code.co_freevars)
-        )
+        cells = tuple(self._cell(_cell_slot(slot, k), name) for k, name in enumerate(code.co_freevars))
         copy = FunctionType(code, self._namespaces[id(real.__globals__)], real.__name__, None, cells)
         if real.__defaults__:
             copy.__defaults__ = self._lifter.lift(slot.attribute("__defaults__"))
@@ -75,25 +84,32 @@ class Functions:
             copy.__kwdefaults__ = dict(self._lifter.lift(slot.attribute("__kwdefaults__")))
         return copy
 
-    def _cell(self, slot: Slot) -> CellType:
-        if id(slot.value) in self._cells:
-            first, cell = self._cells[id(slot.value)]
-            slot.require(Op.IS_SLOT, numbers=[first.index])
-            return cell
-        cell = CellType()
-        self._cells[id(slot.value)] = slot, cell
+    def _cell(self, slot: Slot, name: str) -> CellType:
+        if known := self._cells.get(id(slot.value)):
+            if slot is not known.slot:
+                slot.require(Op.IS_SLOT, numbers=[known.slot.index])
+            return known.copy
+        cell = self._cells[id(slot.value)] = _Cell(slot, name, CellType())
         if _contents(slot.value) is not MISSING:
-            cell.cell_contents = self._lifter.lift(slot.attribute("cell_contents", slot.name))
-        return cell
+            cell.copy.cell_contents = cell.published = self._lifter.lift(
+                slot.attribute("cell_contents", name)
+            )
+        return cell.copy
 
     def publish_assignments(self) -> None:
         """Passes what `global` and `nonlocal` statements assigned on to the real variables."""
         for namespace in self._namespaces.values():
             namespace.publish()
-        for slot, cell in self._cells.values():
-            value = _contents(cell)
-            if value is not MISSING and not self._lifter.stands_for(value, _contents(slot.value)):
-                slot.value.cell_contents = self._lifter.exported(value, slot.name)
+        for cell in self._cells.values():
+            value = _contents(cell.copy)
+            if value is not cell.published and value is not MISSING:
+                cell.published, cell.slot.value.cell_contents = value, self._lifter.exported(value, cell.name)
+
+
+def _cell_slot(function: Slot, position: int) -> Slot:
+    if function.is_held:  # A function never changes its cells.
+        return function.ledger.held(function.value.__closure__[position])
+    return function.attribute("__closure__").item(position)
 
 
 def _contents(cell: CellType) -> Any:

@@ -11,7 +11,7 @@ from tilewright.frontend.capture import foreign, overlaps
 from tilewright.frontend.capture.constants import is_constant
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.overlaps import Placed, Region, address_of
-from tilewright.frontend.capture.places import refusal
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording
 from tilewright.ir import dtypes
 from tilewright.ir.buffers import Buffer, Space
@@ -53,14 +53,14 @@ class Inputs:
         try:
             view = slot.through(foreign.to_numpy, slot.name)
         except CompileError as error:
-            raise refusal(f"{slot.name} {error}.") from None
+            raise compile_error(f"{slot.name} {error}.") from None
         self.foreign[view] = slot
         return self.array(view)
 
     def array(self, slot: Slot) -> Any:
         array: Array = slot.value
         if type(array) not in (np.ndarray, np.memmap):
-            raise refusal(
+            raise compile_error(
                 f"{slot.name} is a {type(array).__name__}, whose own rules compiled code wouldn't follow. "
                 "Use np.asarray of it, if its plain elements are what you mean."
             )
@@ -82,7 +82,7 @@ class Inputs:
         self.sources[buffer] = Input(passed.index)
         if array.size:
             self.arrays.append(Placed(slot, region, buffer))
-        return self._recording.array(buffer, array.flags.writeable)
+        return self._recording.array(buffer, _is_writeable(array))
 
     def _window(self, slot: Slot, shared: Region) -> Any:
         array: Array = slot.value
@@ -97,7 +97,7 @@ class Inputs:
         flat = self._flats[shared]
         self.arrays.append(Placed(slot, Region.of(array), flat.buffer))
         layout = (array.shape, _element_strides(array), offset // array.itemsize)
-        return self._recording.window(flat.tracer, *layout, array.flags.writeable)
+        return self._recording.window(flat.tracer, *layout, _is_writeable(array))
 
     def _buffer(
         self, slot: Slot, space: Space, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None
@@ -109,12 +109,14 @@ class Inputs:
         return Buffer(name, space, dtype, shape, strides)
 
     def _written(self, written: Collection[Buffer]) -> list[Slot]:
-        return [a.slot for a in self.arrays if a.buffer in written and a.slot.value.flags.writeable]
+        return [a.slot for a in self.arrays if a.buffer in written and _is_writeable(a.slot.value)]
 
     def guard_writes(self, written: Collection[Buffer]) -> None:
         for slot in self._written(written):
             if overlaps.may_overlap_itself(slot.value):
-                raise refusal(f"{slot.name} is written, but its elements overlap each other. Pass a copy.")
+                raise compile_error(
+                    f"{slot.name} is written, but its elements overlap each other. Pass a copy."
+                )
             _require_layout(slot, ALIGNED | WRITEABLE)
         overlaps.guard_overlaps(self.arrays, written)
 
@@ -134,6 +136,11 @@ def require_bits(slot: Slot) -> Any:
     return slot.value
 
 
+def _is_writeable(array: Array) -> bool:
+    """`flags.writeable` would warn for what np.broadcast_arrays gives."""
+    return bool(array.flags.num & WRITEABLE)
+
+
 def _require_layout(slot: Slot, flags: int) -> None:
     array: Array = slot.value
     slot.require(Op.HAS_LAYOUT, array.dtype, (flags, array.flags.num & flags, *array.shape, *array.strides))
@@ -142,7 +149,7 @@ def _require_layout(slot: Slot, flags: int) -> None:
 def _checked_dtype(slot: Slot, dtype: DType) -> DType:
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
     if native not in dtypes.SUPPORTED:
-        raise refusal(
+        raise compile_error(
             f"{slot.name} has the dtype {dtype}, which isn't supported. "
             "Convert it to bool, an integer type, float16, bfloat16, float32 or float64."
         )

@@ -14,16 +14,26 @@ MISSING: Any = object()
 
 @dataclass(eq=False)
 class Slot:
-    """One object that every call fetches. `value` is what the traced call found."""
+    """An object that the traced call found, and that later calls fetch in the same way.
+
+    One that `is_held` is the same for all calls, so it costs no step unless another step needs it.
+    """
 
     ledger: Ledger
-    index: int
     value: Any
     name: str
     is_argument: bool = False  # Whether it is reached through the call's arguments.
+    is_held: bool = False
     lifted: Any = MISSING  # What the user's function got in its place.
+    _index: int | None = None
     _children: dict[tuple[Op, object], Slot] = field(default_factory=dict)
     _checks: set[object] = field(default_factory=set)
+
+    @property
+    def index(self) -> int:
+        if self._index is None:
+            self._index = self.ledger.fill(Step(Op.HELD, held=self.value), self.value).index
+        return self._index
 
     def item(self, key: object, name: str | None = None) -> Slot:
         return self._child(Op.ITEM, key, name or f"{self.name}[{key!r}]")
@@ -50,10 +60,12 @@ class Slot:
             self.ledger.steps.append(step)
 
     def require_type(self) -> None:
-        self.require(Op.HAS_TYPE, type(self.value))
+        if not self.is_held:
+            self.require(Op.HAS_TYPE, type(self.value))
 
     def require_identity(self) -> Any:
-        self.require(Op.IS, self.value)
+        if not self.is_held:
+            self.require(Op.IS, self.value)
         return self.value
 
     def require_value(self) -> Any:
@@ -72,14 +84,12 @@ class Ledger:
 
     def fill(self, step: Step, value: object = None, is_argument: bool = False) -> Slot:
         self.steps.append(step)
-        self.slots.append(Slot(self, len(self.slots), value, step.subject, is_argument))
+        self.slots.append(Slot(self, value, step.subject, is_argument, _index=len(self.slots)))
         return self.slots[-1]
 
     def held(self, value: object, name: str = "") -> Slot:
         """The slot of an object that every call shares."""
-        if id(value) not in self._held:
-            self._held[id(value)] = self.fill(Step(Op.HELD, held=value, subject=name), value)
-        return self._held[id(value)]
+        return self._held.setdefault(id(value), Slot(self, value, name, is_held=True))
 
     def tuple_of(self, items: Iterable[Slot]) -> Slot:
         return self.fill(Step(Op.TUPLE, numbers=tuple(item.index for item in items)))

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any
 
 _PACKAGES = frozenset({"llvmlite", "ml_dtypes", "numpy", "scipy", "tilewright", "torch"})
@@ -21,3 +22,15 @@ def is_library_class(cls: type) -> bool:
     module = sys.modules.get(cls.__module__)
     is_written_in_c = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
     return is_written_in_c or (module is not None and is_library_namespace(vars(module)))
+
+
+def is_user_function(value: object) -> bool:
+    """A library's wrapper counts as what it wraps, as with the decorator `@np.errstate(...)`."""
+    if type(value) is not FunctionType:
+        return False
+    return not is_library_namespace(value.__globals__) or is_user_function(vars(value).get("__wrapped__"))
+
+
+def has_user_methods(cls: type) -> bool:
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    return any(is_user_function(member.fget if type(member) is property else member) for member in members)

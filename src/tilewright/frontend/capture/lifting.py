@@ -22,9 +22,14 @@ import numpy as np
 from tilewright.frontend.capture import containers, foreign, functions, objects
 from tilewright.frontend.capture.inputs import Inputs, require_bits
 from tilewright.frontend.capture.ledger import MISSING, Ledger, Slot
-from tilewright.frontend.capture.libraries import is_library_class, is_library_namespace
-from tilewright.frontend.capture.places import refusal
+from tilewright.frontend.capture.libraries import (
+    has_user_methods,
+    is_library_class,
+    is_library_namespace,
+    is_user_function,
+)
 from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import is_traced, substitute
 from tilewright.steps import Op
 
@@ -43,6 +48,7 @@ _PLAIN_RECORDS = (SimpleNamespace, argparse.Namespace, threading.local, property
 _READERS: tuple[tuple[type, type[objects.Reader]], ...] = (
     (MethodType, functions.MethodReader),
     (functools.partial, functions.PartialReader),
+    (tuple, containers.SequenceReader),
     (abc.MutableSequence, containers.SequenceReader),
     (abc.Mapping, containers.MappingReader),
     (abc.MutableSet, containers.SetReader),
@@ -86,7 +92,7 @@ class Lifter:
     def _stand_in(self, slot: Slot) -> Any:
         value = slot.value
         if reader_of(value) or is_traced(value):
-            raise refusal(
+            raise compile_error(
                 f"{slot.name} holds a traced value left over from another trace. Return it instead."
             )
         if isinstance(value, np.ndarray):
@@ -97,7 +103,7 @@ class Lifter:
             return slot.require_identity()
         if isinstance(value, _COMPARED_BY_VALUE):
             return slot.require_value()
-        if isinstance(value, tuple):
+        if isinstance(value, tuple) and not has_user_methods(type(value)):
             slot.require_type()
             length = slot.through(len).require_value()
             return rebuild_tuple(type(value), [self.lift(slot.item(k)) for k in range(length)])
@@ -106,13 +112,16 @@ class Lifter:
             return slice(*(self.lift(slot.attribute(part)) for part in ("start", "stop", "step")))
         if foreign.is_foreign(value):
             return self.inputs.foreign_array(slot)
+        if (replacement := substitute(value)) is not value:
+            slot.require_identity()
+            return replacement
         if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | NoneType):
             slot.require_type()  # Such as `calls.append`, which each look-up makes afresh.
             name = slot.attribute("__name__").require_value()
-            return substitute(getattr(self.lift(slot.attribute("__self__", slot.name)), name))
+            return getattr(self.lift(slot.attribute("__self__", slot.name)), name)
         if kind := _reader_class(value):
             return self._proxy(slot, kind)
-        return substitute(slot.require_identity())
+        return slot.require_identity()
 
     def _number(self, slot: Slot) -> Any:
         is_float = isinstance(slot.value, float | np.floating)
@@ -138,15 +147,15 @@ class Lifter:
 
     def from_library(self, value: object) -> Any:
         """The stand-in for a library's own object, which needs no guard."""
-        if isinstance(value, ModuleType) or value is type or value is super:
-            return self.lift(self.ledger.held(value, value.__name__))
-        return substitute(value)
+        if not (callable(value) or isinstance(value, ModuleType)):
+            return substitute(value)
+        return self.lift(self.ledger.held(value, getattr(value, "__name__", "")))
 
     def class_of(self, value: object) -> Any:
-        """`type(value)`, such that `type(layer) is Dense` holds."""
-        reader = reader_of(value)
-        cls = type(reader.real if reader else value)
-        return self.lift(self.ledger.held(cls, cls.__name__)) if reader or isinstance(value, tuple) else cls
+        """`type(value)`, such that `type(layer) is Dense` and `type(x) is np.ndarray` hold."""
+        cls = value.__class__
+        is_from_outside = reader_of(value) or isinstance(value, tuple) or is_library_class(cls)
+        return self.lift(self.ledger.held(cls, cls.__name__)) if is_from_outside else cls
 
     # From stand-ins back to real objects.
 
@@ -170,15 +179,12 @@ class Lifter:
         self.ledger.has_side_effects |= is_stored
         if reader_of(value):
             return self.unwrap(value)
-        if slot := self.origin(value):
-            if not is_traced(value) and not isinstance(value, tuple):
-                return slot.value
-            if type(slot.value) is float:
-                return require_bits(slot)
+        if (slot := self.origin(value)) and not is_traced(value) and not isinstance(value, tuple):
+            return slot.value
         if is_traced(value):
-            if isinstance(value, float) and not isinstance(value, np.generic):
+            if value.__class__ is float:
                 return float(value)
-            raise refusal(
+            raise compile_error(
                 f"a traced array can't be {'stored in' if is_stored else 'a key of'} {place}: Python's "
                 "side effects happen only while tracing. Return it, or write in place with a[...] = value."
             )
@@ -205,7 +211,7 @@ def _reader_class(value: object) -> type[objects.Reader] | None:
         return objects.LibraryReader if is_library_namespace(vars(value)) else objects.ModuleReader
     if isinstance(value, FunctionType):
         is_lifted = isinstance(value.__globals__, functions.Namespace)
-        return None if is_lifted or is_library_namespace(value.__globals__) else functions.FunctionReader
+        return functions.FunctionReader if is_user_function(value) and not is_lifted else None
     if isinstance(value, type):
         is_plain = not (is_library_class(value) or issubclass(value, BaseException | enum.Enum))
         return objects.ClassReader if is_plain or value in (type, super) else None

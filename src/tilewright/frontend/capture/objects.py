@@ -9,6 +9,7 @@ from types import MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
 from tilewright.frontend.capture.ledger import MISSING, Slot
+from tilewright.frontend.capture.libraries import has_user_methods
 from tilewright.frontend.capture.proxies import class_member, make_proxy, reader_of
 from tilewright.steps import Op
 
@@ -104,6 +105,11 @@ class ClassReader(Reader):
     def attribute(self, name: str) -> Any:
         return self.read_attribute(name)
 
+    def special(self, name: str) -> Any:
+        if name == "__instancecheck__":  # Unwrapping would tie the program to that one instance.
+            return lambda instance: isinstance(instance, self.real)
+        return super().special(name)
+
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         cls = self.real
         if cls is type and len(args) == 1:
@@ -111,7 +117,8 @@ class ClassReader(Reader):
         if cls is super:
             return _inherited(self.lifter, *(args or _implicit_super_arguments()))
         if cls.__new__ is not object.__new__ or class_member(type(cls), "__call__") is not type.__call__:
-            return cls(*args, **kwargs)
+            made = cls(*args, **kwargs)
+            return self._adopt(made) if isinstance(made, tuple) and has_user_methods(cls) else made
         if getattr(class_member(cls, "__dataclass_params__"), "frozen", False):
             return self._adopt(cls(*args, **kwargs))  # Its `__init__` goes round any proxy.
         instance = self._adopt(object.__new__(cls))
@@ -119,7 +126,7 @@ class ClassReader(Reader):
         return instance
 
     def _adopt(self, instance: object) -> Any:
-        return LocalReader(self.lifter, Slot(self.lifter.ledger, -1, instance, self.slot.name)).proxy
+        return LocalReader(self.lifter, self.lifter.ledger.held(instance, self.slot.name)).proxy
 
 
 def _implicit_super_arguments() -> tuple[Any, Any]:

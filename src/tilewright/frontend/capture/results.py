@@ -15,8 +15,8 @@ from tilewright.frontend.capture import foreign
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.lifting import Lifter
 from tilewright.frontend.capture.objects import LocalReader
-from tilewright.frontend.capture.places import refusal
 from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Returned, is_traced
 
 # Adds the steps that make one part of the return value.
@@ -37,6 +37,7 @@ _IMMUTABLE = (
     enum.Enum,
 )
 _ONLY_ELEMENT = operator.itemgetter(())
+_COPY = operator.methodcaller("copy", "K")
 
 
 class Results:
@@ -60,7 +61,7 @@ class Results:
             value = reader.real
         if isinstance(value, np.ndarray):  # Made without tracing. Each call still gets its own.
             frozen = value.copy("K")
-            return lambda: self._as_callers_kind(ledger.call(np.copy, ledger.held(frozen)))
+            return lambda: self._as_callers_kind(ledger.call(_COPY, ledger.held(frozen)))
         if isinstance(value, _IMMUTABLE):
             return lambda: ledger.held(value)
         items, assemble = _parts(value)
@@ -83,7 +84,7 @@ class Results:
                 slot = self._as_callers_kind(slot)
             self._made[id(value)] = slot
         whole = self._recipe()
-        if whole is not self._ledger.slots[-1]:
+        if whole.index != len(self._ledger.slots) - 1:  # A launcher returns the last slot.
             self._ledger.call(operator.itemgetter(0), self._ledger.tuple_of([whole]))
 
     @functools.cached_property
@@ -108,7 +109,7 @@ def _parts(value: Any) -> tuple[list[Any], Callable[[Any], Any]]:
     if dataclasses.is_dataclass(value) or cls is SimpleNamespace:
         names = vars(value) if cls is SimpleNamespace else [field.name for field in dataclasses.fields(value)]
         return [(name, getattr(value, name)) for name in names], functools.partial(_record, cls)
-    raise refusal(
+    raise compile_error(
         f"the function returns a {cls.__name__}. Return arrays and constants, "
         "alone or in tuples, lists, dicts, named tuples and dataclasses."
     )
