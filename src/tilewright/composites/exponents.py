@@ -2,10 +2,8 @@
 
 import math
 
-import ml_dtypes
-
 from tilewright.composites import elementwise as el
-from tilewright.composites.arithmetic import isfinite, isinf, isnan
+from tilewright.composites.arithmetic import float_format, isfinite, isinf, isnan
 from tilewright.ir.dtypes import F16, F64, I32, DType
 from tilewright.ir.tensor import Node
 
@@ -42,7 +40,7 @@ def frexp(x: Node) -> tuple[Node, Node]:
 
 def _gap(x: Node, dtype: DType, outwards: Node) -> Node:
     """The distance from a finite `x` to the next value of `dtype`, away from zero or towards it."""
-    info = ml_dtypes.finfo(dtype)
+    info = float_format(dtype)
     # Just below a power of two the values lie twice as close.
     exponent = _exponent(x)
     at_edge = el.equal(el.absolute(_scaled(x, el.negative(exponent))), 0.5)
@@ -56,7 +54,7 @@ def nextafter(start: Node, goal: Node) -> Node:
     upwards = el.less(x, y)
     gap = _gap(x, start.dtype, el.equal(upwards, el.less(0, x)))
     moved = el.add(x, el.where(upwards, gap, el.negative(gap)))
-    moved = el.where(isinf(x), float(ml_dtypes.finfo(start.dtype).max), moved)
+    moved = el.where(isinf(x), float(float_format(start.dtype).max), moved)
     moved = el.copysign(moved, el.where(el.equal(x, 0), y, x))
     return el.cast(
         el.where(el.either(el.equal(x, y), isnan(y)), y, el.where(isnan(x), x, moved)), start.dtype

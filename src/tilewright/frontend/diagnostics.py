@@ -39,11 +39,11 @@ def user_location() -> Location | None:
 
 
 @functools.cache
-def _also(kind: type[Exception]) -> type[CompileError]:
+def _also(kind: type) -> type[CompileError]:
     return type(f"Compile{kind.__name__}", (CompileError, kind), {"__module__": CompileError.__module__})
 
 
-def compile_error(message: str, kind: type[Exception] | None = None) -> CompileError:
+def compile_error(message: str, kind: type | None = None) -> CompileError:
     """An error at the user's line, which `except kind` catches too."""
     location = user_location()
     return (_also(kind) if kind else CompileError)(location.describe(message) if location else message)

@@ -107,7 +107,7 @@ def require_cast(source: DType, target: DType, casting: Any) -> None:
         raise TypeError(f"Cannot cast array data from {source} to {target} according to the rule {casting!r}")
 
 
-def sample(operand: Operand | None) -> Any:
+def sample(operand: object) -> Any:
     """A plain value that NumPy promotes as it would the operand."""
     if isinstance(operand, Tracer):
         return np.ones(1, operand.dtype)

@@ -13,7 +13,7 @@ from tilewright.frontend.operands import holds_traced
 from tilewright.frontend.operations.constructors import array
 from tilewright.frontend.operations.folding import lift_results
 from tilewright.frontend.trace import current_trace
-from tilewright.frontend.tracer import Traced, Tracer
+from tilewright.frontend.tracer import Traced
 from tilewright.ir import dtypes
 
 SEEDED = ("default_rng", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -59,13 +59,16 @@ def _stand_in(function: Callable[..., Any], implementation: Callable[..., Any] |
 class ScalarType:
     """Stands for a type such as np.float32: it is a dtype to NumPy, and converts tracers when called."""
 
-    def __init__(self, original: type[Any]) -> None:
-        self.original, self.dtype = original, np.dtype(original)
+    def __init__(self, original: type) -> None:
+        self.original = original
+        self.dtype: dtypes.DType = np.dtype(original)
 
     def __call__(self, *args: Any) -> Any:
         if not holds_traced(args):
             return _stand_in(self.original, None)(*args)
-        return perform(lambda: Tracer.result(array(*args, self.dtype).node))
+        (value,) = args
+        converted = perform(array, value, self.dtype)
+        return converted if converted.shape else converted[()]
 
     def __instancecheck__(self, instance: object) -> bool:
         return isinstance(instance, self.original)

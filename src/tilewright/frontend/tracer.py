@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilewright.composites import constants, views
 from tilewright.composites.indexing import Region
-from tilewright.frontend.diagnostics import SEE_THE_TABLE, compile_error, perform
+from tilewright.frontend.diagnostics import compile_error, perform
 from tilewright.frontend.dispatch import METHODS, PROPERTIES
 from tilewright.frontend.layouts import Layout, Order
 from tilewright.frontend.trace import Storage, require_active
@@ -21,8 +21,6 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import Array, DType
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import IndexMap, Node
-
-ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 
 
 class Traced:
@@ -157,9 +155,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
             return perform(PROPERTIES[name], self)
         if name.startswith("_"):
             raise AttributeError(name)
-        if hasattr(np.ndarray, name):
-            raise compile_error(f"ndarray.{name} isn't supported. {SEE_THE_TABLE}", AttributeError)
-        raise compile_error(f"'numpy.ndarray' object has no attribute {name!r}", AttributeError)
+        return METHODS["__getattr__"](self, name)
 
     def __getitem__(self, key: Any) -> Any:
         return perform(METHODS["__getitem__"], self, key)
@@ -216,5 +212,7 @@ class ScalarTracer(Tracer):
         return int(np.rint(self)) if ndigits is None else self.round(ndigits)
 
 
-for _name in ARITHMETIC:
-    setattr(ScalarTracer, f"__i{_name}__", lambda self, other: NotImplemented)
+# Python then falls back from `a += b` to `a = a + b`.
+for _name in vars(NDArrayOperatorsMixin):
+    if _name.startswith("__i") and hasattr(np.ndarray, f"__r{_name[3:]}"):
+        setattr(ScalarTracer, _name, lambda self, other: NotImplemented)

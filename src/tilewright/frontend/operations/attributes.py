@@ -13,7 +13,7 @@ from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import OUTSIDE
 from tilewright.frontend.dispatch import attribute, implements, method
 from tilewright.frontend.operands import as_array, as_axes, sample
-from tilewright.frontend.tracer import Traced, Tracer
+from tilewright.frontend.tracer import Tracer
 from tilewright.ir.tensor import Full
 
 
@@ -45,9 +45,7 @@ def size(a: Any, axis: Any = None) -> int:
 
 
 def _asking_about_dtypes(function: Any) -> Any:
-    return lambda *args, **keywords: function(
-        *(sample(x) if isinstance(x, Traced) else x for x in args), **keywords
-    )
+    return lambda *args, **keywords: function(*map(sample, args), **keywords)
 
 
 for _function in (np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj):

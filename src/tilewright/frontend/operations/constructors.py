@@ -4,7 +4,6 @@ import math
 import operator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.composites import arithmetic, assembly, views
@@ -85,7 +84,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
 
 def _holds_exactly(dtype: DType, number: int) -> bool:
     least, greatest = dtypes.limits(dtype)
-    digits = ml_dtypes.finfo(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
+    digits = arithmetic.float_format(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
     return least <= number <= greatest and abs(number) < 2**digits
 
 

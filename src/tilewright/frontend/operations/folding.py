@@ -1,6 +1,7 @@
-"""Any other NumPy function, where its operands depend on no array argument.
+"""Other functions.
 
-NumPy computes it while tracing, and the result becomes a constant of the program.
+Any other NumPy function works on values that depend on no array argument, such as `np.linspace(0, 1, n)` or
+`np.sort(np.array([3, 1, 2]))`. NumPy computes it while tracing, and the result is a constant of the program.
 """
 
 import functools
@@ -9,25 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, OUTSIDE, SEE_THE_TABLE
+from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, OUTSIDE, SEE_THE_TABLE, compile_error
 from tilewright.frontend.dispatch import FUNCTIONS, method, public_name
 from tilewright.frontend.operands import holds_traced, leaves, lift, plain
 from tilewright.frontend.trace import current_trace, require_active
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 
-SORTING = {
-    "sort",
-    "argsort",
-    "partition",
-    "argpartition",
-    "lexsort",
-    "searchsorted",
-    "median",
-    "quantile",
-    "percentile",
-}
-VALUE_DEPENDENT = {"nonzero", "flatnonzero", "argwhere", "where", "unique", "compress", "extract", "bincount"}
+SORTING = ("sort", "partition", "median", "quantile", "percentile")
+VALUE_DEPENDENT = ("nonzero", "where", "unique", "compress", "extract", "bincount")
 
 
 @method("__array_function__")
@@ -37,13 +28,22 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str
     return fold(function, *args, **keywords)
 
 
-def refusal(name: str) -> NotImplementedError:
-    if name.rpartition(".")[2] in SORTING:
+@method("__getattr__")
+def other_attribute(x: Tracer, name: str) -> Any:
+    if name in ("argpartition", "argsort", "nonzero", "searchsorted"):
+        return functools.partial(getattr(np, name), x)
+    if not hasattr(np.ndarray, name):
+        raise compile_error(f"'numpy.ndarray' object has no attribute {name!r}", AttributeError)
+    raise compile_error(str(refusal(f"ndarray.{name}", condition="")), AttributeError)
+
+
+def refusal(name: str, condition: str = " on values that are computed at run time") -> NotImplementedError:
+    if any(word in name for word in SORTING):
         reason = f"sorts or searches, which isn't supported yet, so {OUTSIDE}"
-    elif name.rpartition(".")[2] in VALUE_DEPENDENT:
+    elif any(word in name for word in VALUE_DEPENDENT):
         reason = f"gives a shape that depends on values here, which isn't supported yet. {KEEP_THE_SHAPE}"
     else:
-        reason = f"isn't supported on values that are computed at run time. {SEE_THE_TABLE}"
+        reason = f"isn't supported{condition}. {SEE_THE_TABLE}"
     return NotImplementedError(f"{name} {reason}")
 
 
@@ -75,7 +75,3 @@ def lift_results(result: Any, operands: Any) -> Any:
         return result
     is_view = any(np.may_share_memory(result, operand) for operand in _plain_arrays(operands))
     return result if is_view else lift(result)
-
-
-for _name in ("argpartition", "argsort", "nonzero", "searchsorted"):
-    method(_name)(functools.partial(fold, getattr(np, _name)))

@@ -29,6 +29,7 @@ from tilewright.frontend.operands import (
     require_cast,
     sample,
 )
+from tilewright.frontend.operations import shapes
 from tilewright.frontend.operations.masks import Selection
 from tilewright.frontend.tracer import ScalarTracer, Tracer
 from tilewright.ir.dtypes import BOOL, I64
@@ -140,7 +141,7 @@ def _select(index: Index) -> Tracer | Selection:
             positions[axis] = array.node
         elif len(index.arrays) == 1 and not constants.is_constant(array.node):
             covered = range(axis, axis + array.ndim)
-            moved: Any = np.moveaxis(index.view, covered, range(index.place, index.place + array.ndim))
+            moved = shapes.moveaxis(index.view, covered, range(index.place, index.place + array.ndim))
             return Selection(moved, array.node, index.view.ndim - index.place - array.ndim)
         else:
             mask = array.known("a mask beside other index arrays", KEEP_THE_SHAPE)

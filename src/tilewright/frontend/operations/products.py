@@ -33,9 +33,8 @@ from tilewright.frontend.operations import joining, shapes
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import F64, DType
 
-# That of matmul depends on its operands. Older NumPy versions lack the last two.
-_SIGNATURES = {"matmul": "", "vecdot": "k,k->", "matvec": "mk,k->m", "vecmat": "k,kn->n"}
-SIGNATURES = {getattr(np, name): signature for name, signature in _SIGNATURES.items() if hasattr(np, name)}
+# That of matmul depends on its operands.
+SIGNATURES = {"matmul": "", "vecdot": "k,k->", "matvec": "mk,k->m", "vecmat": "k,kn->n"}
 
 
 def generalised_ufunc(
@@ -45,7 +44,7 @@ def generalised_ufunc(
         if ufunc is not np.vecdot:
             raise TypeError(f"{ufunc.__name__} takes no `axis`")
         left, right = shapes.moveaxis(left, axis, -1), shapes.moveaxis(right, axis, -1)
-    signature = SIGNATURES[ufunc] or contractions.matmul_signature(left.ndim, right.ndim)
+    signature = SIGNATURES[ufunc.__name__] or contractions.matmul_signature(left.ndim, right.ndim)
     node = contractions.batched(convert(left, dtype), convert(right, dtype), signature)
     *cores, output = map(len, signature.replace("->", ",").split(","))
     batches = [Layout(x.shape[:-n], x.layout.strides[:-n]) for x, n in zip((left, right), cores, strict=True)]
@@ -54,7 +53,9 @@ def generalised_ufunc(
 
 
 implements(np.linalg.matmul)(lambda x1, x2, /: np.matmul(as_array(x1), x2))
-implements(np.linalg.vecdot)(lambda x1, x2, /, *, axis=-1: np.vecdot(as_array(x1), x2, axis=axis))
+implements(np.linalg.vecdot)(
+    lambda x1, x2, /, *, axis=-1: np.vecdot(*(shapes.moveaxis(x, axis, -1) for x in (x1, x2)))
+)
 
 
 def _summed(x: Tracer, y: Tracer, left_axes: Any, right_axes: Any, out: Any = None) -> Tracer:

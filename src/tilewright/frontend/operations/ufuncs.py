@@ -30,13 +30,17 @@ from tilewright.ir.dtypes import BOOL, DType
 from tilewright.ir.operators import REDUCERS
 from tilewright.ir.tensor import Full, Node
 
+SCATTERING = {"subtract": "add", **{reducer: reducer for reducer in REDUCERS}}
+
 
 @method("__array_ufunc__")
 def dispatch(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     if how == "__call__" and any(isinstance(x, masks.Selection) for x in inputs):
         return masks.apply(ufunc, inputs, **keywords)
-    if how == "__call__" and ufunc in products.SIGNATURES:
+    if how == "__call__" and ufunc.signature and ufunc in map(vars(np).get, products.SIGNATURES):
         return _multiply_matrices(ufunc, *inputs, **keywords)
+    if how == "at":
+        return _at(ufunc, *inputs)
     if formula_of(ufunc) is None:
         return folding.fold(getattr(ufunc, how) if how != "__call__" else ufunc, *inputs, **keywords)
     if how == "__call__":
@@ -44,15 +48,13 @@ def dispatch(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], keywords: dict[
     if how == "outer":
         left, right = map(as_array, inputs)
         return call(ufunc, left[(..., *[None] * right.ndim)], right, **keywords)
-    if how == "at":
-        return _at(ufunc, *inputs)
     if "out" in keywords:
         keywords = {**keywords, "out": keywords["out"][0]}
     if how == "reduce" and ufunc in reductions.REDUCTIONS:
         return reductions.reduce(ufunc, *inputs, **keywords)
     if how == "accumulate" and ufunc in reductions.REDUCER_OF:
         return reductions.accumulate(ufunc, *inputs, **keywords)
-    raise folding.refusal(f"np.{ufunc.__name__}.{how}")
+    raise folding.refusal(f"np.{ufunc.__name__}.{how}", condition="")
 
 
 def _promotion_type(operand: Operand) -> Any:
@@ -143,14 +145,12 @@ def _multiply_matrices(
 
 def _at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     target = indexing.select(as_target(array), key)
-    reducer = "add" if ufunc is np.subtract else ufunc.__name__
-    if reducer not in REDUCERS or not isinstance(target, Tracer):
-        raise folding.refusal(f"np.{ufunc.__name__}.at")
+    reducer = SCATTERING.get(ufunc.__name__) if formula_of(ufunc) else None
+    if reducer is None or not isinstance(target, Tracer):
+        raise folding.refusal(f"np.{ufunc.__name__}.at", condition=" with this index" if reducer else "")
     operand = as_operand(value)
     computed = _loop(ufunc, [target, operand], (), None, "same_kind")[-1]
-    if computed != target.dtype and (
-        dtypes.is_float(computed) > dtypes.is_float(target.dtype) or not _cast_commutes(reducer, target.dtype)
-    ):
+    if not _cast_commutes(reducer, computed, target.dtype):
         raise NotImplementedError(
             f"np.{ufunc.__name__}.at would compute in {computed} and store {target.dtype}. "
             f"Convert the values with .astype({target.dtype}) first"
@@ -159,6 +159,8 @@ def _at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     target.assign(el.negative(node) if ufunc is np.subtract else node, reducer)
 
 
-def _cast_commutes(reducer: str, dtype: DType) -> bool:
-    """Whether converting the values first gives what converting each result does."""
-    return dtypes.is_float(dtype) or (dtype != BOOL and reducer not in ("maximum", "minimum"))
+def _cast_commutes(reducer: str, computed: DType, stored: DType) -> bool:
+    """Whether converting the values first gives what converting each result does, up to rounding."""
+    if computed == stored or dtypes.is_float(stored):
+        return True
+    return computed.kind in "iu" and stored != BOOL and reducer not in ("maximum", "minimum")
