@@ -74,6 +74,7 @@ class Foreign:
         return types.SimpleNamespace(from_dlpack=lambda array: Foreign(np.from_dlpack(array)))
 
 
+@pytest.mark.skipif(not np.from_dlpack(np.ones(1)).flags.writeable, reason="this NumPy imports read-only")
 def test_any_dlpack_array():
     x = Foreign(np.arange(3))
     _, doubled, _ = tw.jit(bump)(x)

@@ -378,3 +378,17 @@ def test_a_change_made_during_the_trace_is_not_undone():
         return x * scale
 
     assert (tw.jit(f)(X)[1], scale) == (3, 3)
+
+
+def test_everyday_python_works_on_stand_ins():
+    Pair = collections.namedtuple("Pair", "first second")
+    config = dataclasses.make_dataclass("Config", ["sizes"])([1, 2, 3, 4])
+
+    def f(x):
+        class Local:
+            two = np.float32(2)
+
+        pair = Pair._make([config.sizes * x, dataclasses.asdict(config)["sizes"]])
+        return pair.first * Local.two + pair.second
+
+    assert follows(f, config.sizes.reverse) == 2

@@ -63,7 +63,9 @@ class _ContainerReader(Reader):
         plain = (
             r.copy() if isinstance(r, _ContainerReader) else x for r, x in zip(readers, args, strict=True)
         )
-        return getattr(self.copy(), name)(*plain)
+        copy = self.copy()
+        # As an operator, `items * array` gives the array its turn.
+        return (getattr(operator, name, None) or getattr(type(copy), name))(copy, *plain)
 
 
 class SequenceReader(_ContainerReader):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tilewright.frontend.capture.ledger import MISSING, Slot
 from tilewright.frontend.capture.objects import Reader
+from tilewright.frontend.capture.proxies import reader_of
 from tilewright.steps import Op
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Namespace(dict[str, Any]):
         super().__init__(
             {name: real[name] for name in ("__name__", "__file__", "__package__") if name in real}
         )
-        self["__builtins__"] = {**vars(builtins), "__import__": self._import}
+        self["__builtins__"] = _Builtins(self)
         self._lifter, self._slot = lifter, lifter.ledger.held(real, "globals()")
 
     def __missing__(self, name: str) -> Any:
@@ -37,7 +38,7 @@ class Namespace(dict[str, Any]):
         self._slot.require(Op.LACKS_ITEM, name)
         return self._lifter.from_library(vars(builtins)[name])
 
-    def _import(
+    def import_module(
         self, name: str, _globals: object = None, _locals: object = None, *rest: Any, **named: Any
     ) -> Any:
         module = __import__(name, self._slot.value, None, *rest, **named)
@@ -49,6 +50,17 @@ class Namespace(dict[str, Any]):
             value = self.pop(name)
             if not self._lifter.stands_for(value, real.get(name, MISSING)):
                 real[name] = self._lifter.exported(value, name)
+
+
+class _Builtins(dict[str, Any]):
+    """The interpreter comes here for `__import__`, and for the globals that the body of a class reads."""
+
+    def __init__(self, namespace: Namespace) -> None:
+        super().__init__(vars(builtins), __import__=namespace.import_module)
+        self._namespace = namespace
+
+    def __missing__(self, name: str) -> Any:
+        return self._namespace[name]
 
 
 @dataclass
@@ -131,7 +143,10 @@ class FunctionReader(Reader):
 class MethodReader(Reader):
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.lifter.lift(self.slot.attribute("__func__", self.slot.name))
-        return function(self.lifter.lift(self.slot.attribute("__self__", "self")), *args, **kwargs)
+        owner = self.lifter.lift(self.slot.attribute("__self__", "self"))
+        if isinstance(owner, type) and not reader_of(function):  # Such as a named tuple's `_make`.
+            owner = self.lifter.unwrap(owner)
+        return function(owner, *args, **kwargs)
 
 
 class PartialReader(Reader):

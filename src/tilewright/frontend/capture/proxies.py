@@ -57,6 +57,7 @@ def _forwarder(name: str) -> Callable[..., Any]:
 def _proxy_class(cls: type) -> type[Proxy]:
     """Python looks for special methods on the class, so each real class gets a proxy class with its own."""
     members: dict[str, Any] = {name: _forwarder(name) for name in _SPECIAL_METHODS if class_member(cls, name)}
+    members["__new__"] = lambda _, /, *args, **kwargs: cls(*args, **kwargs)  # For a library's `type(x)(...)`.
     if issubclass(cls, list):  # `[1] + proxy` has no other way to work.
         members["__radd__"] = lambda proxy, other: other + list(proxy)
     if fields := class_member(cls, "__dataclass_fields__"):
