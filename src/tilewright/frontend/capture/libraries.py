@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 _PACKAGES = frozenset({"llvmlite", "ml_dtypes", "numpy", "scipy", "tilewright", "torch"})
+_HEAP_TYPE = 1 << 9
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
 
@@ -19,9 +20,12 @@ def is_library_namespace(namespace: Mapping[str, Any]) -> bool:
 
 
 def is_library_class(cls: type) -> bool:
+    if not cls.__flags__ & _HEAP_TYPE:  # It is written in C.
+        return True
     module = sys.modules.get(cls.__module__)
-    is_written_in_c = not cls.__flags__ & (1 << 9)  # Py_TPFLAGS_HEAPTYPE
-    return is_written_in_c or (module is not None and is_library_namespace(vars(module)))
+    if cls.__module__ in ("abc", "types"):  # Their names end up on classes that they make for the user.
+        return getattr(module, cls.__name__, None) is cls
+    return module is not None and is_library_namespace(vars(module))
 
 
 def is_user_function(value: object) -> bool:
