@@ -21,6 +21,7 @@ class Machine:
 
     `memories` lists the core's private memories, fastest first, and then the one that cores share.
     `matrix_tile` is what one step of the matrix unit produces, as (rows, vectors of columns).
+    `dispatch_cycles` is the price of sharing a kernel among cores.
     `triple`, `processor` and `features` select the instruction set; only the back end reads them.
     """
 
@@ -32,6 +33,7 @@ class Machine:
     memories: tuple[Memory, ...]
     alignment: int = 64
     vector_operations_per_cycle: float = 2
+    dispatch_cycles: float = 3000
     triple: str = ""
     processor: str = ""
     features: str = ""

@@ -26,6 +26,11 @@ class Buffer:
     shape: tuple[Int, ...]
     strides: tuple[Int, ...] | None = None
     data: Array | None = None
+    like: "Buffer | None" = None
+
+    def twin(self, name: str) -> "Buffer":
+        """A local of the same type, which tiling cuts just as it cuts this buffer."""
+        return Buffer(name, "local", self.dtype, self.shape, like=self)
 
     @property
     def layout(self) -> tuple[Int, ...]:

@@ -1,0 +1,84 @@
+"""Generates contractions and transposing copies, as calls of the shared routines."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from tilewright.cpu.codegen.coalescing import coalesce
+from tilewright.cpu.codegen.scope import Scope
+from tilewright.cpu.llvm.builder import Value
+from tilewright.cpu.routines import matmul, transpose
+from tilewright.cpu.routines.unit import Unit
+from tilewright.ir import symbolic as sym
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+
+
+def _operands(contraction: Assign) -> tuple[Element, Element]:
+    a, b = contraction.value.children
+    assert isinstance(a, Element) and isinstance(b, Element)
+    return a, b
+
+
+def _takes_dots(contraction: Assign) -> bool:
+    return all(sym.coefficient(operand.address, contraction.over[-1]) == 1 for operand in _operands(contraction))
+
+
+def routine(stage: Assign, machine: Machine) -> Unit:
+    if stage.kind != "contract":
+        return transpose.transposition(stage.target.dtype.itemsize, machine)
+    return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
+
+
+def write_call(stage: Assign, scope: Scope) -> None:
+    name = routine(stage, scope.context.machine).name
+    if stage.kind == "contract":
+        _contract(name, stage, scope)
+        return
+    column, row = stage.axes[-2:]
+    assert isinstance(source := stage.value, Element)
+    with _around(scope, stage, [row, column]) as inner:
+        arguments = [row.size, column.size, source, _step(source, row), stage.target, _step(stage.target, column)]
+        _call(name, inner, arguments)
+
+
+def _contract(name: str, stage: Assign, scope: Scope) -> None:
+    dots = _takes_dots(stage)
+    a, b = _operands(stage)
+    by_side = sorted(stage.axes, key=lambda v: (v not in a.free or v not in b.free, v in b.free))
+    _, (stage,) = coalesce([*by_side, *stage.over], [stage])
+    (a, b), c, k = _operands(stage), stage.target, stage.over[-1]
+    i, j = (_longest([v for v in stage.axes if v in own.free and v not in other.free]) for own, other in ((a, b), (b, a)))
+    j = j if dots else stage.axes[-1]
+    resume = stage.resume + sym.total(stage.over[:-1])
+    if dots:
+        layout = [a, _step(a, i), b, _step(b, j), c, _step(c, i), _step(c, j)]
+    else:
+        panel = scope.context.machine.panel(c.dtype)
+        layout = [a, _step(a, i), _step(a, k), b, _step(b, k), _step(b, j, panel), c, _step(c, i)]
+    with _around(scope, stage, [i, j, k]) as inner:
+        _call(name, inner, [i.size, j.size, k.size, *layout, resume])
+
+
+def _longest(variables: list[Var]) -> Var:
+    return max(variables, key=lambda variable: sym.most(variable.size), default=Var("none", 1))
+
+
+def _step(element: Element, variable: Var, by: int = 1) -> Int:
+    return sym.substitute(element.address, {variable: by}) - sym.substitute(element.address, {variable: 0})
+
+
+@contextmanager
+def _around(scope: Scope, stage: Assign, taken: Sequence[Var]) -> Iterator[Scope]:
+    """Loops over the variables that the routine doesn't take, with those that it does at their start."""
+    with ExitStack() as loops:
+        for variable in stage.variables:
+            if variable not in taken:
+                scope = loops.enter_context(scope.loop(variable))
+        yield scope.binding(dict.fromkeys(taken, scope.code.constant(0)))
+
+
+def _call(name: str, scope: Scope, arguments: Sequence[Element | Int]) -> None:
+    values: list[Value] = [scope.pointer(a) if isinstance(a, Element) else scope.integer(a) for a in arguments]
+    scope.code.call(name, None, *values)

@@ -1,0 +1,174 @@
+"""Generates the loops of a nest: whole vectors first, unrolled if the body is short, then the edge."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from tilewright.cpu.codegen.accumulators import Accumulator, RowTotal
+from tilewright.cpu.codegen.coalescing import coalesce
+from tilewright.cpu.codegen.scope import Scope, Span
+from tilewright.cpu.llvm.builder import Value
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import I32
+from tilewright.ir.statements import Assign, Nest
+from tilewright.ir.symbolic import Int, Var
+
+# Independent vectors in flight hide the latency of a reduction's chain, and a short body's loop overhead.
+MOST_UNROLL = 4
+UNROLLED_COST = 32
+
+
+def write_nest(nest: Nest, scope: Scope) -> None:
+    _NestWriter(nest, scope).write(scope.binding({}))
+
+
+class _NestWriter:
+    def __init__(self, nest: Nest, scope: Scope) -> None:
+        prefetches = [Assign(element, element, nest.order) for element in nest.prefetch]
+        self.order, stages = coalesce(nest.order, [*nest.body, *prefetches])
+        self.stages, self.prefetch = stages[: len(nest.body)], [stage.target for stage in stages[len(nest.body) :]]
+        self.expressions = list(dict.fromkeys(expr for stage in self.stages for expr in stage.expressions))
+        self.code, self.machine = scope.code, scope.context.machine
+        self.combining = [stage for stage in self.stages if stage.kind in ("reduce", "scan")]
+        self.over = [v for v in self.order if any(v in stage.over for stage in self.combining)]
+
+    def write(self, scope: Scope) -> None:
+        if not self.order:
+            self._point(scope, {})
+            return
+        *outer, self.vector = self.order
+        varying = [e for e in (*self.expressions, *(s.target for s in self.stages)) if self.vector in e.free]
+        self.lanes = self.machine.vector_bytes // max((expr.dtype.itemsize for expr in varying), default=4)
+        self.lanes = min(self.lanes, 1 << (sym.most(self.vector.size) - 1).bit_length())
+        if any(self.vector in stage.over and not stage.reduces for stage in self.stages):
+            self.lanes = 1
+        cost = ex.cost([stage.value for stage in self.stages], self.vector) + sum(isinstance(e, ex.Element) for e in varying)
+        self.unroll = next(u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u * cost <= UNROLLED_COST))
+
+        inner = [variable for variable in outer if variable in self.over]
+        with self._loops(scope, [variable for variable in outer if variable not in inner], {self.vector, *inner}) as row:
+            if self.vector in self.over and self.lanes > 1:
+                self._along_lanes(row, inner)
+            elif self.vector in self.over:
+                self._down_lanes([row], [*inner, self.vector])
+            else:
+                for spans in self._spans(row, 0, self.vector.size):
+                    self._down_lanes([row.across(span) for span in spans], inner)
+
+    @contextmanager
+    def _loops(self, scope: Scope, variables: Sequence[Var], within: set[Var]) -> Iterator[Scope]:
+        with ExitStack() as loops:
+            for place, variable in enumerate(variables):
+                scope.hoist(self._invariants(), {*variables[place:], *within})
+                scope = loops.enter_context(scope.loop(variable))
+            scope.hoist(self._invariants(), within)
+            yield scope
+
+    def _invariants(self) -> list[ex.Expr]:
+        return [*self.expressions, *(stage.target for stage in self.stages if not stage.reduces and stage.target.free.issuperset(self.order))]
+
+    def _point(self, scope: Scope, sinks: dict[Assign, Callable[[Value], Value | None]]) -> None:
+        """The body for one span. A stage that combines values hands them to its sink, which may give one to store."""
+        for stage in self.stages:
+            value: Value | None = scope.vector(stage.value)
+            assert value is not None
+            if stage in sinks:
+                value = sinks[stage](value)
+            elif stage.reducer:
+                stored = ex.cast(stage.target, ex.dtypes.computed_as(stage.target.dtype))
+                combined = ex.apply(stage.reducer, stored, ex.cast(stage.value, stored.dtype))
+                value = scope.vector(ex.cast(combined, stage.target.dtype))
+            if value is None:
+                continue
+            scope.store(stage.target, value)
+            if stage.target in scope.known:
+                for stale in [e for e in self.expressions if e in scope.known and stage.target in ex.walk([e])]:
+                    del scope.known[stale]
+            scope.known[stage.target] = value
+
+    def _down_lanes(self, scopes: list[Scope], over: list[Var]) -> None:
+        """Each lane is an output of its own, so any reduction runs inside, in registers."""
+        totals = [{stage: Accumulator(stage, scope) for stage in self.combining} for scope in scopes]
+        with ExitStack() as loops:
+            inside = scopes
+            for place, variable in enumerate(over):
+                for scope in inside:
+                    scope.hoist(self.expressions, set(over[place:]))
+                step = loops.enter_context(self.code.count(0, inside[0].integer(variable.size)))
+                inside = [scope.binding({variable: step}) for scope in inside]
+            for scope, accumulators in zip(inside, totals, strict=True):
+                self._prefetch(scope, scope is inside[0])
+                self._point(scope, {stage: accumulator.add for stage, accumulator in accumulators.items()})
+        for accumulators in totals:
+            for accumulator in accumulators.values():
+                accumulator.finish()
+
+    def _along_lanes(self, scope: Scope, over: list[Var]) -> None:
+        """The lanes share one output: each keeps a part of it, and they are combined at the end."""
+        totals = {stage: RowTotal(stage, scope, self.lanes, self.unroll) for stage in self.combining}
+        careful = [total for total in totals.values() if total.is_long]
+
+        def run(row: Scope, start: Int, stop: Int) -> None:
+            for spans in self._spans(row, start, stop):
+                for slot, span in enumerate(spans):
+                    self._prefetch(row.across(span), slot == 0)
+                    self._point(row.across(span), {stage: total.sink(slot, span) for stage, total in totals.items()})
+            for total in careful:
+                total.flush()
+
+        with self._loops(scope, over, {self.vector}) as row:
+            extent, chunk = self.vector.size, RowTotal.RUN * self.unroll * self.lanes
+            if careful and sym.most(extent) > chunk:
+                with row.loop(number := Var("chunk", sym.ceil_divide(extent, chunk))) as part:
+                    run(part, number * chunk, sym.minimum(extent, (number + 1) * chunk))
+            else:
+                run(row, 0, extent)
+        for total in totals.values():
+            total.finish()
+
+    def _prefetch(self, scope: Scope, first: bool) -> None:
+        for element in self.prefetch:
+            line = self.machine.alignment // element.dtype.itemsize
+            for offset in range(0, self.unroll * self.lanes if first else 0, line):
+                ahead = ex.substitute(element, {self.vector: self.vector + offset})
+                assert isinstance(ahead, ex.Element)
+                scope.prefetch(ahead)
+
+    def _spans(self, scope: Scope, start: Int, stop: Int) -> Iterator[list[Span]]:
+        """Loops that cover the vector variable from `start`, a multiple of their step. Each gives one step's spans."""
+        lanes, code, length = self.lanes, self.code, stop - start
+        done: Int = 0
+        for count in sorted({self.unroll, 1}, reverse=True):
+            step = count * lanes
+            divides = _remainders(length, step) == {0}
+            whole = length if divides else length // step * step
+            if whole != done and sym.most(length) >= step:
+                with ExitStack() as loop:
+                    first = scope.integer(start + done)
+                    if whole - done != step:
+                        first = loop.enter_context(code.count(first, scope.integer(start + whole), step))
+                    yield [Span(self.vector, first + slot * lanes, lanes, lanes) for slot in range(count)]
+                done = whole
+            if divides:
+                return
+        first, left = scope.integer(start + done), scope.integer(length - done)
+        remainders = _remainders(length, lanes)
+        if isinstance(length, int):
+            yield [Span(self.vector, first, length % lanes, lanes)]
+            return
+        with code.when(left > 0):
+            # An edge whose width is known needs no mask, which is slow to store on some CPUs.
+            if remainders is not None and len(remainders - {0}) == 1:
+                yield [Span(self.vector, first, max(remainders), lanes)]
+            else:
+                yield [Span(self.vector, first, lanes, lanes, code.lane_numbers(I32, lanes) < left.to(I32))]
+
+
+def _remainders(value: Int, modulus: int) -> set[int] | None:
+    """The values that `value % modulus` may take, if that can be told."""
+    for atom in sym.atoms(value):
+        if isinstance(atom, sym.Minimum) and (factor := sym.terms(value).get((atom,))):
+            sides = [_remainders(value + (side - atom) * factor, modulus) for side in (atom.left, atom.right)]
+            return None if sides[0] is None or sides[1] is None else sides[0] | sides[1]
+    constant = sym.terms(value).get((), 0)
+    return {constant % modulus} if sym.known_divisor(value - constant) % modulus == 0 else None

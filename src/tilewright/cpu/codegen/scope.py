@@ -1,0 +1,248 @@
+"""Generates the values of integers and expressions at one place in a block's code."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilewright.cpu import elementwise
+from tilewright.cpu.llvm.builder import Function, Value, Variable
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import BF16, F16, I32, I64, U16, U32, U64, DType
+from tilewright.ir.expressions import Element, Expr, Failure
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+
+# Up to this stride, loading the whole span and picking lanes beats loading each one.
+DENSE_STRIDE = 4
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all of a block's code shares. `status` holds the number, from 1, of the first failure."""
+
+    code: Function
+    machine: Machine
+    pointers: dict[Buffer, Value]
+    streamed: tuple[Buffer, ...]
+    failures: list[Failure]
+    status: Variable
+
+
+@dataclass(frozen=True)
+class Span:
+    """The points of `variable` that one vector holds: `lanes` of them, less those that `mask` turns off.
+
+    It starts at a multiple of `alignment`, which is at least `lanes`.
+    """
+
+    variable: Var
+    start: Value
+    lanes: int
+    alignment: int
+    mask: Value | None = None
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Whatever doesn't vary along the span's variable is a scalar. Each value is generated once."""
+
+    context: Context
+    span: Span | None = None
+    known: dict[Any, Value] = field(default_factory=dict)
+
+    @property
+    def code(self) -> Function:
+        return self.context.code
+
+    def binding(self, values: dict[Var, Value]) -> Scope:
+        return dataclasses.replace(self, known=self.known | values)
+
+    def across(self, span: Span) -> Scope:
+        return Scope(self.context, span, dict(self.known))
+
+    @contextmanager
+    def loop(self, variable: Var, start: Int = 0, stop: Int | None = None) -> Iterator[Scope]:
+        stop = variable.size if stop is None else stop
+        if stop - start == 1:
+            yield self.binding({variable: self.integer(start)})
+            return
+        with self.code.count(self.integer(start), self.integer(stop)) as value:
+            yield self.binding({variable: value})
+
+    def hoist(self, expressions: Iterable[Expr], inner: set[Var]) -> None:
+        """Generates, here, all that doesn't depend on the `inner` variables."""
+        for expr in expressions:
+            if expr.free.isdisjoint(inner):
+                self.value(expr)
+            elif isinstance(expr, Element):
+                self._base(expr.buffer, _split(expr.address, inner)[0])
+
+    def _varies(self, free: frozenset[Var]) -> bool:
+        return self.span is not None and self.span.variable in free
+
+    # Integers.
+
+    def integer(self, value: Int, dtype: DType = I64) -> Value:
+        """Sums and products wrap harmlessly in any type that the result fits."""
+        if isinstance(value, int):
+            return self.code.constant(value, dtype)
+        if isinstance(value, Var) and not self._varies(value.free):
+            return self.known[value].to(dtype)
+        if (value, dtype) not in self.known:
+            self.known[value, dtype] = self._atom(value, dtype) if isinstance(value, sym.Atom) else self._sum(value, dtype)
+        return self.known[value, dtype]
+
+    def _sum(self, value: Int, dtype: DType) -> Value:
+        parts = []
+        for monomial, factor in sym.terms(value).items():
+            factors = [self.integer(atom, dtype) for atom in monomial] + [self.code.constant(factor, dtype)] * (factor != 1 or not monomial)
+            for other in factors[1:]:
+                factors[0] = factors[0] * other
+            parts.append(factors[0])
+        parts.sort(key=lambda part: part.lanes)
+        return sum(parts[1:], parts[0])
+
+    def _atom(self, atom: sym.Atom, dtype: DType) -> Value:
+        if isinstance(atom, ex.Lookup):
+            return self.value(atom.value).to(dtype)
+        if not isinstance(atom, sym.Pair):
+            assert self.span is not None
+            return self.code.lane_numbers(dtype, self.span.lanes) + self.span.start.to(dtype)
+        own = self._narrowest(atom.left, atom.right)
+        left, right = self.integer(atom.left, own), self.integer(atom.right, own)
+        if isinstance(atom, sym.Minimum):
+            return self.code.intrinsic("smin", left, right).to(dtype)
+        unsigned = U32 if own == I32 else U64
+        if sym.bounds(atom.left)[0] >= 0:
+            return (left.to(unsigned) // right.to(unsigned)).to(dtype)
+        # A negative number's floor is the complement of its complement's quotient.
+        sign = left >> (8 * own.itemsize - 1)
+        return (((left ^ sign).to(unsigned) // right.to(unsigned)).to(own) ^ sign).to(dtype)
+
+    def _narrowest(self, *values: Int) -> DType:
+        vector = any(self._varies(sym.free(value)) for value in values)
+        return I32 if vector and all(ex.fits(value, I32) for value in values) else I64
+
+    # Expressions.
+
+    def value(self, expr: Expr) -> Value:
+        if expr not in self.known:
+            self.known[expr] = self._compute(expr)
+        return self.known[expr]
+
+    def vector(self, expr: Expr) -> Value:
+        """The value in every lane of the span, even if it doesn't vary."""
+        return self._spread(expr, self.span.lanes if self.span else 1)
+
+    def _spread(self, expr: Expr, lanes: int) -> Value:
+        return self._constant(expr, lanes) if isinstance(expr, ex.Constant) else self.value(expr).spread(lanes)
+
+    def _constant(self, expr: ex.Constant, lanes: int) -> Value:
+        if expr.dtype in (F16, BF16):
+            return self.code.constant(int(expr.value.view(U16)), U16, lanes).view(expr.dtype)
+        return self.code.constant(expr.value.item(), expr.dtype, lanes)
+
+    def _compute(self, expr: Expr) -> Value:
+        lanes = self.span.lanes if self.span and self._varies(expr.free) else 1
+        match expr:
+            case ex.Constant():
+                return self._constant(expr, 1)
+            case ex.Index(value):
+                return self.integer(value, expr.dtype)
+            case ex.NonNegative(value):
+                return self.integer(value, self._narrowest(value)) >= 0
+            case ex.Element():
+                return self.load(expr)
+            case ex.Guarded(value, valid, failure):
+                wrong = ~self.value(valid)
+                if self.span and self.span.mask is not None and wrong.lanes > 1:
+                    wrong &= self.span.mask
+                status = self.context.status
+                status.value = (wrong.any() & status.value.eq(0)).select(self.context.failures.index(failure) + 1, status.value)
+                return self._spread(valid, lanes).select(self._spread(value, lanes), 0)
+        assert isinstance(expr, ex.Apply)
+        operands = [self._spread(operand, lanes) for operand in expr.operands]
+        return elementwise.apply(expr.operator, operands, expr.dtype, self.context.machine)
+
+    # Memory.
+
+    def _base(self, buffer: Buffer, offset: Int) -> Value:
+        if (buffer, offset) not in self.known:
+            self.known[buffer, offset] = self.context.pointers[buffer].at(self.integer(offset), buffer.dtype)
+        return self.known[buffer, offset]
+
+    def pointer(self, element: Element) -> Value:
+        """The address of an element that doesn't vary along the span."""
+        return self._base(element.buffer, element.address)
+
+    def _locate(self, element: Element) -> tuple[Value, Int | None]:
+        """The first lane's address and the stride; or, where there is no one stride, every lane's address."""
+        span, address, dtype = self.span, element.address, element.dtype
+        if span is None or span.variable not in sym.free(address):
+            return self.pointer(element), 0
+        fixed, moving = _split(address, {span.variable})
+        base = self._base(element.buffer, fixed)
+        if (step := sym.coefficient(moving, span.variable)) is not None and not any(ex.lookups_in(step)):
+            return base.at(span.start * self.integer(step), dtype), step
+        if not any(ex.lookups_in(moving)):
+            number, lane = Var("vector", sym.ceil_divide(span.variable.size, span.alignment)), Var("lane", span.lanes)
+            within = sym.substitute(moving, {span.variable: number * span.alignment + lane})
+            if (step := sym.coefficient(within, lane)) is not None:
+                first = self.binding({number: (span.start.to(U64) // span.alignment).to(I64)}).integer(within - lane * step)
+                return base.at(first, dtype), step
+        return base.at(self.integer(moving, self._narrowest(moving)), dtype), None
+
+    def load(self, element: Element) -> Value:
+        (place, step), span, dtype = self._locate(element), self.span, element.dtype
+        if span is None or step == 0:
+            return place.load(dtype).spread(span.lanes if span and self._varies(element.free) else 1)
+        if step is None or step == 1:
+            return place.load(dtype, span.lanes, span.mask)
+        if span.mask is not None:
+            return self._each_lane(place, step, dtype).load(dtype, span.lanes, span.mask)
+        if isinstance(step, int) and abs(step) <= DENSE_STRIDE:
+            last = (span.lanes - 1) * step
+            whole = place.at(min(0, last), dtype).load(dtype, abs(last) + 1)
+            return whole.shuffle([lane * step - min(0, last) for lane in range(span.lanes)])
+        vector = self.code.undefined(dtype, span.lanes)
+        for lane in range(span.lanes):
+            vector = vector.with_lane(lane, place.at(self.integer(step * lane), dtype).load(dtype))
+        return vector
+
+    def store(self, element: Element, value: Value) -> None:
+        (place, step), span, dtype = self._locate(element), self.span, element.dtype
+        if span is None or span.lanes == 1:
+            place.store(value)
+        elif step is None or step == 1:
+            place.store(value, span.mask, step == 1 and self._streams(element, span))
+        elif span.mask is not None:
+            self._each_lane(place, step, dtype).store(value, span.mask)
+        else:
+            for lane in range(span.lanes):
+                place.at(self.integer(step * lane), dtype).store(value.lane(lane))
+
+    def prefetch(self, element: Element) -> None:
+        self._locate(element)[0].prefetch(2)
+
+    def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
+        assert self.span is not None
+        return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
+
+    def _streams(self, element: Element, span: Span) -> bool:
+        """A streaming store must be an aligned vector, in a row long enough to fill whole cache lines."""
+        line, size = self.context.machine.alignment, element.dtype.itemsize
+        if element.buffer not in self.context.streamed or span.lanes != span.alignment or span.lanes * size < 8:
+            return False
+        return sym.known_divisor(element.address - span.variable) * size % line == 0 and sym.most(span.variable.size) * size >= line
+
+
+def _split(value: Int, variables: set[Var]) -> tuple[Int, Int]:
+    """The terms that are free of `variables`, and the rest."""
+    fixed = sym.from_terms({m: c for m, c in sym.terms(value).items() if all(atom.free.isdisjoint(variables) for atom in m)})
+    return fixed, value - fixed

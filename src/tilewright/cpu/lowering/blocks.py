@@ -1,0 +1,59 @@
+"""Makes each kernel a position-independent block, and shares equal ones."""
+
+import dataclasses
+from collections.abc import Iterable
+
+from tilewright.cpu.lowering.contractions import lower_contractions
+from tilewright.cpu.lowering.nests import form_nests
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
+from tilewright.ir.printer import fingerprint
+from tilewright.ir.statements import Statement, assignments, buffers_of, map_assignments, read_by, written_by
+from tilewright.machine import Machine
+from tilewright.passes import access, memory
+
+
+def to_blocks(program: TileProgram, machine: Machine) -> BlockProgram:
+    blocks: dict[str, Block] = {}
+    calls = []
+    for kernel in program.kernels:
+        block, arguments = _block(kernel, machine)
+        name = f"block_{fingerprint(block, machine)[:24]}"
+        calls.append(Call(blocks.setdefault(name, dataclasses.replace(block, name=name)), arguments, kernel.cycles))
+    return BlockProgram(program.signature, tuple(calls))
+
+
+def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]:
+    buffers = buffers_of(kernel.body)
+    arguments = tuple(buffer for buffer in buffers if buffer.space != "local")
+    own = {b: Buffer(b.name, "parameter" if b in arguments else "local", b.dtype, b.shape, b.strides) for b in buffers}
+    body = map_assignments(kernel.body, lambda a: [a.relocated(lambda e: Element(own[e.buffer], e.index))])
+    _lay_out_locals(body, kernel.lanes)
+    body = form_nests(lower_contractions(body, kernel.lanes, machine), kernel.grid, machine)
+    only_written = written_by(body) - read_by(body)
+    streamed = tuple(own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine))
+    offsets = memory.plan(_lives(body), machine.alignment)
+    return Block("", tuple(own[buffer] for buffer in arguments), kernel.grid, body, offsets, streamed), arguments
+
+
+def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> None:
+    """A contraction's result has its lanes innermost, and every other local follows what it is made from."""
+    stages = list(assignments(body))
+    for stage in sorted(stages, key=lambda stage: (stage.kind != "contract", not stage.loads)):
+        buffer = stage.target.buffer
+        if buffer.strides is None:
+            order = sorted(stage.axes, key=lanes.__contains__) if stage.kind == "contract" else access.memory_order(stage)
+            buffer.strides = sym.dense_strides(buffer.shape, access.dimension_order(stage.target, tuple(order)))
+    for buffer in buffers_of(body):
+        buffer.strides = buffer.layout
+
+
+def _lives(body: Iterable[Statement]) -> list[tuple[Buffer, int, int]]:
+    """The first and last top-level statement to touch each local. A loop or a nest counts as one."""
+    steps: dict[Buffer, list[int]] = {}
+    for step, statement in enumerate(body):
+        for buffer in buffers_of([statement]):
+            steps.setdefault(buffer, []).append(step)
+    return [(buffer, used[0], used[-1]) for buffer, used in steps.items() if buffer.space == "local"]

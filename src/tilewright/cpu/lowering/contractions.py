@@ -1,0 +1,110 @@
+"""Brings each contraction into a form that the matrix routines take.
+
+Afterwards its value is `multiply(a, b)` on two plain elements, and either
+- the last of `axes` runs along the lanes: `b` and the target are contiguous along it, `b` perhaps in panels; or
+- both are contiguous along the last of `over`, for dot products, and `b` is the larger.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+
+from tilewright.cpu.lowering import staging
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.statements import Assign, Loop, Statement, read_by, written_by
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+from tilewright.passes import access, matrix
+
+
+def lower_contractions(body: Iterable[Statement], lanes: frozenset[Var], machine: Machine) -> tuple[Statement, ...]:
+    result: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Loop):
+            inside: list[Statement] = []
+            for inner in statement.body:
+                hoisted, rest = _lower(inner, lanes, machine, statement)
+                result += hoisted
+                inside += rest
+            result.append(dataclasses.replace(statement, body=tuple(inside)))
+        else:
+            result += _lower(statement, lanes, machine, None)[1]
+    return tuple(result)
+
+
+def _lower(stage: Statement, lanes: frozenset[Var], machine: Machine, loop: Loop | None) -> tuple[list[Statement], list[Statement]]:
+    """What can run once before `loop`, and what replaces the stage."""
+    if not isinstance(stage, Assign) or stage.kind != "contract":
+        return [], [stage]
+    (lane,) = lanes.intersection(stage.variables)
+    if not isinstance(stage.value, ex.Apply) or not all(set(stage.over) <= f.free for f in access.factors(stage)):
+        return [], [stage.replace(kind="reduce")]
+    if lane in stage.over:
+        stage = stage.replace(over=tuple(staging.innermost(stage.over, lane)))
+        ordered = sorted(access.factors(stage), key=lambda f: access.points(f.free.intersection(stage.variables)))
+    else:
+        stage = stage.replace(axes=tuple(staging.innermost(stage.axes, lane)))
+        ordered = sorted(access.factors(stage), key=lambda factor: lane in factor.free)
+    stage = stage.replace(value=ex.apply("multiply", *ordered))
+    stage, hoisted = _pack(stage, lane, machine, loop) if loop else (stage, [])
+
+    before, after = [], []
+    if not staging.is_linear(stage.target, stage.axes) or (lane in stage.axes and sym.coefficient(stage.target.address, lane) != 1):
+        total = staging.local("total", stage.target.dtype, stage.axes)
+        before = [staging.copy(total, stage.target, stage)] if stage.resume != 0 else []
+        after = [staging.copy(stage.target, total, stage)]
+        stage = stage.replace(target=total)
+
+    step, stage = staging.in_chunks(stage, _depth(stage, lane, machine))
+    stage, packs = _pack(stage, lane, machine, None)
+    steps: tuple[Statement, ...] = (*packs, stage)
+    return hoisted, [*before, *(steps if step is None else [Loop(step, 0, step.size, steps)]), *after]
+
+
+def _depth(stage: Assign, lane: Var, machine: Machine) -> int | None:
+    """How many terms of the sum to take at once."""
+    if lane in stage.over:
+        return None
+    wide = access.factors(stage)[1]
+    if isinstance(wide, Element) and _usable(wide, stage, lane, machine) and matrix.is_scattered(wide, stage):
+        return matrix.STREAMED_ROWS
+    return matrix.depth(machine, stage.value.dtype)
+
+
+def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:
+    """Whether the routines should read the factor where it is."""
+    if not isinstance(factor, Element):
+        return False
+    if factor.buffer.name == "packed" and factor.buffer.space == "local":
+        return True
+    if not staging.is_linear(factor, stage.variables):
+        return False
+    if lane in factor.free and sym.coefficient(factor.address, lane) != 1:
+        return False
+    rows = access.points(v for v in stage.axes if v not in factor.free)
+    return lane in stage.over or not matrix.repays_packing(factor, stage, rows, machine)
+
+
+def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tuple[Assign, list[Statement]]:
+    """Copies the factors that can't be used as they are. With `loop`, only those that it leaves unchanged."""
+    factors, copies = list(access.factors(stage)), list[Statement]()
+    for side, factor in enumerate(factors):
+        if _usable(factor, stage, lane, machine):
+            continue
+        used = [variable for variable in stage.variables if variable in factor.free]
+        index: list[Int] = list(used)
+        if lane in stage.axes and lane in used:
+            panel = machine.panel(factor.dtype)
+            index = [*(v for v in used if v in stage.axes and v is not lane), lane // panel, *stage.over, lane % panel]
+        packed = staging.local("packed", factor.dtype, index)
+        fill = staging.copy(packed, factor, stage)
+        if loop is None or _is_invariant(fill, loop):
+            copies.append(fill)
+            factors[side] = packed
+    return stage.replace(value=ex.apply("multiply", *factors)), copies
+
+
+def _is_invariant(fill: Assign, loop: Loop) -> bool:
+    uses = fill.value.free.union(*(sym.free(variable.size) for variable in fill.axes))
+    return loop.variable not in uses and read_by([fill]).isdisjoint(written_by(loop.body))

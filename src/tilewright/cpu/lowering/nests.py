@@ -1,0 +1,140 @@
+"""Chooses each assignment's loop order and vector variable, and merges neighbours into one pass.
+
+Two kinds of assignment stay outside nests, for the shared routines: contractions, and plain
+copies that transpose, whose last two axes are the source's contiguous one and then the target's.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+
+from tilewright.cpu.lowering import staging
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.statements import Assign, Loop, Nest, Statement
+from tilewright.ir.symbolic import Var
+from tilewright.machine import Machine
+from tilewright.passes import access, costs, matrix
+
+LARGEST_NEST = 6
+
+
+def form_nests(body: Iterable[Statement], grid: tuple[Var, ...], machine: Machine) -> tuple[Statement, ...]:
+    result: list[Statement] = []
+    for statement in body:
+        if isinstance(statement, Loop):
+            result.append(dataclasses.replace(statement, body=form_nests(statement.body, grid, machine)))
+        elif isinstance(statement, Assign) and statement.kind != "contract":
+            for step in _steps(statement, machine):
+                if result and (both := _merged(result[-1], step)):
+                    result[-1] = both
+                else:
+                    result.append(step)
+        else:
+            result.append(statement)
+    return tuple(result)
+
+
+def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
+    if not stage.variables:
+        yield Nest((), (stage,))
+        return
+    order = access.memory_order(stage)
+    vector = min(reversed(order), key=lambda variable: _cycles_per_point(stage, variable, machine))
+    crossing = [load for load in stage.loads if _transposed_along(load, stage, vector, machine)]
+    if stage.kind == "map" and crossing == [stage.value] and (direct := _transposition(stage, vector, machine)):
+        yield direct
+        return
+    staged: dict[Expr, Expr] = {}
+    for load in crossing:
+        staged[load] = turned = staging.local("turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector))
+        yield _transposition(staging.copy(turned, load, stage), vector, machine) or stage
+    if staged:
+        stage = stage.replace(value=ex.Rewriter(rule=lambda expr: staged.get(expr, expr))(stage.value))
+    if stage.kind == "scatter" or vector in stage.over:
+        order = (*(v for v in order if v in stage.axes), *(stage.over if stage.kind == "scatter" else (v for v in order if v in stage.over)))
+    elif stage.reduces and any(load.buffer.space != "local" and vector in load.free and matrix.is_scattered(load, stage) for load in stage.loads):
+        # Down the columns of a wide matrix, a few rows at a time.
+        step, part = staging.in_chunks(stage, matrix.STREAMED_ROWS)
+        if step is not None:
+            renamed = [part.over[0] if variable is stage.over[0] else variable for variable in order]
+            yield Loop(step, 0, step.size, (Nest(tuple(staging.innermost(renamed, vector)), (part,)),))
+            return
+    yield Nest(tuple(staging.innermost(order, vector)), (stage,))
+
+
+def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
+    """A rough price for running the stage's vectors along `variable`."""
+    lanes = machine.vector_bytes // max(4, *(element.dtype.itemsize for element in stage.accesses))
+    if stage.kind in ("scan", "scatter") and variable in stage.over:
+        if variable is not stage.over[-1]:
+            return float("inf")
+        lanes = 1
+    extent = sym.most(variable.size)
+    cycles = ex.cost([stage.value], variable) / machine.vector_operations_per_cycle
+    for element in stage.accesses:
+        step = _stride_within(element, variable, lanes)
+        if step <= 1:
+            cycles += step / 2
+        elif element is not stage.target and _transposed_along(element, stage, variable, machine):
+            cycles += costs.TRANSPOSE
+        else:
+            cycles += min(lanes, extent) * (2 if element is stage.target else 1) / (2 if step <= 4 else 1)
+    row = costs.HORIZONTAL_OVERHEAD if stage.reduces and variable in stage.over else 1
+    return (-(-extent // lanes) * (cycles + 0.5) + row) / extent
+
+
+def _stride_within(element: Element, variable: Var, lanes: int) -> float:
+    """The stride between the lanes of one vector, which may be regular even if that between vectors isn't."""
+    if (step := access.stride(element, variable)) < float("inf"):
+        return step
+    lane = Var("lane", lanes)
+    moved = ex.substitute(element, {variable: Var("vector", variable.size) * lanes + lane})
+    assert isinstance(moved, Element)
+    return access.stride(moved, lane)
+
+
+def _transposed_along(load: Element, stage: Assign, vector: Var, machine: Machine) -> Var | None:
+    """The load's contiguous variable, if it is worth transposing a tile to make `vector` that instead."""
+    if not 4 < access.stride(load, vector) < float("inf") or load.children or not staging.is_linear(load, stage.variables):
+        return None
+    across = access.contiguous_variable(load, stage.variables)
+    if across is None or min(sym.most(across.size), sym.most(vector.size)) < 4 or load.buffer is stage.target.buffer:
+        return None
+    size = access.points(load.free.intersection(stage.variables)) * load.dtype.itemsize
+    return across if load is stage.value or size <= 8 * machine.largest_private.size else None
+
+
+def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | None:
+    assert isinstance(copy.value, Element)
+    across = access.contiguous_variable(copy.value, copy.axes)
+    assert across is not None
+    if staging.is_linear(copy.target, copy.axes) and sym.coefficient(copy.target.address, vector) == 1:
+        return copy.replace(axes=tuple(staging.innermost(staging.innermost(copy.axes, across), vector)))
+    # Into packed panels, one at a time.
+    width = machine.panel(copy.value.dtype)
+    panel = Var("p", sym.ceil_divide(vector.size, width))
+    column = Var(vector.name, width if sym.known_divisor(vector.size) % width == 0 else sym.minimum(width, vector.size - panel * width))
+    part = copy.reindexed({vector: panel * width + column}, {vector: (column,)})
+    if copy.target.buffer.space == "local" and staging.is_linear(part.target, part.axes) and sym.coefficient(part.target.address, column) == 1:
+        return Loop(panel, 0, panel.size, (part.replace(axes=tuple(staging.innermost(staging.innermost(part.axes, across), column))),))
+    return None
+
+
+def _merged(first: Statement, second: Statement) -> Nest | None:
+    """One nest, if the two cover the same points and pass values on only within a point."""
+    if not isinstance(first, Nest) or not isinstance(second, Nest) or len(first.body) >= LARGEST_NEST:
+        return None
+    if [variable.size for variable in first.order] != [variable.size for variable in second.order]:
+        return None
+    renaming = dict(zip(second.order, first.order, strict=True))
+    (stage,) = second.body
+    stage = stage.reindexed(renaming, {old: (new,) for old, new in renaming.items()})
+    for earlier in first.body:
+        if {earlier.kind, stage.kind} - {"map", "reduce"} or (earlier.over and stage.over and set(earlier.over) != set(stage.over)):
+            return None
+        for writer, other in ((earlier, stage), (stage, earlier)):
+            shared = [element for element in other.accesses if element.buffer is writer.target.buffer]
+            if shared and (writer.reduces or any(element is not writer.target for element in shared)):
+                return None
+    return Nest(first.order, (*first.body, stage))

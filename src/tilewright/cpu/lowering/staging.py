@@ -1,0 +1,45 @@
+"""Copies through locals, which give a statement its operands in the layout that it needs."""
+
+from collections.abc import Sequence
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import DType
+from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Int, Var
+from tilewright.passes import access
+
+
+def local(name: str, dtype: DType, index: Sequence[Int]) -> Element:
+    """An element of a new, dense local that is just large enough for `index`."""
+    shape = tuple(sym.most(entry) + 1 for entry in index)
+    return Element(Buffer(name, "local", dtype, shape, sym.dense_strides(shape)), tuple(index))
+
+
+def copy(target: Element, value: Expr, serving: Assign) -> Assign:
+    """`target = value`, over those of the served statement's variables that they use."""
+    axes = tuple(variable for variable in serving.variables if variable in target.free)
+    return Assign(target, value, axes, location=serving.location)
+
+
+def innermost(variables: Sequence[Var], last: Var) -> list[Var]:
+    return [*(variable for variable in variables if variable is not last), last]
+
+
+def is_linear(element: Element, variables: Sequence[Var]) -> bool:
+    slopes = (sym.coefficient(element.address, variable) for variable in variables)
+    return all(slope is not None and sym.free(slope).isdisjoint(variables) for slope in slopes)
+
+
+def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
+    """A loop variable, and the part of a reduction that it runs: about `most` terms, resuming after the first."""
+    outer = stage.over[0]
+    chunks = -(-access.points(stage.over) // most) if most else 1
+    size = -(-sym.most(outer.size) // chunks)
+    size = sym.round_up(size, 8) if size > 8 else size
+    if size >= sym.most(outer.size):
+        return None, stage
+    step = Var("c", sym.ceil_divide(outer.size, size))
+    inner = Var(outer.name, size if sym.known_divisor(outer.size) % size == 0 else sym.minimum(size, outer.size - step * size))
+    return step, stage.reindexed({outer: step * size + inner}, {outer: (inner,)}).replace(resume=stage.resume + step)

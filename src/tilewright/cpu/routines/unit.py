@@ -1,0 +1,14 @@
+"""A piece of code that is compiled, cached and linked by itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tilewright.cpu.llvm.builder import Module
+
+
+@dataclass(frozen=True)
+class Unit:
+    """`name` is the symbol that it exports. Units with one name have the same code."""
+
+    name: str
+    write: Callable[[], Module]

@@ -1,0 +1,109 @@
+"""Tensor-level rewrites that may change rounding: moved divisions, reciprocals and fused multiply-adds.
+
+They are made here, once, and not by a back end, so that a value which fusion computes in two places
+is the same in both. `exp(s - s.max())` depends on that.
+"""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from tilewright.ir import dtypes
+from tilewright.ir import symbolic as sym
+from tilewright.ir.operators import OPERATORS
+from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, View
+from tilewright.passes.rewriting import rewrite, varies_along
+
+ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod")
+# A row shorter than this doesn't repay the work of taking its divisor's reciprocal.
+SHORTEST_ROW = 32
+
+
+def relax_arithmetic(graph: Graph) -> Graph:
+    return _fuse_multiply_adds(_multiply_by_reciprocals(_divide_after_contracting(graph)))
+
+
+def _use_counts(graph: Graph) -> Counter[Node]:
+    return Counter([*(operand for node in graph.nodes() for operand in node.operands), *(n for _, n in graph.outputs)])
+
+
+def _divide_after_contracting(graph: Graph) -> Graph:
+    """`(a / d) @ b` becomes `(a @ b) / d`, so that the contraction needn't wait for a row's total."""
+    uses = _use_counts(graph)
+
+    def rule(old: Node, node: Node) -> Node:
+        if not isinstance(old, Contract) or not isinstance(node, Contract):
+            return node
+        for side, labels in enumerate((node.left_labels, node.right_labels)):
+            match node.operands[side]:
+                case Map("divide", (dividend, View() as divisor)) if uses[old.operands[side]] == 1:
+                    if any(varies_along(divisor, d) for d, label in enumerate(labels) if label not in node.labels):
+                        continue
+                    left, right = (node.left, dividend) if side else (dividend, node.right)
+                    total = Contract(left, right, node.left_labels, node.right_labels, node.labels)
+                    axes = sym.axes_for(node.shape)
+                    index = [dict(zip(node.labels, axes, strict=True)).get(label, 0) for label in labels]
+                    return Map("divide", (total, View(divisor.source, IndexMap(axes, divisor.map(index)))))
+        return node
+
+    return rewrite(graph, rule) if any(isinstance(node, Contract) for node in uses) else graph
+
+
+def _steering(graph: Graph) -> set[Node]:
+    """The values that are in the end compared or rounded to integers, where one ulp changes the answer."""
+    steering: set[Node] = set()
+    for node in reversed(graph.nodes()):
+        rounds = isinstance(node, Map) and (node.operator in ROUNDING or OPERATORS[node.operator].predicate)
+        if rounds or node in steering or not dtypes.is_float(node.dtype):
+            steering.update(node.operands)
+    return steering
+
+
+def _multiply_by_reciprocals(graph: Graph) -> Graph:
+    steering = _steering(graph)
+
+    def rule(old: Node, node: Node) -> Node:
+        if not isinstance(node, Map) or node.operator != "divide":
+            return node
+        dividend, divisor = node.inputs
+        info = np.finfo(dtypes.computed_as(node.dtype))
+        if isinstance(divisor, Full) and divisor.value and 4 * float(info.tiny) < abs(divisor.value) < float(info.max) / 4:
+            exact = abs(math.frexp(divisor.value)[0]) == 0.5
+            if exact or (old not in steering and sym.at_most(SHORTEST_ROW, node.size) and _is_row(dividend)):
+                return Map("multiply", (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)))
+        elif isinstance(divisor, View) and old not in steering and _is_row(node) and not varies_along(divisor, -1):
+            scale, reciprocal = (View(part, divisor.map) for part in _scaled_reciprocal(divisor.source, float(info.tiny)))
+            return Map("multiply", (Map("multiply", (dividend, scale)), reciprocal))
+        return node
+
+    return rewrite(graph, rule)
+
+
+def _is_row(node: Node) -> bool:
+    return node.ndim > 0 and sym.at_most(SHORTEST_ROW, node.shape[-1])
+
+
+def _scaled_reciprocal(divisor: Node, tiny: float) -> tuple[Node, Node]:
+    """(s, r) with `x * s * r` close to `x / divisor`. A denormal's plain reciprocal would overflow."""
+    one, large, least = (Full(value, divisor.shape, divisor.dtype) for value in (1.0, 2.0**60, tiny))
+    scale = Map("where", (Map("less", (Map("absolute", (divisor,)), least)), large, one))
+    return scale, Map("divide", (one, Map("multiply", (divisor, scale))))
+
+
+def _fuse_multiply_adds(graph: Graph) -> Graph:
+    uses = _use_counts(graph)
+
+    def rule(old: Node, node: Node) -> Node:
+        if not isinstance(node, Map) or node.operator not in ("add", "subtract") or not dtypes.is_float(node.dtype):
+            return node
+        for side in (1, 0):
+            match node.inputs[side]:
+                case Map("multiply", (a, b)) if uses[old.operands[side]] == 1:
+                    addend = node.inputs[1 - side]
+                    if node.operator == "subtract":
+                        a, addend = (Map("negative", (a,)), addend) if side else (a, Map("negative", (addend,)))
+                    return Map("multiply_add", (a, b, addend))
+        return node
+
+    return rewrite(graph, rule)

@@ -1,0 +1,77 @@
+"""Merges stages into groups wherever the cost model says that one kernel beats two."""
+
+from collections import defaultdict
+
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Guarded
+from tilewright.ir.statements import Assign
+from tilewright.machine import Machine
+from tilewright.passes.groups import Group
+from tilewright.passes.planning import Plan, Tile, plan
+
+# These bound the work for each stage, so that compile time grows linearly.
+MOST_STAGES = 16
+FARTHEST_SIBLING = 4
+# A merged kernel also saves workspace and compile time, so it wins a near tie.
+TOLERANCE = 1.03
+
+
+def fuse(stages: list[Assign], machine: Machine, tile: Tile) -> list[Plan]:
+    """A plan for each kernel, in an order that works."""
+    visitors: dict[Buffer, set[Assign]] = defaultdict(set)
+    for stage in stages:
+        for element in stage.accesses:
+            visitors[element.buffer].add(stage)
+    plans: dict[Group, Plan] = {}
+
+    def planned(group: Group) -> Plan:
+        if group not in plans:
+            private = {b for b in group.writes if b.space == "workspace" and visitors[b].issubset(group.stages)}
+            plans[group] = plan(group, private, machine, tile)
+        return plans[group]
+
+    def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool) -> Group | None:
+        if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
+            return None
+        both = first.followed_by(second, links)
+        if len(both.axes) == len(first.axes) == len(second.axes):
+            return both
+        if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
+            return None
+        return both if planned(both).time <= TOLERANCE * (planned(first).time + planned(second).time) else None
+
+    groups = [Group.of(stage) for stage in stages]
+    # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
+    for keep_axes in (True, False):
+        later: list[Group] = []  # In reverse order.
+        for group in reversed(groups):
+            place, links = _partner(group, later)
+            if links and (both := merged(group, later[place], links, keep_axes)):
+                later[place] = both
+            else:
+                later.append(group)
+        groups = later[::-1]
+    return [planned(group) for group in groups]
+
+
+def _kept(group: Group) -> int:
+    return sum(not group.reduces(axis) for axis in group.axes)
+
+
+def _partner(group: Group, later: list[Group]) -> tuple[int, set[Buffer]]:
+    """The group to merge with and the buffers that link them: the first that must wait, else one with the same input."""
+    places = range(len(later) - 1, -1, -1)
+    for place in places:
+        if links := group.conflicts(later[place]):
+            return place, links
+    for place in places[:FARTHEST_SIBLING]:
+        if shared := group.touches & later[place].touches:
+            largest = max(buffer.nbytes for buffer in shared)
+            return place, {buffer for buffer in shared if buffer.nbytes == largest}
+    return 0, set()
+
+
+def _writes_after_check(first: Group, second: Group) -> bool:
+    """A failed check gives index 0. That is safe to read, but must never be written in an argument."""
+    checks = any(isinstance(expr, Guarded) for stage in first.stages for expr in stage.expressions)
+    return checks and any(buffer.space == "argument" for buffer in first.writes | second.writes)

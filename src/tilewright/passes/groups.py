@@ -1,0 +1,102 @@
+"""Groups of stages that can run tile by tile, and the axes along which they can be cut together."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign, read_by, written_by
+from tilewright.ir.symbolic import Int, Var
+
+# (dimension, slope, offset): an access indexes that dimension with `slope * variable + offset`.
+Role: TypeAlias = tuple[int, Int, Int]
+
+
+def _roles(access: Element, variable: Var) -> frozenset[Role]:
+    slopes = ((d, e, sym.coefficient(e, variable)) for d, e in enumerate(access.index) if sym.free(e) == {variable})
+    return frozenset((d, slope, entry - slope * variable) for d, entry, slope in slopes if slope is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One variable of each of several stages, which step together.
+
+    `roles` gives, for each buffer, the ways of indexing it that all those stages agree on. Where a
+    buffer has one, different pieces of the axis touch different elements of it.
+    """
+
+    variables: tuple[Var, ...]
+    roles: dict[Buffer, frozenset[Role]]
+
+    @staticmethod
+    def all_of(stage: Assign) -> list[Axis]:
+        """A reduction can be cut along what it reduces, but a scan or a scatter can't."""
+        axes = []
+        for variable in stage.variables if stage.reduces else stage.axes:
+            roles: dict[Buffer, frozenset[Role]] = {}
+            for access in stage.accesses:
+                found = _roles(access, variable)
+                roles[access.buffer] = roles.get(access.buffer, found) & found
+            axes.append(Axis((variable,), roles))
+        return axes
+
+    @property
+    def size(self) -> Int:
+        return self.variables[0].size
+
+    def of(self, stage: Assign) -> Var | None:
+        return next((variable for variable in stage.variables if variable in self.variables), None)
+
+    def joined(self, other: Axis, links: Iterable[Buffer]) -> Axis | None:
+        """Both as one axis, if they cut each of `links` in the same way."""
+        if self.size != other.size or not all(self.roles[buffer] & other.roles[buffer] for buffer in links):
+            return None
+        agreed = {buffer: roles & other.roles[buffer] for buffer, roles in self.roles.items() if buffer in other.roles}
+        return Axis(self.variables + other.variables, self.roles | other.roles | agreed)
+
+    def dimension(self, buffer: Buffer) -> int | None:
+        """The buffer's dimension that simply is this axis, so that a tile of it is all that a tile needs."""
+        return next((d for d, slope, offset in self.roles.get(buffer, ()) if (slope, offset) == (1, 0)), None)
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Stages that become one kernel. Each of `axes` runs through all of them."""
+
+    stages: tuple[Assign, ...]
+    axes: tuple[Axis, ...]
+
+    @staticmethod
+    def of(stage: Assign) -> Group:
+        return Group((stage,), tuple(Axis.all_of(stage)))
+
+    @functools.cached_property
+    def writes(self) -> set[Buffer]:
+        return written_by(self.stages)
+
+    @functools.cached_property
+    def touches(self) -> set[Buffer]:
+        return self.writes | read_by(self.stages)
+
+    def conflicts(self, other: Group) -> set[Buffer]:
+        """The buffers that both touch and either writes."""
+        return (self.writes & other.touches) | (self.touches & other.writes)
+
+    def reduces(self, axis: Axis) -> bool:
+        return any(axis.of(stage) in stage.over for stage in self.stages)
+
+    def followed_by(self, other: Group, links: set[Buffer]) -> Group:
+        """Both as one group, which keeps the axes that cut all of `links` alike."""
+        axes, unmatched = [], list(self.axes)
+        for theirs in other.axes:
+            for ours in unmatched:
+                if joined := theirs.joined(ours, links):
+                    axes.append(joined)
+                    unmatched.remove(ours)
+                    break
+        return Group(self.stages + other.stages, tuple(axes))

@@ -1,0 +1,65 @@
+"""Decides which tensors get memory of their own. The rest are computed wherever they are read."""
+
+from collections import defaultdict
+from typing import Any
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.formulas import POINTWISE
+from tilewright.ir.operators import OPERATORS
+from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, View
+from tilewright.passes.rewriting import varies_along
+
+# Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
+STORE_COST = 4
+MOST_COPIES = 4
+DEEPEST_EXPRESSION = 40
+# Tiling reads a contraction's operand once for each tile of the other operand.
+CONTRACTION_REREADS = 3
+
+
+def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
+    costs, from_indices = _costs(nodes)
+    stored = {node for node in nodes if not isinstance(node, POINTWISE)}
+    stored |= {node for _, node in graph.outputs if isinstance(node, Map | Gather)}
+    # Each place that would compute the node, with how often it would compute each element.
+    copies: dict[Node, dict[Any, float]] = defaultdict(dict)
+    depth: dict[Node, int] = defaultdict(int)
+    for _, node in graph.outputs:
+        copies[node][None] = 1
+    for node in reversed(nodes):
+        if isinstance(node, Map | Gather) and not (node in from_indices and costs[node] <= 3 * STORE_COST):
+            repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
+            if repeated or len(copies[node]) > MOST_COPIES or depth[node] > DEEPEST_EXPRESSION:
+                stored.add(node)
+        if node in stored:
+            copies[node], depth[node] = {node: CONTRACTION_REREADS if isinstance(node, Contract) else 1}, 0
+        for operand in node.operands:
+            depth[operand] = max(depth[operand], depth[node] + 1)
+            if isinstance(node, View | Gather) and operand is node.source:
+                repeats = _repeats(node, costs[operand])
+                copies[operand].update({(place, node): times * repeats for place, times in copies[node].items()})
+            else:
+                copies[operand].update(copies[node])
+    return stored
+
+
+def _repeats(view: View | Gather, cost: float) -> float:
+    """How often the view reads each element of its source."""
+    if view.ndim and not varies_along(view, -1) and sym.most(view.shape[-1]) >= 4 * cost:
+        return 0  # It is computed once for a whole row, which is next to nothing.
+    return sym.most(view.size) / max(1, sym.most(view.source.size))
+
+
+def _costs(nodes: list[Node]) -> tuple[dict[Node, float], set[Node]]:
+    """Instructions to compute each element from stored values, and the nodes that need only indices."""
+    costs: dict[Node, float] = {}
+    from_indices: set[Node] = set()
+    for node in nodes:
+        if not isinstance(node, POINTWISE):
+            costs[node] = 0.5
+            continue
+        own = OPERATORS[node.operator].cost if isinstance(node, Map) else 2 * isinstance(node, Gather)
+        costs[node] = min(own + sum(costs[operand] for operand in set(node.operands)), 64)
+        if isinstance(node, Full | Iota) or from_indices.issuperset(node.operands):
+            from_indices.add(node)
+    return costs, from_indices

@@ -1,0 +1,131 @@
+"""Chooses how a group runs: the schedule and the tile sizes that the cost model likes best."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
+from tilewright.machine import Machine
+from tilewright.passes import access
+from tilewright.passes.costs import Estimate, Schedule
+from tilewright.passes.groups import Axis, Group
+from tilewright.passes.masks import live_conditions
+from tilewright.passes.streaming import find_stream
+
+MOST_TILINGS = 4000
+# Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
+LEAST_PRODUCTS, LEAST_TERMS = 512, 4
+
+Tile = int | tuple[int, ...] | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    schedule: Schedule
+    sizes: dict[Axis, int]
+    work: float
+    time: float
+
+
+def plan(group: Group, private: set[Buffer], machine: Machine, tile: Tile = None) -> Plan:
+    """Only the group touches `private` buffers. `tile` fixes sizes: see `tw.jit`."""
+    return min((_best_sizes(s, machine, tile) for s in _schedules(group, private)), key=lambda plan: plan.time)
+
+
+def demote_contraction(stage: Assign) -> Assign:
+    """A contraction that the matrix unit can't help with is an ordinary sum."""
+    if stage.kind != "contract":
+        return stage
+    left, right = access.factors(stage)
+    rows, columns = (access.points(own) for own in access.own_variables(stage))
+    worthwhile = rows * columns * access.points(stage.over) >= LEAST_PRODUCTS and access.points(stage.over) >= LEAST_TERMS
+    regular = left.free & right.free >= set(stage.over) and left.free | right.free >= set(stage.axes)
+    # One long vector times a matrix streams through memory; only along rows do dot products help with that.
+    suitable = min(rows, columns) > 1 or (max(rows, columns) > 1 and _dot_variable(stage) is not None)
+    numeric = stage.value.dtype.itemsize >= 4
+    return stage if worthwhile and regular and suitable and numeric else stage.replace(kind="reduce")
+
+
+def _dot_variable(contraction: Assign) -> Var | None:
+    """The summed variable along which the contraction's largest operand is contiguous."""
+    largest = max(contraction.loads, key=lambda load: access.points(load.free), default=None)
+    return largest and access.contiguous_variable(largest, contraction.over)
+
+
+def _lane_choices(group: Group) -> set[frozenset[Var]]:
+    contractions = [stage for stage in group.stages if stage.kind == "contract"]
+    natural, dots = [], []
+    for stage in contractions:
+        left, right = access.own_variables(stage)
+        column = min(left + right, key=lambda v: access.stride(stage.target, v))
+        dots.append(_dot_variable(stage) or column)
+        natural.append(column if left and right else dots[-1])
+    choices = [natural, dots]
+    for axis in group.axes:
+        lanes = [axis.of(stage) for stage in contractions]
+        if all(all(own := access.own_variables(s)) and v in own[0] + own[1] for s, v in zip(contractions, lanes, strict=True)):
+            choices.append([lane for lane in lanes if lane])
+    return {frozenset(choice): None for choice in choices}.keys()  # type: ignore[return-value]
+
+
+def _schedules(group: Group, private: set[Buffer]) -> Iterator[Schedule]:
+    last = group.stages[-1]
+    order = last.variables if last.kind == "contract" else access.memory_order(last)
+    axes = sorted(group.axes, key=lambda axis: order.index(axis.of(last)))
+    stream = find_stream(group, private)
+    for lanes in _lane_choices(group):
+        if not (stream and stream.maximum and lanes):
+            yield Schedule(group, tuple(axes), _locals(axes, private), lanes)
+        if stream:
+            grid = [axis for axis in axes if set(axis.variables).isdisjoint(stream.axis.variables)]
+            yield Schedule(group, tuple(grid), _locals(grid, private), lanes, stream, tuple(live_conditions(stream, grid)))
+
+
+def _locals(grid: list[Axis], private: set[Buffer]) -> frozenset[Buffer]:
+    return frozenset(buffer for buffer in private if all(axis.dimension(buffer) is not None for axis in grid))
+
+
+def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:
+    """What a tile's size should be a multiple of, to fill the matrix unit, vectors and cache lines."""
+    quantum = 1
+    for stage in schedule.group.stages:
+        if (variable := axis.of(stage)) is None:
+            continue
+        if stage.kind == "contract" and variable in stage.axes and variable not in schedule.lanes:
+            if any(variable in own for own in access.own_variables(stage)):
+                quantum = max(quantum, 2 * machine.matrix_tile[0])
+        elif variable in schedule.lanes:
+            return machine.panel(stage.value.dtype)
+    stages = [(stage, variable) for stage in schedule.group.stages if (variable := axis.of(stage))]
+    rows = [a for stage, v in stages for a in stage.accesses if a.buffer not in schedule.locals and v in a.free and len(stage.variables) == len(a.free.intersection(stage.variables)) and access.stride(a, v) == 1]
+    return math.lcm(quantum, machine.alignment // max(4, rows[0].dtype.itemsize)) if rows else quantum
+
+
+def _candidates(size: int, quantum: int) -> list[int]:
+    """Sizes that cut the axis into 1, 2, 3, 4, 6, 8, 12, ... nearly equal tiles, and the smallest ones."""
+    counts = [base << shift for shift in range(size.bit_length()) for base in (1, 3) if base << shift <= size]
+    even = {sym.round_up(-(-size // count), quantum) for count in counts}
+    return sorted({min(size, candidate) for candidate in even | {quantum, 2 * quantum, 4 * quantum}})
+
+
+def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
+    options = {axis: _candidates(sym.most(axis.size), _quantum(axis, schedule, machine)) for axis in schedule.axes}
+    if tile is not None:
+        free = [axis for axis in schedule.axes if axis not in schedule.grid or not schedule.group.reduces(axis)]
+        given = (tile,) * len(free) if isinstance(tile, int) else tile
+        options |= {axis: [min(size, sym.most(axis.size))] for axis, size in zip(free, given, strict=False)}
+    while math.prod(map(len, options.values())) > MOST_TILINGS:
+        longest = max(options, key=lambda axis: len(options[axis]))
+        sizes = options[longest]
+        options[longest] = [*sizes[:-1:2], sizes[-1]] if len(sizes) > 2 else sizes[-1:]
+    grids = np.ix_(*(np.array(sizes, np.float64) for sizes in options.values()))
+    estimate = Estimate(schedule, dict(zip(options, grids, strict=True)), machine)
+    time, work = np.broadcast_arrays(estimate.time, estimate.work, *grids)[:2]
+    best = np.unravel_index(np.argmin(time), time.shape)
+    chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
+    return Plan(schedule, chosen, float(work[best]), float(time[best]))

@@ -1,0 +1,57 @@
+"""Applies rewrite rules to a tensor graph."""
+
+import dataclasses
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir import tensor
+from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Graph, IndexMap, Node
+
+# Takes a node of the old graph and its copy on the new operands, and gives what replaces it.
+Rule = Callable[[Node, Node], Node]
+
+
+def rewrite(graph: Graph, rule: Rule) -> Graph:
+    """A copy of the graph with `rule` applied to each node in order, and equal nodes merged."""
+    replaced: dict[Node, Node] = {}
+    distinct: dict[Any, Node] = {}
+    for old in graph.nodes():
+        with tensor.located(old.location):
+            new = rule(old, old.rebuilt(replaced.__getitem__))
+        replaced[old] = distinct.setdefault((type(new), *map(_key, new.attributes().values())), new)
+    outputs = tuple((buffer, replaced[node]) for buffer, node in graph.outputs)
+    return dataclasses.replace(graph, outputs=outputs, checks=tuple(replaced[node] for node in graph.checks))
+
+
+def users(nodes: list[Node]) -> dict[Node, list[Node]]:
+    """For each node, those that take it as an operand: in order, and once for each time that they do."""
+    result: dict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        for operand in node.operands:
+            result[operand].append(node)
+    return result
+
+
+@functools.lru_cache(maxsize=1024)
+def _standard_axis(place: int, size: Int) -> Int:
+    return 0 if size == 1 else Var(f"axis{place}", size)
+
+
+def _key(attribute: Any) -> Any:
+    if isinstance(attribute, IndexMap):
+        sizes = (*attribute.shape, *(lookup.size for lookup in attribute.lookups))
+        axes = [_standard_axis(place, size) for place, size in enumerate(sizes)]
+        return sizes, attribute(axes[: len(attribute.axes)], axes[len(attribute.axes) :])
+    # repr tells 0.0 from -0.0, and makes NaN equal itself.
+    return repr(attribute) if isinstance(attribute, float) else attribute
+
+
+def varies_along(node: Node, dimension: int) -> bool:
+    """False where the node is a broadcast along `dimension`."""
+    if isinstance(node, tensor.View):
+        return any(node.map.axes[dimension] in sym.free(entry) for entry in node.map.index)
+    return not isinstance(node, tensor.Full) and node.shape[dimension] != 1

@@ -1,0 +1,136 @@
+"""Cuts a planned group into a kernel: a grid of tiles, each with an offset and a valid shape."""
+
+from collections.abc import Iterable, Iterator
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.levels import Kernel
+from tilewright.ir.statements import Assign, Loop, Statement, buffers_of, read_by, written_by
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+from tilewright.passes import access
+from tilewright.passes.groups import Axis
+from tilewright.passes.planning import Plan
+from tilewright.passes.streaming import unroll_state
+
+
+class _Cut:
+    """An axis, or its part from `start` to `stop`, in tiles of `size`. `number` counts them."""
+
+    def __init__(self, axis: Axis, size: int, start: Int = 0, stop: Int | None = None) -> None:
+        self.axis, self.size = axis, size
+        length = (axis.size if stop is None else stop) - start
+        self.count = sym.ceil_divide(length, size)
+        self.number: Int = 0 if self.count == 1 else Var("t", self.count)
+        self.offset = start + self.number * size
+        even = sym.known_divisor(length) % size == 0
+        valid = size if even else sym.minimum(size, length - self.number * size)
+        # A contraction keeps even a variable of one point, as the plan may have put it along the lanes.
+        self.inner = {variable: Var(variable.name, valid) for variable in axis.variables}
+
+    def applied(self, stage: Assign) -> Assign:
+        if (variable := self.axis.of(stage)) is None:
+            return stage
+        if self.size == 1 and stage.kind == "map":
+            return stage.reindexed({variable: self.offset}, {variable: ()})
+        return stage.reindexed({variable: self.offset + self.inner[variable]}, {variable: (self.inner[variable],)})
+
+
+def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
+    """The kernel, and the stages that must follow it to finish reductions that it splits."""
+    schedule, stream = plan.schedule, plan.schedule.stream
+    grid = [_Cut(axis, plan.sizes[axis]) for axis in schedule.grid if plan.sizes[axis] != axis.size]
+    parts = unroll_state(stream) if stream else (list(_mirrored(plan, machine)), [], [])
+    cuts = [*grid, _stream_cut(plan, grid)] if stream else grid
+    partials, finishing = _split_reductions(schedule.group.stages, grid)
+    tiles = {buffer: _tile_of(buffer, plan, cuts) for buffer in buffers_of(s for part in parts for s in part)}
+
+    def move(element: Element) -> Element:
+        if element.buffer in partials:
+            partial, numbers = partials[element.buffer]
+            return Element(partial, numbers + element.index)
+        local, offsets = tiles[element.buffer]
+        return Element(local, tuple(entry - offset for entry, offset in zip(element.index, offsets, strict=True)))
+
+    def tiled(stages: Iterable[Assign]) -> tuple[Statement, ...]:
+        for cut in cuts:
+            stages = map(cut.applied, stages)
+        return tuple(stage.relocated(move) for stage in stages)
+
+    before, inside, after = map(tiled, parts)
+    if stream and isinstance(step := cuts[-1].number, Var):
+        inside = (Loop(step, 0, step.size, inside),)
+    renamed = {old: new for cut in cuts for old, new in cut.inner.items()}
+    lanes = frozenset(renamed.get(lane, lane) for lane in schedule.lanes)
+    return Kernel(sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes), finishing
+
+
+def _mirrored(plan: Plan, machine: Machine) -> Iterator[Assign]:
+    """The stages, with a local twin for each large result that they read back, so that it can skip the caches."""
+    stages, twins = plan.schedule.group.stages, dict[Buffer, Buffer]()
+
+    def move(element: Element) -> Element:
+        return Element(twins.get(element.buffer, element.buffer), element.index)
+
+    for place, stage in enumerate(stages):
+        buffer, later = stage.target.buffer, stages[place + 1 :]
+        whole = stage.kind == "map" and access.points(stage.axes) == sym.product(buffer.shape)
+        tiled = all(axis.dimension(buffer) is not None for axis in plan.schedule.grid)
+        large = buffer not in plan.schedule.locals and access.bypasses_caches(buffer, machine)
+        if whole and tiled and large and buffer in read_by(later) - written_by(later) - read_by([stage]):
+            twins[buffer] = buffer.twin(buffer.name)
+            yield stage.relocated(move)
+            yield stage.replace(value=move(stage.target))
+        else:
+            yield stage.relocated(move) if twins else stage
+
+
+def _stream_cut(plan: Plan, grid: list[_Cut]) -> _Cut:
+    """Covers only the part of the streamed axis where some row of the tile meets every condition."""
+    assert plan.schedule.stream is not None
+    axis = plan.schedule.stream.axis
+    start: Int = 0
+    stop = axis.size
+    within = {old: cut.offset + new for cut in grid for old, new in cut.inner.items()}
+    rows = {new for cut in grid for new in cut.inner.values()} | {a.variables[0] for a in plan.schedule.grid}
+    for condition in plan.schedule.conditions:
+        slope = sym.static(sym.coefficient(condition, axis.variables[0]) or 0)
+        rest = sym.substitute(condition, {**within, axis.variables[0]: 0})
+        best = sym.extreme(rest, sym.free(rest) & rows, greatest=True)
+        assert best is not None
+        if slope > 0:
+            start = sym.maximum(start, sym.ceil_divide(-best, slope))
+        else:
+            stop = sym.minimum(stop, best // -slope + 1)
+    return _Cut(axis, plan.sizes[axis], start, stop)
+
+
+def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list[Int]]:
+    """The buffer that a tile uses in place of `buffer`, and where that starts."""
+    stream = plan.schedule.stream
+    shape, offsets = list[Int](buffer.shape), list[Int]([0] * len(buffer.shape))
+    if buffer.space != "local" and buffer not in plan.schedule.locals:
+        return buffer, offsets
+    like = buffer.like or buffer
+    for cut in cuts:
+        lasts_one_step = stream is None or cut.axis is not stream.axis or buffer in stream.private
+        if lasts_one_step and (dimension := cut.axis.dimension(like)) is not None:
+            shape[dimension], offsets[dimension] = cut.size, cut.offset
+    return Buffer(buffer.name, "local", buffer.dtype, tuple(shape)), offsets
+
+
+def _split_reductions(stages: Iterable[Assign], grid: list[_Cut]) -> tuple[dict[Buffer, tuple[Buffer, tuple[Int, ...]]], list[Assign]]:
+    """Where the grid cuts through a reduction, each tile writes a partial result, and a later stage combines them."""
+    partials, finishing = {}, []
+    for stage in stages:
+        if cuts := [cut for cut in grid if cut.axis.of(stage) in stage.over]:
+            whole, counts = stage.target.buffer, tuple(cut.count for cut in cuts)
+            order = sorted(range(len(whole.shape)), key=lambda d: -sym.most(whole.layout[d]))
+            strides = sym.dense_strides(counts + whole.shape, [*range(len(cuts)), *(len(cuts) + d for d in order)])
+            partial = Buffer("partial", "workspace", whole.dtype, counts + whole.shape, strides)
+            partials[whole] = partial, tuple(cut.number for cut in cuts)
+            parts, index = sym.axes_for(counts), sym.axes_for(whole.shape)
+            combined = Assign(Element(whole, index), Element(partial, parts + index), sym.variables(index), "reduce")
+            finishing.append(combined.replace(reducer=stage.reducer, over=sym.variables(parts), location=stage.location))
+    return partials, finishing
