@@ -7,7 +7,7 @@ along which it varies. Expressions are interned, so a common subexpression is on
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -173,12 +173,14 @@ class Lookup(sym.Atom, metaclass=Interned):
         return as_integer(substitute(self.value, values), self.extent)
 
 
-def lookups_in(value: Int) -> Iterator[Lookup]:
+def lookups_in(value: Int) -> list[Lookup]:
+    found: list[Lookup] = []
     for atom in sym.atoms(value):
         if isinstance(atom, Lookup):
-            yield atom
+            found.append(atom)
         elif isinstance(atom, sym.Pair):
-            yield from (*lookups_in(atom.left), *lookups_in(atom.right))
+            found += lookups_in(atom.left) + lookups_in(atom.right)
+    return found
 
 
 def constant(value: Number, dtype: DType) -> Constant:
@@ -302,7 +304,7 @@ class Rewriter:
         return self._done[expr]
 
     def integer(self, value: Int) -> Int:
-        if self._rule is None or not any(lookups_in(value)):
+        if self._rule is None or not lookups_in(value):
             return sym.substitute(value, self._values)
         return sym.map_leaves(value, self._leaf)
 

@@ -17,7 +17,6 @@ from typing import Any, TypeAlias
 
 from tilewright.ir.interning import Interned
 
-Int: TypeAlias = "int | Sym"
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Terms: TypeAlias = "dict[Monomial, int]"
 Bounds: TypeAlias = tuple[float, float]
@@ -79,6 +78,9 @@ class Sym:
 
     def __repr__(self) -> str:
         return text(self)
+
+
+Int: TypeAlias = int | Sym
 
 
 class Atom(Sym):

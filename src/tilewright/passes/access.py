@@ -70,5 +70,8 @@ def factors(contraction: Assign) -> tuple[ex.Expr, ex.Expr]:
 def own_variables(contraction: Assign) -> tuple[list[Var], list[Var]]:
     """The output variables that only the left factor has, and those that only the right has."""
     left, right = factors(contraction)
-    own_left, own_right = ([v for v in contraction.axes if v in a.free and v not in b.free] for a, b in ((left, right), (right, left)))
+    own_left, own_right = (
+        [v for v in contraction.axes if v in a.free and v not in b.free]
+        for a, b in ((left, right), (right, left))
+    )
     return own_left, own_right

@@ -25,7 +25,9 @@ def relax_arithmetic(graph: Graph) -> Graph:
 
 
 def _use_counts(graph: Graph) -> Counter[Node]:
-    return Counter([*(operand for node in graph.nodes() for operand in node.operands), *(n for _, n in graph.outputs)])
+    return Counter(
+        [*(operand for node in graph.nodes() for operand in node.operands), *(n for _, n in graph.outputs)]
+    )
 
 
 def _divide_after_contracting(graph: Graph) -> Graph:
@@ -38,7 +40,9 @@ def _divide_after_contracting(graph: Graph) -> Graph:
         for side, labels in enumerate((node.left_labels, node.right_labels)):
             match node.operands[side]:
                 case Map("divide", (dividend, View() as divisor)) if uses[old.operands[side]] == 1:
-                    if any(varies_along(divisor, d) for d, label in enumerate(labels) if label not in node.labels):
+                    if any(
+                        varies_along(divisor, d) for d, label in enumerate(labels) if label not in node.labels
+                    ):
                         continue
                     left, right = (node.left, dividend) if side else (dividend, node.right)
                     total = Contract(left, right, node.left_labels, node.right_labels, node.labels)
@@ -68,12 +72,26 @@ def _multiply_by_reciprocals(graph: Graph) -> Graph:
             return node
         dividend, divisor = node.inputs
         info = np.finfo(dtypes.computed_as(node.dtype))
-        if isinstance(divisor, Full) and divisor.value and 4 * float(info.tiny) < abs(divisor.value) < float(info.max) / 4:
+        if (
+            isinstance(divisor, Full)
+            and divisor.value
+            and 4 * float(info.tiny) < abs(divisor.value) < float(info.max) / 4
+        ):
             exact = abs(math.frexp(divisor.value)[0]) == 0.5
             if exact or (old not in steering and sym.at_most(SHORTEST_ROW, node.size) and _is_row(dividend)):
-                return Map("multiply", (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)))
-        elif isinstance(divisor, View) and old not in steering and _is_row(node) and not varies_along(divisor, -1):
-            scale, reciprocal = (View(part, divisor.map) for part in _scaled_reciprocal(divisor.source, float(info.tiny)))
+                return Map(
+                    "multiply",
+                    (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)),
+                )
+        elif (
+            isinstance(divisor, View)
+            and old not in steering
+            and _is_row(node)
+            and not varies_along(divisor, -1)
+        ):
+            scale, reciprocal = (
+                View(part, divisor.map) for part in _scaled_reciprocal(divisor.source, float(info.tiny))
+            )
             return Map("multiply", (Map("multiply", (dividend, scale)), reciprocal))
         return node
 
@@ -95,14 +113,20 @@ def _fuse_multiply_adds(graph: Graph) -> Graph:
     uses = _use_counts(graph)
 
     def rule(old: Node, node: Node) -> Node:
-        if not isinstance(node, Map) or node.operator not in ("add", "subtract") or not dtypes.is_float(node.dtype):
+        if (
+            not isinstance(node, Map)
+            or node.operator not in ("add", "subtract")
+            or not dtypes.is_float(node.dtype)
+        ):
             return node
         for side in (1, 0):
             match node.inputs[side]:
                 case Map("multiply", (a, b)) if uses[old.operands[side]] == 1:
                     addend = node.inputs[1 - side]
                     if node.operator == "subtract":
-                        a, addend = (Map("negative", (a,)), addend) if side else (a, Map("negative", (addend,)))
+                        a, addend = (
+                            (Map("negative", (a,)), addend) if side else (a, Map("negative", (addend,)))
+                        )
                     return Map("multiply_add", (a, b, addend))
         return node
 

@@ -71,7 +71,9 @@ class Estimate:
         self._steps = counts[stream.axis] * self._live_share() if stream else 1
         self._streamed = stream.axis.variables if stream else ()
 
-        tile = sum(self._repeats(stage.variables) * (STAGE_OVERHEAD + self._compute(stage)) for stage in stages)
+        tile = sum(
+            self._repeats(stage.variables) * (STAGE_OVERHEAD + self._compute(stage)) for stage in stages
+        )
         tile = tile + self._traffic(stages)
         # Even tiles need no code for an edge.
         tile = tile * (1 + 0.005 * sum(sym.most(axis.size) % size != 0 for axis, size in sizes.items()))
@@ -95,25 +97,33 @@ class Estimate:
         share: Amount = 1
         for condition in self._schedule.conditions:
             low, high = sym.bounds(condition)
-            blur = sum(abs(sym.static(sym.coefficient(condition, v) or 0)) * self._extent(v) for v in sym.free(condition))
+            blur = sum(
+                abs(sym.static(sym.coefficient(condition, v) or 0)) * self._extent(v)
+                for v in sym.free(condition)
+            )
             share = share * np.clip(0.5 + (low + high + 0.7 * blur) / (high - low), 0.05, 1)
         return share
 
-    def _lane_of(self, stage: Assign) -> Var | None:
-        """The stage's variable that its contractions put along the lanes, which their results then keep."""
+    def _inner(self, stage: Assign) -> Var:
+        """The variable of the stage's vectors. What a contraction puts along the lanes stays there."""
         axes = (axis for axis in self._schedule.axes if not self._schedule.lanes.isdisjoint(axis.variables))
-        return next((lane for axis in axes if (lane := axis.of(stage)) in stage.axes), None)
+        lanes = (v for axis in axes for v in stage.axes if v in axis.variables)
+        return next(lanes, access.memory_order(stage)[-1])
 
     def _compute(self, stage: Assign) -> Amount:
         if stage.kind == "contract":
             return self._contract(stage)
         if not stage.variables:
             return ex.cost([stage.value])
-        inner = self._lane_of(stage) or access.memory_order(stage)[-1]
+        inner = self._inner(stage)
         lanes = self._machine.vector_bytes // max(4, *(a.dtype.itemsize for a in stage.accesses))
-        cycles = (ex.cost([stage.value], inner) + len(stage.accesses)) / self._machine.vector_operations_per_cycle
+        cycles = (
+            ex.cost([stage.value], inner) + len(stage.accesses)
+        ) / self._machine.vector_operations_per_cycle
         cycles += TRANSPOSE * sum(self._crosses(a, inner) for a in stage.accesses)
-        row = _ceil(self._extent(inner), lanes) * cycles + (HORIZONTAL_OVERHEAD if inner in stage.over else ROW_OVERHEAD)
+        row = _ceil(self._extent(inner), lanes) * cycles + (
+            HORIZONTAL_OVERHEAD if inner in stage.over else ROW_OVERHEAD
+        )
         return self._points(v for v in stage.variables if v is not inner) * row
 
     def _crosses(self, element: Element, variable: Var) -> bool:
@@ -135,17 +145,23 @@ class Estimate:
         columns = (vectors + _ceil(self._extent(lane), machine.panel(dtype)) * machine.matrix_tile[1]) / 2
         filled = (rows + _ceil(rows, height) * height) / (2 * rows)
         cycles = rest * columns * filled * (1 + 6 / depth) / machine.vector_operations_per_cycle
-        cycles = cycles + self._packing(wide, lane, stage, rows) + self._packing(narrow, None, stage, vectors * lanes)
+        cycles = (
+            cycles
+            + self._packing(wide, lane, stage, rows)
+            + self._packing(narrow, None, stage, vectors * lanes)
+        )
         return cycles + self._points(stage.axes) / lanes * TRANSPOSE * self._crosses(stage.target, lane)
 
     def _packing(self, factor: ex.Expr, lane: Var | None, stage: Assign, uses: Amount) -> Amount:
         """Cycles, for each run of the stage, to bring a factor into the form that the matrix unit reads."""
         loads = [expr for expr in ex.walk([factor]) if isinstance(expr, Element)]
-        if lane and any(self._crosses(load, lane) for load in loads):
+        if lane is not None and any(self._crosses(load, lane) for load in loads):
             each: Amount = TRANSPOSE
         elif isinstance(factor, Element):
-            packs = factor.buffer not in self._schedule.locals and matrix.repays_packing(factor, stage, uses, self._machine)
-            each = (COPY if lane else TRANSPOSE) * packs
+            packs = factor.buffer not in self._schedule.locals and matrix.repays_packing(
+                factor, stage, uses, self._machine
+            )
+            each = (TRANSPOSE if lane is None else COPY) * packs
         else:
             each = COPY
         each = each + ex.cost([factor]) / self._machine.vector_operations_per_cycle
@@ -156,7 +172,11 @@ class Estimate:
     def _cycles_per_byte(self, footprint: Amount) -> Amount:
         """For data that is used again after `footprint` bytes have gone by. The nearest memory is free."""
         memories = self._machine.memories
-        rates = [0, *(1 / memory.bytes_per_cycle for memory in memories[1:]), 2 / memories[-1].bytes_per_cycle]
+        rates = [
+            0,
+            *(1 / memory.bytes_per_cycle for memory in memories[1:]),
+            2 / memories[-1].bytes_per_cycle,
+        ]
         sizes = [math.log(memory.size * share) for memory in memories for share in (0.5, 1.5)]
         return np.interp(np.log(footprint + 1), sizes, [rate for rate in rates for _ in "ab"][1:-1])
 
@@ -173,14 +193,25 @@ class Estimate:
                 size = self._points(variables) * buffer.dtype.itemsize
                 local = buffer in self._schedule.locals
                 if not local and seen.setdefault(buffer, stage) is stage:
-                    fetching = fetching + exposed * self._repeats(variables) * self._fetch(element, stage, size)
-                    repeated = self._streamed and not any(variable in self._streamed for variable in variables)
+                    fetching = fetching + exposed * self._repeats(variables) * self._fetch(
+                        element, stage, size
+                    )
+                    repeated = self._streamed and not any(
+                        variable in self._streamed for variable in variables
+                    )
                     if not (repeated or self._is_revisited(element, stage)):
                         continue
                 revisited = revisited + exposed * self._repeats(stage.variables) * size
                 shrinks = not local or not self._schedule.stream or buffer in self._schedule.stream.private
-                if stage.kind == "contract" and element is not stage.target and not local and self._repeats(variables) is self._repeats(stage.variables):
-                    size = size * np.minimum(1, matrix.depth(self._machine, buffer.dtype) / self._points(stage.over))
+                if (
+                    stage.kind == "contract"
+                    and element is not stage.target
+                    and not local
+                    and self._repeats(variables) is self._repeats(stage.variables)
+                ):
+                    size = size * np.minimum(
+                        1, matrix.depth(self._machine, buffer.dtype) / self._points(stage.over)
+                    )
                 held[buffer] = size if shrinks else size * self._repeats(variables)
         return fetching + revisited * self._cycles_per_byte(sum(held.values()))
 
@@ -193,13 +224,19 @@ class Estimate:
 
     def _fetch(self, element: Element, stage: Assign, size: Amount) -> Amount:
         run: Amount = 1
-        for variable in sorted(element.free.intersection(stage.variables), key=lambda v: access.stride(element, v)):
+        for variable in sorted(
+            element.free.intersection(stage.variables), key=lambda v: access.stride(element, v)
+        ):
             step = access.stride(element, variable)
             run = np.where(step <= 2 * run, run * self._extent(variable), run)
         shared_by_tiles = any(axis.of(stage) not in element.free for axis in self._schedule.grid)
         whole = element.buffer.nbytes
-        rate = self._cycles_per_byte(whole if shared_by_tiles else max(whole, 2 * self._machine.largest_private.size))
-        return rate * size * (1 + RUN_BYTES / np.maximum(run * element.dtype.itemsize, self._machine.alignment))
+        rate = self._cycles_per_byte(
+            whole if shared_by_tiles else max(whole, 2 * self._machine.largest_private.size)
+        )
+        return (
+            rate * size * (1 + RUN_BYTES / np.maximum(run * element.dtype.itemsize, self._machine.alignment))
+        )
 
     def _combining(self, counts: dict[Axis, Amount]) -> Amount:
         """Cycles to combine partial results, where the grid cuts through a reduction."""

@@ -26,7 +26,9 @@ def fuse(stages: list[Assign], machine: Machine, tile: Tile) -> list[Plan]:
 
     def planned(group: Group) -> Plan:
         if group not in plans:
-            private = {b for b in group.writes if b.space == "workspace" and visitors[b].issubset(group.stages)}
+            private = {
+                b for b in group.writes if b.space == "workspace" and visitors[b].issubset(group.stages)
+            }
             plans[group] = plan(group, private, machine, tile)
         return plans[group]
 
@@ -38,7 +40,9 @@ def fuse(stages: list[Assign], machine: Machine, tile: Tile) -> list[Plan]:
             return both
         if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
             return None
-        return both if planned(both).time <= TOLERANCE * (planned(first).time + planned(second).time) else None
+        return (
+            both if planned(both).time <= TOLERANCE * (planned(first).time + planned(second).time) else None
+        )
 
     groups = [Group.of(stage) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.

@@ -18,7 +18,9 @@ Role: TypeAlias = tuple[int, Int, Int]
 
 
 def _roles(access: Element, variable: Var) -> frozenset[Role]:
-    slopes = ((d, e, sym.coefficient(e, variable)) for d, e in enumerate(access.index) if sym.free(e) == {variable})
+    slopes = (
+        (d, e, sym.coefficient(e, variable)) for d, e in enumerate(access.index) if sym.free(e) == {variable}
+    )
     return frozenset((d, slope, entry - slope * variable) for d, entry, slope in slopes if slope is not None)
 
 
@@ -52,11 +54,21 @@ class Axis:
     def of(self, stage: Assign) -> Var | None:
         return next((variable for variable in stage.variables if variable in self.variables), None)
 
+    def within(self, stage: Assign) -> Var:
+        """Its variable in a stage that it is known to run through."""
+        variable = self.of(stage)
+        assert variable is not None
+        return variable
+
     def joined(self, other: Axis, links: Iterable[Buffer]) -> Axis | None:
         """Both as one axis, if they cut each of `links` in the same way."""
         if self.size != other.size or not all(self.roles[buffer] & other.roles[buffer] for buffer in links):
             return None
-        agreed = {buffer: roles & other.roles[buffer] for buffer, roles in self.roles.items() if buffer in other.roles}
+        agreed = {
+            buffer: roles & other.roles[buffer]
+            for buffer, roles in self.roles.items()
+            if buffer in other.roles
+        }
         return Axis(self.variables + other.variables, self.roles | other.roles | agreed)
 
     def dimension(self, buffer: Buffer) -> int | None:

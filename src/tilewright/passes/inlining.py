@@ -37,7 +37,9 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
             depth[operand] = max(depth[operand], depth[node] + 1)
             if isinstance(node, View | Gather) and operand is node.source:
                 repeats = _repeats(node, costs[operand])
-                copies[operand].update({(place, node): times * repeats for place, times in copies[node].items()})
+                copies[operand].update(
+                    {(place, node): times * repeats for place, times in copies[node].items()}
+                )
             else:
                 copies[operand].update(copies[node])
     return stored

@@ -15,7 +15,9 @@ from tilewright.passes.streaming import Stream
 
 def live_conditions(stream: Stream, axes: list[Axis]) -> list[Int]:
     """Integers that are non-negative wherever a term matters, written in the first variable of each axis."""
-    if any(not stream.accumulates(stage) and stage.target.buffer not in stream.private for stage in stream.inside):
+    if any(
+        not stream.accumulates(stage) and stage.target.buffer not in stream.private for stage in stream.inside
+    ):
         return []
     standard: dict[Var, Int] = {v: axis.variables[0] for axis in (*axes, stream.axis) for v in axis.variables}
     masks = (expr for stage in stream.inside for expr in stage.expressions if isinstance(expr, NonNegative))
@@ -23,7 +25,8 @@ def live_conditions(stream: Stream, axes: list[Axis]) -> list[Int]:
     return [
         condition
         for mask in candidates
-        if stream.axis.variables[0] in sym.free(mask) and all(isinstance(sym.coefficient(mask, v), int) for v in sym.free(mask))
+        if stream.axis.variables[0] in sym.free(mask)
+        and all(isinstance(sym.coefficient(mask, v), int) for v in sym.free(mask))
         for condition in (mask, -1 - mask)
         if _adds_nothing(stream, standard, condition)
     ]
@@ -34,7 +37,10 @@ def _adds_nothing(stream: Stream, standard: dict[Var, Int], condition: Int) -> b
     known: dict[Buffer, Expr] = {}
 
     def assume(expr: Expr) -> Expr:
-        if isinstance(expr, NonNegative) and (value := sym.substitute(expr.value, standard)) in (condition, -1 - condition):
+        if isinstance(expr, NonNegative) and (value := sym.substitute(expr.value, standard)) in (
+            condition,
+            -1 - condition,
+        ):
             return ex.constant(value != condition, BOOL)
         if isinstance(expr, Element):
             return known.get(expr.buffer, expr)

@@ -21,7 +21,10 @@ def depth(machine: Machine, dtype: DType) -> int:
 
 def is_scattered(factor: Element, contraction: Assign) -> bool:
     """Whether successive terms of the sum lie far apart."""
-    return min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize >= FAR_BYTES
+    return (
+        min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize
+        >= FAR_BYTES
+    )
 
 
 def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:

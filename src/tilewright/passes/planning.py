@@ -34,7 +34,9 @@ class Plan:
 
 def plan(group: Group, private: set[Buffer], machine: Machine, tile: Tile = None) -> Plan:
     """Only the group touches `private` buffers. `tile` fixes sizes: see `tw.jit`."""
-    return min((_best_sizes(s, machine, tile) for s in _schedules(group, private)), key=lambda plan: plan.time)
+    return min(
+        (_best_sizes(s, machine, tile) for s in _schedules(group, private)), key=lambda plan: plan.time
+    )
 
 
 def demote_contraction(stage: Assign) -> Assign:
@@ -43,7 +45,10 @@ def demote_contraction(stage: Assign) -> Assign:
         return stage
     left, right = access.factors(stage)
     rows, columns = (access.points(own) for own in access.own_variables(stage))
-    worthwhile = rows * columns * access.points(stage.over) >= LEAST_PRODUCTS and access.points(stage.over) >= LEAST_TERMS
+    worthwhile = (
+        rows * columns * access.points(stage.over) >= LEAST_PRODUCTS
+        and access.points(stage.over) >= LEAST_TERMS
+    )
     regular = left.free & right.free >= set(stage.over) and left.free | right.free >= set(stage.axes)
     # One long vector times a matrix streams through memory; only along rows do dot products help with that.
     suitable = min(rows, columns) > 1 or (max(rows, columns) > 1 and _dot_variable(stage) is not None)
@@ -54,36 +59,46 @@ def demote_contraction(stage: Assign) -> Assign:
 def _dot_variable(contraction: Assign) -> Var | None:
     """The summed variable along which the contraction's largest operand is contiguous."""
     largest = max(contraction.loads, key=lambda load: access.points(load.free), default=None)
-    return largest and access.contiguous_variable(largest, contraction.over)
+    return access.contiguous_variable(largest, contraction.over) if largest else None
 
 
-def _lane_choices(group: Group) -> set[frozenset[Var]]:
+def _lane_choices(group: Group) -> list[frozenset[Var]]:
     contractions = [stage for stage in group.stages if stage.kind == "contract"]
     natural, dots = [], []
     for stage in contractions:
         left, right = access.own_variables(stage)
         column = min(left + right, key=lambda v: access.stride(stage.target, v))
-        dots.append(_dot_variable(stage) or column)
+        dots.append(column if (dot := _dot_variable(stage)) is None else dot)
         natural.append(column if left and right else dots[-1])
     choices = [natural, dots]
     for axis in group.axes:
-        lanes = [axis.of(stage) for stage in contractions]
-        if all(all(own := access.own_variables(s)) and v in own[0] + own[1] for s, v in zip(contractions, lanes, strict=True)):
-            choices.append([lane for lane in lanes if lane])
-    return {frozenset(choice): None for choice in choices}.keys()  # type: ignore[return-value]
+        lanes = [axis.within(stage) for stage in contractions]
+        if all(
+            all(own := access.own_variables(s)) and v in own[0] + own[1]
+            for s, v in zip(contractions, lanes, strict=True)
+        ):
+            choices.append(lanes)
+    return list(dict.fromkeys(map(frozenset, choices)))
 
 
 def _schedules(group: Group, private: set[Buffer]) -> Iterator[Schedule]:
     last = group.stages[-1]
     order = last.variables if last.kind == "contract" else access.memory_order(last)
-    axes = sorted(group.axes, key=lambda axis: order.index(axis.of(last)))
+    axes = sorted(group.axes, key=lambda axis: order.index(axis.within(last)))
     stream = find_stream(group, private)
     for lanes in _lane_choices(group):
         if not (stream and stream.maximum and lanes):
             yield Schedule(group, tuple(axes), _locals(axes, private), lanes)
         if stream:
             grid = [axis for axis in axes if set(axis.variables).isdisjoint(stream.axis.variables)]
-            yield Schedule(group, tuple(grid), _locals(grid, private), lanes, stream, tuple(live_conditions(stream, grid)))
+            yield Schedule(
+                group,
+                tuple(grid),
+                _locals(grid, private),
+                lanes,
+                stream,
+                tuple(live_conditions(stream, grid)),
+            )
 
 
 def _locals(grid: list[Axis], private: set[Buffer]) -> frozenset[Buffer]:
@@ -101,8 +116,18 @@ def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:
                 quantum = max(quantum, 2 * machine.matrix_tile[0])
         elif variable in schedule.lanes:
             return machine.panel(stage.value.dtype)
-    stages = [(stage, variable) for stage in schedule.group.stages if (variable := axis.of(stage))]
-    rows = [a for stage, v in stages for a in stage.accesses if a.buffer not in schedule.locals and v in a.free and len(stage.variables) == len(a.free.intersection(stage.variables)) and access.stride(a, v) == 1]
+    stages = [
+        (stage, variable) for stage in schedule.group.stages if (variable := axis.of(stage)) is not None
+    ]
+    rows = [
+        a
+        for stage, v in stages
+        for a in stage.accesses
+        if a.buffer not in schedule.locals
+        and v in a.free
+        and len(stage.variables) == len(a.free.intersection(stage.variables))
+        and access.stride(a, v) == 1
+    ]
     return math.lcm(quantum, machine.alignment // max(4, rows[0].dtype.itemsize)) if rows else quantum
 
 
@@ -114,9 +139,13 @@ def _candidates(size: int, quantum: int) -> list[int]:
 
 
 def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
-    options = {axis: _candidates(sym.most(axis.size), _quantum(axis, schedule, machine)) for axis in schedule.axes}
+    options = {
+        axis: _candidates(sym.most(axis.size), _quantum(axis, schedule, machine)) for axis in schedule.axes
+    }
     if tile is not None:
-        free = [axis for axis in schedule.axes if axis not in schedule.grid or not schedule.group.reduces(axis)]
+        free = [
+            axis for axis in schedule.axes if axis not in schedule.grid or not schedule.group.reduces(axis)
+        ]
         given = (tile,) * len(free) if isinstance(tile, int) else tile
         options |= {axis: [min(size, sym.most(axis.size))] for axis, size in zip(free, given, strict=False)}
     while math.prod(map(len, options.values())) > MOST_TILINGS:

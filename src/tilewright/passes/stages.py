@@ -32,7 +32,9 @@ def _destinations(graph: Graph) -> dict[Node, Buffer]:
             node = node.base
             wanted.setdefault(node, buffer)
     # A 16-bit float is wider than its output until it is stored, but an update has stored it.
-    return {n: b for n, b in wanted.items() if isinstance(n, Update) or dtypes.computed_as(n.dtype) == n.dtype}
+    return {
+        n: b for n, b in wanted.items() if isinstance(n, Update) or dtypes.computed_as(n.dtype) == n.dtype
+    }
 
 
 class _Stager:
@@ -52,7 +54,9 @@ class _Stager:
                 self._homes[node] = node.buffer
             elif isinstance(node, Update):
                 self._update(node)
-            elif node in stored and (node in self._wanted or node in self._users or not isinstance(node, Map)):
+            elif node in stored and (
+                node in self._wanted or node in self._users or not isinstance(node, Map)
+            ):
                 home = self._wanted.get(node) or _temporary(node)
                 self._emit(formulas.define(node, home, self._read), node)
         for buffer, node in graph.outputs:
@@ -103,7 +107,12 @@ class _Stager:
             self._snapshot(node)
             return
         for user in self._users.get(node, ()):
-            if user.time < now and user not in seen and isinstance(user, formulas.POINTWISE) and user not in self._homes:
+            if (
+                user.time < now
+                and user not in seen
+                and isinstance(user, formulas.POINTWISE)
+                and user not in self._homes
+            ):
                 self._preserve(user, now, seen)
 
 

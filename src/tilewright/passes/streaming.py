@@ -42,7 +42,13 @@ class Stream:
 
 def find_stream(group: Group, private: set[Buffer]) -> Stream | None:
     """The loop of the group's last reduction that has one. Only the group touches `private` buffers."""
-    seeds = ((s, axis) for s in reversed(group.stages) if s.reduces for axis in Axis.all_of(s) if axis.of(s) in s.over)
+    seeds = (
+        (s, axis)
+        for s in reversed(group.stages)
+        if s.reduces
+        for axis in Axis.all_of(s)
+        if axis.of(s) in s.over
+    )
     return next((stream for seed, axis in seeds if (stream := _stream(group, seed, axis, private))), None)
 
 
@@ -52,7 +58,7 @@ def _stream(group: Group, seed: Assign, axis: Axis, private: set[Buffer]) -> Str
     inside: list[Assign] = []
     after: list[Assign] = []
     for stage in group.stages:
-        if not axis.of(stage):
+        if axis.of(stage) is None:
             (after if any(depends(stage, earlier) for earlier in inside + after) else before).append(stage)
         elif any(depends(stage, earlier) for earlier in after):
             return None
@@ -63,7 +69,11 @@ def _stream(group: Group, seed: Assign, axis: Axis, private: set[Buffer]) -> Str
         return None
     outside = read_by(before + after) | written_by(before + after)
     own = frozenset(b for b in written_by(inside) if b in private - outside and axis.dimension(b) is not None)
-    unfinished = [stage for stage in inside if not axis.roles[stage.target.buffer] and stage.target.buffer in read_by(inside)]
+    unfinished = [
+        stage
+        for stage in inside
+        if not axis.roles[stage.target.buffer] and stage.target.buffer in read_by(inside)
+    ]
     if not unfinished:
         return Stream(axis, tuple(before), tuple(inside), tuple(after), own, None, {})
     if len(unfinished) > 1 or (rescaled := _rescaled_sums(inside, axis, unfinished[0], own)) is None:
@@ -78,7 +88,9 @@ def _spread(group: Group, seed: Assign, axis: Axis) -> Axis:
         for stage in group.stages:
             links = [b for b in Group((member,), ()).conflicts(Group((stage,), ())) if axis.roles[b]]
             if stage not in members and links:
-                if joined := next(filter(None, (axis.joined(other, links) for other in Axis.all_of(stage))), None):
+                if joined := next(
+                    filter(None, (axis.joined(other, links) for other in Axis.all_of(stage))), None
+                ):
                     axis = joined
                     members.append(stage)
     return axis
@@ -88,7 +100,9 @@ class _NotProportional(Exception):
     pass
 
 
-def _rescaled_sums(inside: list[Assign], axis: Axis, maximum: Assign, private: frozenset[Buffer]) -> dict[Assign, Element] | None:
+def _rescaled_sums(
+    inside: list[Assign], axis: Axis, maximum: Assign, private: frozenset[Buffer]
+) -> dict[Assign, Element] | None:
     """None if `maximum` is used in any way that rescaling can't correct."""
     if maximum.reducer != "maximum" or len(maximum.over) != 1 or maximum.value.dtype.kind != "f":
         return None
@@ -112,13 +126,19 @@ def _rescaled_sums(inside: list[Assign], axis: Axis, maximum: Assign, private: f
 
 def _at(producer: Assign, load: Element) -> dict[sym.Var, sym.Int]:
     """The producer's variables where it writes the element that `load` reads."""
-    values = {own: entry for own, entry in zip(producer.target.index, load.index, strict=True) if isinstance(own, sym.Var)}
+    values = {
+        own: entry
+        for own, entry in zip(producer.target.index, load.index, strict=True)
+        if isinstance(own, sym.Var)
+    }
     if set(values) != set(producer.axes):
         raise _NotProportional
     return values
 
 
-def _scale_of(stage: Assign, axis: Axis, maximum: Assign, scaled: dict[Buffer, tuple[Assign, Element]]) -> Element | None:
+def _scale_of(
+    stage: Assign, axis: Axis, maximum: Assign, scaled: dict[Buffer, tuple[Assign, Element]]
+) -> Element | None:
     """The element of M such that the stage's value is proportional to exp(-M), or None if it doesn't use M."""
     scales: dict[Expr, Expr | None] = {}
 
@@ -131,7 +151,9 @@ def _scale_of(stage: Assign, axis: Axis, maximum: Assign, scaled: dict[Buffer, t
         match expr:
             case Apply("exp", (Apply("subtract", (term, Element(maximum.target.buffer) as top)),)):
                 # Only the terms of the maximum itself are sure not to overflow against a partial one.
-                if term is ex.substitute(maximum.value, _at(maximum, top) | {maximum.over[0]: axis.of(stage) or 0}):
+                if term is ex.substitute(
+                    maximum.value, _at(maximum, top) | {maximum.over[0]: axis.within(stage)}
+                ):
                     return top
                 raise _NotProportional
             case Element(maximum.target.buffer):
@@ -169,7 +191,9 @@ def _set(stage: Assign, value: Expr, target: Element | None = None) -> Assign:
     return Assign(target or stage.target, value, stage.axes, location=stage.location)
 
 
-def _rescale(maximum: Assign, sums: dict[Assign, Element], body: dict[Assign, list[Assign]]) -> Iterable[Assign]:
+def _rescale(
+    maximum: Assign, sums: dict[Assign, Element], body: dict[Assign, list[Assign]]
+) -> Iterable[Assign]:
     """Adds the steps of a running maximum to `body`, and gives the statements that follow the loop."""
     top, dtype = maximum.target, maximum.value.dtype
     previous, shift, fade = (top.buffer.twin(name) for name in ("previous", "shift", "fade"))

@@ -34,7 +34,9 @@ class _Cut:
             return stage
         if self.size == 1 and stage.kind == "map":
             return stage.reindexed({variable: self.offset}, {variable: ()})
-        return stage.reindexed({variable: self.offset + self.inner[variable]}, {variable: (self.inner[variable],)})
+        return stage.reindexed(
+            {variable: self.offset + self.inner[variable]}, {variable: (self.inner[variable],)}
+        )
 
 
 def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
@@ -51,7 +53,9 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
             partial, numbers = partials[element.buffer]
             return Element(partial, numbers + element.index)
         local, offsets = tiles[element.buffer]
-        return Element(local, tuple(entry - offset for entry, offset in zip(element.index, offsets, strict=True)))
+        return Element(
+            local, tuple(entry - offset for entry, offset in zip(element.index, offsets, strict=True))
+        )
 
     def tiled(stages: Iterable[Assign]) -> tuple[Statement, ...]:
         for cut in cuts:
@@ -63,7 +67,9 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
         inside = (Loop(step, 0, step.size, inside),)
     renamed = {old: new for cut in cuts for old, new in cut.inner.items()}
     lanes = frozenset(renamed.get(lane, lane) for lane in schedule.lanes)
-    return Kernel(sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes), finishing
+    return Kernel(
+        sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes
+    ), finishing
 
 
 def _mirrored(plan: Plan, machine: Machine) -> Iterator[Assign]:
@@ -120,17 +126,25 @@ def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list
     return Buffer(buffer.name, "local", buffer.dtype, tuple(shape)), offsets
 
 
-def _split_reductions(stages: Iterable[Assign], grid: list[_Cut]) -> tuple[dict[Buffer, tuple[Buffer, tuple[Int, ...]]], list[Assign]]:
+def _split_reductions(
+    stages: Iterable[Assign], grid: list[_Cut]
+) -> tuple[dict[Buffer, tuple[Buffer, tuple[Int, ...]]], list[Assign]]:
     """Where the grid cuts through a reduction, each tile writes a partial result, and a later stage combines them."""
     partials, finishing = {}, []
     for stage in stages:
         if cuts := [cut for cut in grid if cut.axis.of(stage) in stage.over]:
             whole, counts = stage.target.buffer, tuple(cut.count for cut in cuts)
             order = sorted(range(len(whole.shape)), key=lambda d: -sym.most(whole.layout[d]))
-            strides = sym.dense_strides(counts + whole.shape, [*range(len(cuts)), *(len(cuts) + d for d in order)])
+            strides = sym.dense_strides(
+                counts + whole.shape, [*range(len(cuts)), *(len(cuts) + d for d in order)]
+            )
             partial = Buffer("partial", "workspace", whole.dtype, counts + whole.shape, strides)
             partials[whole] = partial, tuple(cut.number for cut in cuts)
             parts, index = sym.axes_for(counts), sym.axes_for(whole.shape)
-            combined = Assign(Element(whole, index), Element(partial, parts + index), sym.variables(index), "reduce")
-            finishing.append(combined.replace(reducer=stage.reducer, over=sym.variables(parts), location=stage.location))
+            combined = Assign(
+                Element(whole, index), Element(partial, parts + index), sym.variables(index), "reduce"
+            )
+            finishing.append(
+                combined.replace(reducer=stage.reducer, over=sym.variables(parts), location=stage.location)
+            )
     return partials, finishing

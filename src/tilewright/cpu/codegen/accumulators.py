@@ -26,7 +26,9 @@ class _Combiner:
     def store(self, total: Value) -> None:
         stage, scope = self.stage, self.scope
         if stage.resume != 0:
-            earlier = (scope.integer(stage.resume) > 0).select(scope.load(stage.target), self.neutral(total.lanes))
+            earlier = (scope.integer(stage.resume) > 0).select(
+                scope.load(stage.target), self.neutral(total.lanes)
+            )
             total = self.combine(earlier, total)
         scope.store(stage.target, total)
 
@@ -74,7 +76,9 @@ class RowTotal(_Combiner):
             elif span.lanes == 1 < self._lanes:
                 value = self.neutral(self._lanes).with_lane(0, value)
             elif span.lanes < self._lanes:
-                value = value.shuffle([min(lane, span.lanes) for lane in range(self._lanes)], self.neutral(span.lanes))
+                value = value.shuffle(
+                    [min(lane, span.lanes) for lane in range(self._lanes)], self.neutral(span.lanes)
+                )
             self._slots[slot].value = self.combine(self._slots[slot].value, value)
 
         return add

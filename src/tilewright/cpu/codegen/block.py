@@ -30,7 +30,11 @@ def units(block: Block, machine: Machine) -> list[Unit]:
 
 def standard_units(machine: Machine) -> list[Unit]:
     """The routines that most programs with a contraction need."""
-    return [matmul.outer_products(F32, machine), matmul.dot_products(F32, machine), transpose.transposition(4, machine)]
+    return [
+        matmul.outer_products(F32, machine),
+        matmul.dot_products(F32, machine),
+        transpose.transposition(4, machine),
+    ]
 
 
 def _called(body: Iterable[Statement]) -> Iterator[Assign]:
@@ -52,7 +56,9 @@ def _write(block: Block, machine: Machine) -> Module:
             tile = sym.Var("tile", block.tiles)
             scope = Scope(context).binding({tile: number})
             steps = sym.dense_strides(variable.size for variable in block.grid)
-            position = {v: scope.integer(tile // step % v.size) for v, step in zip(block.grid, steps, strict=True)}
+            position = {
+                v: scope.integer(tile // step % v.size) for v, step in zip(block.grid, steps, strict=True)
+            }
             _write_all(block.body, scope.binding(position))
         if block.streamed:
             code.fence()  # Other cores may otherwise see streaming stores late.

@@ -22,7 +22,9 @@ def _operands(contraction: Assign) -> tuple[Element, Element]:
 
 
 def _takes_dots(contraction: Assign) -> bool:
-    return all(sym.coefficient(operand.address, contraction.over[-1]) == 1 for operand in _operands(contraction))
+    return all(
+        sym.coefficient(operand.address, contraction.over[-1]) == 1 for operand in _operands(contraction)
+    )
 
 
 def routine(stage: Assign, machine: Machine) -> Unit:
@@ -39,7 +41,14 @@ def write_call(stage: Assign, scope: Scope) -> None:
     column, row = stage.axes[-2:]
     assert isinstance(source := stage.value, Element)
     with _around(scope, stage, [row, column]) as inner:
-        arguments = [row.size, column.size, source, _step(source, row), stage.target, _step(stage.target, column)]
+        arguments = [
+            row.size,
+            column.size,
+            source,
+            _step(source, row),
+            stage.target,
+            _step(stage.target, column),
+        ]
         _call(name, inner, arguments)
 
 
@@ -49,7 +58,10 @@ def _contract(name: str, stage: Assign, scope: Scope) -> None:
     by_side = sorted(stage.axes, key=lambda v: (v not in a.free or v not in b.free, v in b.free))
     _, (stage,) = coalesce([*by_side, *stage.over], [stage])
     (a, b), c, k = _operands(stage), stage.target, stage.over[-1]
-    i, j = (_longest([v for v in stage.axes if v in own.free and v not in other.free]) for own, other in ((a, b), (b, a)))
+    i, j = (
+        _longest([v for v in stage.axes if v in own.free and v not in other.free])
+        for own, other in ((a, b), (b, a))
+    )
     j = j if dots else stage.axes[-1]
     resume = stage.resume + sym.total(stage.over[:-1])
     if dots:
@@ -80,5 +92,7 @@ def _around(scope: Scope, stage: Assign, taken: Sequence[Var]) -> Iterator[Scope
 
 
 def _call(name: str, scope: Scope, arguments: Sequence[Element | Int]) -> None:
-    values: list[Value] = [scope.pointer(a) if isinstance(a, Element) else scope.integer(a) for a in arguments]
+    values: list[Value] = [
+        scope.pointer(a) if isinstance(a, Element) else scope.integer(a) for a in arguments
+    ]
     scope.code.call(name, None, *values)

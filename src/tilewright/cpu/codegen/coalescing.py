@@ -10,7 +10,9 @@ from tilewright.ir.symbolic import Int, Var
 
 def _integers(stages: Iterable[Assign]) -> list[Int]:
     expressions = (expr for stage in stages for expr in (stage.target, *stage.expressions))
-    return [i for expr in expressions for i in ([expr.address] if isinstance(expr, ex.Element) else expr.integers)]
+    return [
+        i for expr in expressions for i in ([expr.address] if isinstance(expr, ex.Element) else expr.integers)
+    ]
 
 
 def _continues(integers: list[Int], outer: Var, inner: Var) -> bool:
@@ -27,9 +29,14 @@ def coalesce(order: Sequence[Var], stages: Sequence[Assign]) -> tuple[list[Var],
     order, stages = list(order), list(stages)
     for place in reversed(range(len(order) - 1)):
         outer, inner = order[place : place + 2]
-        alike = all((outer in s.over) == (inner in s.over) and (s.kind != "scan" or inner not in s.over) for s in stages)
+        alike = all(
+            (outer in s.over) == (inner in s.over) and (s.kind != "scan" or inner not in s.over)
+            for s in stages
+        )
         if alike and _continues(_integers(stages), outer, inner):
             both = Var(inner.name, outer.size * inner.size)
             order[place : place + 2] = [both]
-            stages = [stage.reindexed({outer: 0, inner: both}, {outer: (), inner: (both,)}) for stage in stages]
+            stages = [
+                stage.reindexed({outer: 0, inner: both}, {outer: (), inner: (both,)}) for stage in stages
+            ]
     return order, stages

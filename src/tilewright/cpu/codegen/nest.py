@@ -9,7 +9,7 @@ from tilewright.cpu.codegen.scope import Scope, Span
 from tilewright.cpu.llvm.builder import Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I32
+from tilewright.ir.dtypes import I32, computed_as
 from tilewright.ir.statements import Assign, Nest
 from tilewright.ir.symbolic import Int, Var
 
@@ -26,7 +26,10 @@ class _NestWriter:
     def __init__(self, nest: Nest, scope: Scope) -> None:
         prefetches = [Assign(element, element, nest.order) for element in nest.prefetch]
         self.order, stages = coalesce(nest.order, [*nest.body, *prefetches])
-        self.stages, self.prefetch = stages[: len(nest.body)], [stage.target for stage in stages[len(nest.body) :]]
+        self.stages, self.prefetch = (
+            stages[: len(nest.body)],
+            [stage.target for stage in stages[len(nest.body) :]],
+        )
         self.expressions = list(dict.fromkeys(expr for stage in self.stages for expr in stage.expressions))
         self.code, self.machine = scope.code, scope.context.machine
         self.combining = [stage for stage in self.stages if stage.kind in ("reduce", "scan")]
@@ -42,11 +45,17 @@ class _NestWriter:
         self.lanes = min(self.lanes, 1 << (sym.most(self.vector.size) - 1).bit_length())
         if any(self.vector in stage.over and not stage.reduces for stage in self.stages):
             self.lanes = 1
-        cost = ex.cost([stage.value for stage in self.stages], self.vector) + sum(isinstance(e, ex.Element) for e in varying)
-        self.unroll = next(u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u * cost <= UNROLLED_COST))
+        cost = ex.cost([stage.value for stage in self.stages], self.vector) + sum(
+            isinstance(e, ex.Element) for e in varying
+        )
+        self.unroll = next(
+            u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u * cost <= UNROLLED_COST)
+        )
 
         inner = [variable for variable in outer if variable in self.over]
-        with self._loops(scope, [variable for variable in outer if variable not in inner], {self.vector, *inner}) as row:
+        with self._loops(
+            scope, [variable for variable in outer if variable not in inner], {self.vector, *inner}
+        ) as row:
             if self.vector in self.over and self.lanes > 1:
                 self._along_lanes(row, inner)
             elif self.vector in self.over:
@@ -65,7 +74,14 @@ class _NestWriter:
             yield scope
 
     def _invariants(self) -> list[ex.Expr]:
-        return [*self.expressions, *(stage.target for stage in self.stages if not stage.reduces and stage.target.free.issuperset(self.order))]
+        return [
+            *self.expressions,
+            *(
+                stage.target
+                for stage in self.stages
+                if not stage.reduces and stage.target.free.issuperset(self.order)
+            ),
+        ]
 
     def _point(self, scope: Scope, sinks: dict[Assign, Callable[[Value], Value | None]]) -> None:
         """The body for one span. A stage that combines values hands them to its sink, which may give one to store."""
@@ -75,14 +91,16 @@ class _NestWriter:
             if stage in sinks:
                 value = sinks[stage](value)
             elif stage.reducer:
-                stored = ex.cast(stage.target, ex.dtypes.computed_as(stage.target.dtype))
+                stored = ex.cast(stage.target, computed_as(stage.target.dtype))
                 combined = ex.apply(stage.reducer, stored, ex.cast(stage.value, stored.dtype))
                 value = scope.vector(ex.cast(combined, stage.target.dtype))
             if value is None:
                 continue
             scope.store(stage.target, value)
             if stage.target in scope.known:
-                for stale in [e for e in self.expressions if e in scope.known and stage.target in ex.walk([e])]:
+                for stale in [
+                    e for e in self.expressions if e in scope.known and stage.target in ex.walk([e])
+                ]:
                     del scope.known[stale]
             scope.known[stage.target] = value
 
@@ -112,7 +130,9 @@ class _NestWriter:
             for spans in self._spans(row, start, stop):
                 for slot, span in enumerate(spans):
                     self._prefetch(row.across(span), slot == 0)
-                    self._point(row.across(span), {stage: total.sink(slot, span) for stage, total in totals.items()})
+                    self._point(
+                        row.across(span), {stage: total.sink(slot, span) for stage, total in totals.items()}
+                    )
             for total in careful:
                 total.flush()
 

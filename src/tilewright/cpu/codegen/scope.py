@@ -95,13 +95,17 @@ class Scope:
         if isinstance(value, Var) and not self._varies(value.free):
             return self.known[value].to(dtype)
         if (value, dtype) not in self.known:
-            self.known[value, dtype] = self._atom(value, dtype) if isinstance(value, sym.Atom) else self._sum(value, dtype)
+            self.known[value, dtype] = (
+                self._atom(value, dtype) if isinstance(value, sym.Atom) else self._sum(value, dtype)
+            )
         return self.known[value, dtype]
 
     def _sum(self, value: Int, dtype: DType) -> Value:
         parts = []
         for monomial, factor in sym.terms(value).items():
-            factors = [self.integer(atom, dtype) for atom in monomial] + [self.code.constant(factor, dtype)] * (factor != 1 or not monomial)
+            factors = [self.integer(atom, dtype) for atom in monomial] + [
+                self.code.constant(factor, dtype)
+            ] * (factor != 1 or not monomial)
             for other in factors[1:]:
                 factors[0] = factors[0] * other
             parts.append(factors[0])
@@ -141,7 +145,9 @@ class Scope:
         return self._spread(expr, self.span.lanes if self.span else 1)
 
     def _spread(self, expr: Expr, lanes: int) -> Value:
-        return self._constant(expr, lanes) if isinstance(expr, ex.Constant) else self.value(expr).spread(lanes)
+        return (
+            self._constant(expr, lanes) if isinstance(expr, ex.Constant) else self.value(expr).spread(lanes)
+        )
 
     def _constant(self, expr: ex.Constant, lanes: int) -> Value:
         if expr.dtype in (F16, BF16):
@@ -164,7 +170,9 @@ class Scope:
                 if self.span and self.span.mask is not None and wrong.lanes > 1:
                     wrong &= self.span.mask
                 status = self.context.status
-                status.value = (wrong.any() & status.value.eq(0)).select(self.context.failures.index(failure) + 1, status.value)
+                status.value = (wrong.any() & status.value.eq(0)).select(
+                    self.context.failures.index(failure) + 1, status.value
+                )
                 return self._spread(valid, lanes).select(self._spread(value, lanes), 0)
         assert isinstance(expr, ex.Apply)
         operands = [self._spread(operand, lanes) for operand in expr.operands]
@@ -188,13 +196,18 @@ class Scope:
             return self.pointer(element), 0
         fixed, moving = _split(address, {span.variable})
         base = self._base(element.buffer, fixed)
-        if (step := sym.coefficient(moving, span.variable)) is not None and not any(ex.lookups_in(step)):
+        if (step := sym.coefficient(moving, span.variable)) is not None and not ex.lookups_in(step):
             return base.at(span.start * self.integer(step), dtype), step
-        if not any(ex.lookups_in(moving)):
-            number, lane = Var("vector", sym.ceil_divide(span.variable.size, span.alignment)), Var("lane", span.lanes)
+        if not ex.lookups_in(moving):
+            number, lane = (
+                Var("vector", sym.ceil_divide(span.variable.size, span.alignment)),
+                Var("lane", span.lanes),
+            )
             within = sym.substitute(moving, {span.variable: number * span.alignment + lane})
             if (step := sym.coefficient(within, lane)) is not None:
-                first = self.binding({number: (span.start.to(U64) // span.alignment).to(I64)}).integer(within - lane * step)
+                first = self.binding({number: (span.start.to(U64) // span.alignment).to(I64)}).integer(
+                    within - lane * step
+                )
                 return base.at(first, dtype), step
         return base.at(self.integer(moving, self._narrowest(moving)), dtype), None
 
@@ -237,12 +250,21 @@ class Scope:
     def _streams(self, element: Element, span: Span) -> bool:
         """A streaming store must be an aligned vector, in a row long enough to fill whole cache lines."""
         line, size = self.context.machine.alignment, element.dtype.itemsize
-        if element.buffer not in self.context.streamed or span.lanes != span.alignment or span.lanes * size < 8:
+        if (
+            element.buffer not in self.context.streamed
+            or span.lanes != span.alignment
+            or span.lanes * size < 8
+        ):
             return False
-        return sym.known_divisor(element.address - span.variable) * size % line == 0 and sym.most(span.variable.size) * size >= line
+        return (
+            sym.known_divisor(element.address - span.variable) * size % line == 0
+            and sym.most(span.variable.size) * size >= line
+        )
 
 
 def _split(value: Int, variables: set[Var]) -> tuple[Int, Int]:
     """The terms that are free of `variables`, and the rest."""
-    fixed = sym.from_terms({m: c for m, c in sym.terms(value).items() if all(atom.free.isdisjoint(variables) for atom in m)})
+    fixed = sym.from_terms(
+        {m: c for m, c in sym.terms(value).items() if all(atom.free.isdisjoint(variables) for atom in m)}
+    )
     return fixed, value - fixed

@@ -21,21 +21,30 @@ def to_blocks(program: TileProgram, machine: Machine) -> BlockProgram:
     for kernel in program.kernels:
         block, arguments = _block(kernel, machine)
         name = f"block_{fingerprint(block, machine)[:24]}"
-        calls.append(Call(blocks.setdefault(name, dataclasses.replace(block, name=name)), arguments, kernel.cycles))
+        calls.append(
+            Call(blocks.setdefault(name, dataclasses.replace(block, name=name)), arguments, kernel.cycles)
+        )
     return BlockProgram(program.signature, tuple(calls))
 
 
 def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]:
     buffers = buffers_of(kernel.body)
     arguments = tuple(buffer for buffer in buffers if buffer.space != "local")
-    own = {b: Buffer(b.name, "parameter" if b in arguments else "local", b.dtype, b.shape, b.strides) for b in buffers}
+    own = {
+        b: Buffer(b.name, "parameter" if b in arguments else "local", b.dtype, b.shape, b.strides)
+        for b in buffers
+    }
     body = map_assignments(kernel.body, lambda a: [a.relocated(lambda e: Element(own[e.buffer], e.index))])
     _lay_out_locals(body, kernel.lanes)
     body = form_nests(lower_contractions(body, kernel.lanes, machine), kernel.grid, machine)
     only_written = written_by(body) - read_by(body)
-    streamed = tuple(own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine))
+    streamed = tuple(
+        own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine)
+    )
     offsets = memory.plan(_lives(body), machine.alignment)
-    return Block("", tuple(own[buffer] for buffer in arguments), kernel.grid, body, offsets, streamed), arguments
+    return Block(
+        "", tuple(own[buffer] for buffer in arguments), kernel.grid, body, offsets, streamed
+    ), arguments
 
 
 def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> None:
@@ -44,8 +53,14 @@ def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> Non
     for stage in sorted(stages, key=lambda stage: (stage.kind != "contract", not stage.loads)):
         buffer = stage.target.buffer
         if buffer.strides is None:
-            order = sorted(stage.axes, key=lanes.__contains__) if stage.kind == "contract" else access.memory_order(stage)
-            buffer.strides = sym.dense_strides(buffer.shape, access.dimension_order(stage.target, tuple(order)))
+            order = (
+                sorted(stage.axes, key=lanes.__contains__)
+                if stage.kind == "contract"
+                else access.memory_order(stage)
+            )
+            buffer.strides = sym.dense_strides(
+                buffer.shape, access.dimension_order(stage.target, tuple(order))
+            )
     for buffer in buffers_of(body):
         buffer.strides = buffer.layout
 

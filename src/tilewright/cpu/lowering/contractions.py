@@ -18,7 +18,9 @@ from tilewright.machine import Machine
 from tilewright.passes import access, matrix
 
 
-def lower_contractions(body: Iterable[Statement], lanes: frozenset[Var], machine: Machine) -> tuple[Statement, ...]:
+def lower_contractions(
+    body: Iterable[Statement], lanes: frozenset[Var], machine: Machine
+) -> tuple[Statement, ...]:
     result: list[Statement] = []
     for statement in body:
         if isinstance(statement, Loop):
@@ -33,16 +35,21 @@ def lower_contractions(body: Iterable[Statement], lanes: frozenset[Var], machine
     return tuple(result)
 
 
-def _lower(stage: Statement, lanes: frozenset[Var], machine: Machine, loop: Loop | None) -> tuple[list[Statement], list[Statement]]:
+def _lower(
+    stage: Statement, lanes: frozenset[Var], machine: Machine, loop: Loop | None
+) -> tuple[list[Statement], list[Statement]]:
     """What can run once before `loop`, and what replaces the stage."""
     if not isinstance(stage, Assign) or stage.kind != "contract":
         return [], [stage]
     (lane,) = lanes.intersection(stage.variables)
-    if not isinstance(stage.value, ex.Apply) or not all(set(stage.over) <= f.free for f in access.factors(stage)):
+    if not isinstance(stage.value, ex.Apply) or not all(
+        set(stage.over) <= f.free for f in access.factors(stage)
+    ):
         return [], [stage.replace(kind="reduce")]
     if lane in stage.over:
         stage = stage.replace(over=tuple(staging.innermost(stage.over, lane)))
-        ordered = sorted(access.factors(stage), key=lambda f: access.points(f.free.intersection(stage.variables)))
+        variables = set(stage.variables)
+        ordered = sorted(access.factors(stage), key=lambda factor: access.points(factor.free & variables))
     else:
         stage = stage.replace(axes=tuple(staging.innermost(stage.axes, lane)))
         ordered = sorted(access.factors(stage), key=lambda factor: lane in factor.free)
@@ -50,7 +57,9 @@ def _lower(stage: Statement, lanes: frozenset[Var], machine: Machine, loop: Loop
     stage, hoisted = _pack(stage, lane, machine, loop) if loop else (stage, [])
 
     before, after = [], []
-    if not staging.is_linear(stage.target, stage.axes) or (lane in stage.axes and sym.coefficient(stage.target.address, lane) != 1):
+    if not staging.is_linear(stage.target, stage.axes) or (
+        lane in stage.axes and sym.coefficient(stage.target.address, lane) != 1
+    ):
         total = staging.local("total", stage.target.dtype, stage.axes)
         before = [staging.copy(total, stage.target, stage)] if stage.resume != 0 else []
         after = [staging.copy(stage.target, total, stage)]
@@ -96,7 +105,12 @@ def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tupl
         index: list[Int] = list(used)
         if lane in stage.axes and lane in used:
             panel = machine.panel(factor.dtype)
-            index = [*(v for v in used if v in stage.axes and v is not lane), lane // panel, *stage.over, lane % panel]
+            index = [
+                *(v for v in used if v in stage.axes and v is not lane),
+                lane // panel,
+                *stage.over,
+                lane % panel,
+            ]
         packed = staging.local("packed", factor.dtype, index)
         fill = staging.copy(packed, factor, stage)
         if loop is None or _is_invariant(fill, loop):

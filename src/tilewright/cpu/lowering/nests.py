@@ -41,19 +41,31 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
         return
     order = access.memory_order(stage)
     vector = min(reversed(order), key=lambda variable: _cycles_per_point(stage, variable, machine))
-    crossing = [load for load in stage.loads if _transposed_along(load, stage, vector, machine)]
-    if stage.kind == "map" and crossing == [stage.value] and (direct := _transposition(stage, vector, machine)):
+    crossing = [load for load in stage.loads if _is_worth_turning(load, stage, vector, machine)]
+    if (
+        stage.kind == "map"
+        and crossing == [stage.value]
+        and (direct := _transposition(stage, vector, machine))
+    ):
         yield direct
         return
     staged: dict[Expr, Expr] = {}
     for load in crossing:
-        staged[load] = turned = staging.local("turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector))
+        staged[load] = turned = staging.local(
+            "turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector)
+        )
         yield _transposition(staging.copy(turned, load, stage), vector, machine) or stage
     if staged:
         stage = stage.replace(value=ex.Rewriter(rule=lambda expr: staged.get(expr, expr))(stage.value))
     if stage.kind == "scatter" or vector in stage.over:
-        order = (*(v for v in order if v in stage.axes), *(stage.over if stage.kind == "scatter" else (v for v in order if v in stage.over)))
-    elif stage.reduces and any(load.buffer.space != "local" and vector in load.free and matrix.is_scattered(load, stage) for load in stage.loads):
+        order = (
+            *(v for v in order if v in stage.axes),
+            *(stage.over if stage.kind == "scatter" else (v for v in order if v in stage.over)),
+        )
+    elif stage.reduces and any(
+        load.buffer.space != "local" and vector in load.free and matrix.is_scattered(load, stage)
+        for load in stage.loads
+    ):
         # Down the columns of a wide matrix, a few rows at a time.
         step, part = staging.in_chunks(stage, matrix.STREAMED_ROWS)
         if step is not None:
@@ -76,7 +88,7 @@ def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
         step = _stride_within(element, variable, lanes)
         if step <= 1:
             cycles += step / 2
-        elif element is not stage.target and _transposed_along(element, stage, variable, machine):
+        elif element is not stage.target and _is_worth_turning(element, stage, variable, machine):
             cycles += costs.TRANSPOSE
         else:
             cycles += min(lanes, extent) * (2 if element is stage.target else 1) / (2 if step <= 4 else 1)
@@ -94,15 +106,23 @@ def _stride_within(element: Element, variable: Var, lanes: int) -> float:
     return access.stride(moved, lane)
 
 
-def _transposed_along(load: Element, stage: Assign, vector: Var, machine: Machine) -> Var | None:
-    """The load's contiguous variable, if it is worth transposing a tile to make `vector` that instead."""
-    if not 4 < access.stride(load, vector) < float("inf") or load.children or not staging.is_linear(load, stage.variables):
-        return None
+def _is_worth_turning(load: Element, stage: Assign, vector: Var, machine: Machine) -> bool:
+    """Whether to transpose the load's tile, so that it is contiguous along `vector`."""
+    if (
+        not 4 < access.stride(load, vector) < float("inf")
+        or load.children
+        or not staging.is_linear(load, stage.variables)
+    ):
+        return False
     across = access.contiguous_variable(load, stage.variables)
-    if across is None or min(sym.most(across.size), sym.most(vector.size)) < 4 or load.buffer is stage.target.buffer:
-        return None
+    if (
+        across is None
+        or min(sym.most(across.size), sym.most(vector.size)) < 4
+        or load.buffer is stage.target.buffer
+    ):
+        return False
     size = access.points(load.free.intersection(stage.variables)) * load.dtype.itemsize
-    return across if load is stage.value or size <= 8 * machine.largest_private.size else None
+    return load is stage.value or size <= 8 * machine.largest_private.size
 
 
 def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | None:
@@ -114,10 +134,24 @@ def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | N
     # Into packed panels, one at a time.
     width = machine.panel(copy.value.dtype)
     panel = Var("p", sym.ceil_divide(vector.size, width))
-    column = Var(vector.name, width if sym.known_divisor(vector.size) % width == 0 else sym.minimum(width, vector.size - panel * width))
+    column = Var(
+        vector.name,
+        width
+        if sym.known_divisor(vector.size) % width == 0
+        else sym.minimum(width, vector.size - panel * width),
+    )
     part = copy.reindexed({vector: panel * width + column}, {vector: (column,)})
-    if copy.target.buffer.space == "local" and staging.is_linear(part.target, part.axes) and sym.coefficient(part.target.address, column) == 1:
-        return Loop(panel, 0, panel.size, (part.replace(axes=tuple(staging.innermost(staging.innermost(part.axes, across), column))),))
+    if (
+        copy.target.buffer.space == "local"
+        and staging.is_linear(part.target, part.axes)
+        and sym.coefficient(part.target.address, column) == 1
+    ):
+        return Loop(
+            panel,
+            0,
+            panel.size,
+            (part.replace(axes=tuple(staging.innermost(staging.innermost(part.axes, across), column))),),
+        )
     return None
 
 
@@ -131,7 +165,9 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
     (stage,) = second.body
     stage = stage.reindexed(renaming, {old: (new,) for old, new in renaming.items()})
     for earlier in first.body:
-        if {earlier.kind, stage.kind} - {"map", "reduce"} or (earlier.over and stage.over and set(earlier.over) != set(stage.over)):
+        if {earlier.kind, stage.kind} - {"map", "reduce"} or (
+            earlier.over and stage.over and set(earlier.over) != set(stage.over)
+        ):
             return None
         for writer, other in ((earlier, stage), (stage, earlier)):
             shared = [element for element in other.accesses if element.buffer is writer.target.buffer]

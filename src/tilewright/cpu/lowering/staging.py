@@ -41,5 +41,10 @@ def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
     if size >= sym.most(outer.size):
         return None, stage
     step = Var("c", sym.ceil_divide(outer.size, size))
-    inner = Var(outer.name, size if sym.known_divisor(outer.size) % size == 0 else sym.minimum(size, outer.size - step * size))
-    return step, stage.reindexed({outer: step * size + inner}, {outer: (inner,)}).replace(resume=stage.resume + step)
+    inner = Var(
+        outer.name,
+        size if sym.known_divisor(outer.size) % size == 0 else sym.minimum(size, outer.size - step * size),
+    )
+    return step, stage.reindexed({outer: step * size + inner}, {outer: (inner,)}).replace(
+        resume=stage.resume + step
+    )

@@ -23,14 +23,19 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
 
     def write() -> Module:
         module = Module()
-        with module.function(name, None, I64, I64, I64, POINTER, I64, I64, POINTER, I64, I64, POINTER, I64, I64) as code:
+        with module.function(
+            name, None, I64, I64, I64, POINTER, I64, I64, POINTER, I64, I64, POINTER, I64, I64
+        ) as code:
             m, n, k, a, a_row, a_step, b, b_step, b_panel, c, c_row, resume = code.arguments
 
             def tile(i: Value, rows: int, j: Value, columns: Value, vectors: int, mask: Value | None) -> None:
                 """Keeps `rows` x `vectors` sums in registers. `mask` applies to the last vector."""
                 masks = [None] * (vectors - 1) + [mask]
                 starts = [a.at((i + row) * a_row, dtype) for row in range(rows)]
-                places = [[c.at((i + row) * c_row + j + v * lanes, dtype) for v in range(vectors)] for row in range(rows)]
+                places = [
+                    [c.at((i + row) * c_row + j + v * lanes, dtype) for v in range(vectors)]
+                    for row in range(rows)
+                ]
                 sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in masks] for _ in starts]
                 main = (rows, vectors, mask) == (height, width, None)
                 for row in places if main else ():
@@ -42,7 +47,9 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
                         left = start.at(term * a_step, dtype).load(dtype).spread(lanes)
                         for vector, total in zip(right, totals, strict=True):
                             total.value = _multiply_add(left, vector, total.value)
-                cells = [cell for row in zip(places, sums, strict=True) for cell in zip(*row, masks, strict=True)]
+                cells = [
+                    cell for row in zip(places, sums, strict=True) for cell in zip(*row, masks, strict=True)
+                ]
                 with code.when(resume > 0):
                     for place, total, valid in cells:
                         total.value = total.value + place.load(dtype, lanes, valid)
@@ -74,7 +81,9 @@ def dot_products(dtype: DType, machine: Machine) -> Unit:
 
     def write() -> Module:
         module = Module()
-        with module.function(name, None, I64, I64, I64, POINTER, I64, POINTER, I64, POINTER, I64, I64, I64) as code:
+        with module.function(
+            name, None, I64, I64, I64, POINTER, I64, POINTER, I64, POINTER, I64, I64, I64
+        ) as code:
             m, n, k, a, a_row, b, b_row, c, c_row, c_column, resume = code.arguments
             whole = k & -lanes
 
@@ -96,8 +105,14 @@ def dot_products(dtype: DType, machine: Machine) -> Unit:
                         start.at(term + columns * b_row, dtype).prefetch()
                 with code.when(whole < k):
                     accumulate(whole, _first(code, k - whole, lanes))
-                places = [c.at((i + row) * c_row + (j + column) * c_column, dtype) for row in range(rows) for column in range(columns)]
-                totals = [code.variable(total) for total in _lane_sums([total for row in sums for total in row])]
+                places = [
+                    c.at((i + row) * c_row + (j + column) * c_column, dtype)
+                    for row in range(rows)
+                    for column in range(columns)
+                ]
+                totals = [
+                    code.variable(total) for total in _lane_sums([total for row in sums for total in row])
+                ]
                 with code.when(resume > 0):
                     for place, total in zip(places, totals, strict=True):
                         total.value = total.value + place.load(dtype)
@@ -141,12 +156,21 @@ def _lane_sums(totals: list[Variable]) -> list[Value]:
     # For each vector, which total each of its lanes is part of.
     owners = [[number] * lanes for number in range(len(vectors))]
     group = min(lanes, 16 // vectors[0].dtype.itemsize)
-    evens = [side + base + lane for base in range(0, lanes, group) for side in (0, lanes) for lane in range(0, group, 2)]
+    evens = [
+        side + base + lane
+        for base in range(0, lanes, group)
+        for side in (0, lanes)
+        for lane in range(0, group, 2)
+    ]
     for _ in range(group.bit_length() - 1):
         pairs = [(place, min(place + 1, len(vectors) - 1)) for place in range(0, len(vectors), 2)]
         owners = [[(owners[p] + owners[q])[lane] for lane in evens] for p, q in pairs]
-        vectors = [vectors[p].shuffle(evens, vectors[q]) + vectors[p].shuffle([lane + 1 for lane in evens], vectors[q]) for p, q in pairs]
-    sums = {}
+        vectors = [
+            vectors[p].shuffle(evens, vectors[q])
+            + vectors[p].shuffle([lane + 1 for lane in evens], vectors[q])
+            for p, q in pairs
+        ]
+    sums: dict[int, Value] = {}
     for vector, owner in zip(vectors, owners, strict=True):
         while (half := vector.lanes // 2) >= group:
             vector = vector.shuffle(range(half)) + vector.shuffle(range(half, 2 * half))

@@ -27,7 +27,9 @@ def transposition(itemsize: int, machine: Machine) -> Unit:
             rows, columns, source, source_row, target, target_row = code.arguments
 
             def move(i: Value, j: Value, height: int, width: int) -> None:
-                pieces = [source.at((i + row) * source_row + j, dtype).load(dtype, width) for row in range(height)]
+                pieces = [
+                    source.at((i + row) * source_row + j, dtype).load(dtype, width) for row in range(height)
+                ]
                 vectors = [_joined(pieces[row::width]) for row in range(width)]
                 for _ in range(width.bit_length() - 1):
                     pairs = zip(vectors[: width // 2], vectors[width // 2 :], strict=True)
@@ -42,7 +44,10 @@ def transposition(itemsize: int, machine: Machine) -> Unit:
                     if height > 1:
                         with code.count(0, whole_columns, piece) as j:
                             move(i, j, height, piece)
-                    with code.count(whole_columns if height > 1 else 0, columns) as j, code.count(i, i + height) as row:
+                    with (
+                        code.count(whole_columns if height > 1 else 0, columns) as j,
+                        code.count(i, i + height) as row,
+                    ):
                         move(row, j, 1, 1)
                 start = stop
         return module
@@ -59,4 +64,6 @@ def _joined(pieces: list[Value]) -> Value:
 def _zipped(a: Value, b: Value, piece: int, half: int) -> Value:
     """Interleaves one half of each piece of `a` with that of `b`."""
     starts = range(half, a.lanes, piece)
-    return a.shuffle([side + start + lane for start in starts for lane in range(piece // 2) for side in (0, a.lanes)], b)
+    return a.shuffle(
+        [side + start + lane for start in starts for lane in range(piece // 2) for side in (0, a.lanes)], b
+    )
