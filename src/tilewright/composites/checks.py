@@ -4,9 +4,9 @@ import contextvars
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tilewright.composites.constants import is_constant, value_of
+from tilewright.composites.constants import is_constant, upstream, value_of
 from tilewright.composites.views import broadcast_to
-from tilewright.ir.tensor import Checked, Node
+from tilewright.ir.tensor import Checked, Full, Node
 
 _collected: contextvars.ContextVar[list[Node]] = contextvars.ContextVar("checks")
 
@@ -28,7 +28,9 @@ def checked(value: Node, valid: Node, error: type[Exception], message: str) -> N
     if is_constant(valid):
         if not value_of(valid).all():
             raise error(message)
-        return value
+        # Memory that nothing wrote may hold something else when the program runs.
+        if not any(isinstance(node, Full) and node.value is None for node in upstream(valid)):
+            return value
     check = Checked(value, broadcast_to(valid, value.shape), error.__name__, message)
     _collected.get().append(check)
     return check

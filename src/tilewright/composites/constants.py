@@ -21,15 +21,18 @@ def constant(array: Array) -> Node:
     return Input(Buffer("constant", "constant", data.dtype, data.shape, data=data))
 
 
-def arguments_read(x: Node) -> Iterator[Buffer]:
+def upstream(x: Node) -> Iterator[Node]:
+    """`x` and all that it is computed from."""
     pending, seen = [x], {x}
     while pending:
-        node = pending.pop()
-        if isinstance(node, Input) and node.buffer.data is None:
-            yield node.buffer
+        yield (node := pending.pop())
         unseen = [operand for operand in node.operands if operand not in seen]
         seen.update(unseen)
         pending += unseen
+
+
+def arguments_read(x: Node) -> Iterator[Buffer]:
+    return (node.buffer for node in upstream(x) if isinstance(node, Input) and node.buffer.data is None)
 
 
 def is_constant(x: Node) -> bool:
@@ -68,14 +71,21 @@ def integer_bounds(x: Node) -> sym.Bounds:
     return (low, high) if least <= low and high <= greatest else (least, greatest)
 
 
-def same_value(left: object, right: object) -> bool:
+def same_value(left: Node, right: Node) -> bool:
     """Whether two nodes are computed in the same way from the same inputs."""
-    if left is right or type(left) is not type(right):
-        return left is right
-    if isinstance(left, Node) and isinstance(right, Node):
-        return same_value(tuple(left.attributes().values()), tuple(right.attributes().values()))
-    if isinstance(left, tuple) and isinstance(right, tuple):
-        return len(left) == len(right) and all(map(same_value, left, right))
-    if isinstance(left, IndexMap) and isinstance(right, IndexMap):
-        return left.same_as(right)
-    return left == right
+    pending: list[tuple[object, object]] = [(left, right)]
+    compared = set()
+    while pending:
+        match pair := pending.pop():
+            case a, b if a is b or pair in compared:
+                pass
+            case Node() as a, Node() as b if type(a) is type(b):
+                compared.add(pair)
+                pending += zip(a.attributes().values(), b.attributes().values(), strict=True)
+            case tuple(a), tuple(b) if len(a) == len(b):
+                pending += zip(a, b, strict=True)
+            case IndexMap() as a, IndexMap() as b if a.same_as(b):
+                pass
+            case a, b if a != b:
+                return False
+    return True

@@ -33,7 +33,7 @@ class Region:
         return Region(map, self.positions + inner.positions)
 
     def same_as(self, other: Region) -> bool:
-        return self.map.same_as(other.map) and same_value(self.positions, other.positions)
+        return self.map.same_as(other.map) and all(map(same_value, self.positions, other.positions))
 
     def read(self, x: Node) -> Node:
         return Gather(x, self.map, self._spread_positions()) if self.positions else view(x, self.map)

@@ -10,17 +10,13 @@ from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.operators import identity
-from tilewright.ir.tensor import Node, Reduce, Scan
+from tilewright.ir.tensor import Node, Reduce
 
 
 def reduce(reducer: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
     if mask is not None:
         x = el.where(broadcast_to(mask, x.shape), x, identity(reducer, x.dtype))
     return Reduce(reducer, x, tuple(sorted(axes))) if axes else x
-
-
-def scan(reducer: str, x: Node, axis: int) -> Node:
-    return Scan(reducer, x, axis)
 
 
 def _count(x: Node, axes: Sequence[int], mask: Node | None, less: float = 0) -> el.Operand:
@@ -55,11 +51,28 @@ def variance(
     return _divided(reduce("add", square(deviation), axes, mask), _count(x, axes, mask, ddof))
 
 
+def _without_nan(x: Node, mask: Node | None) -> Node:
+    return el.equal(x, x) if mask is None else el.both(el.equal(x, x), mask)
+
+
+def mean_ignoring_nan(x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
+    return mean(x, axes, _without_nan(x, mask))
+
+
+def variance_ignoring_nan(
+    x: Node, axes: Sequence[int], ddof: float = 0, mask: Node | None = None, centre: Node | None = None
+) -> Node:
+    """NaN where too few numbers are left."""
+    counted = _without_nan(x, mask)
+    enough = el.less(0, _count(x, axes, counted, ddof))
+    return el.where(enough, variance(x, axes, ddof, counted, centre), math.nan)
+
+
 def extreme_ignoring_nan(reducer: str, x: Node, axes: Sequence[int], mask: Node | None = None) -> Node:
     """The maximum or minimum, which is NaN only where every element is."""
     if not dtypes.is_float(x.dtype):
         return reduce(reducer, x, axes, mask)
-    counted = el.equal(x, x) if mask is None else el.both(el.equal(x, x), mask)
+    counted = _without_nan(x, mask)
     return el.where(reduce("bitwise_or", counted, axes), reduce(reducer, x, axes, counted), math.nan)
 
 

@@ -43,9 +43,9 @@ def _also(kind: type) -> type[CompileError]:
     return type(f"Compile{kind.__name__}", (CompileError, kind), {"__module__": CompileError.__module__})
 
 
-def compile_error(message: str, kind: type | None = None) -> CompileError:
+def compile_error(message: str, kind: type | None = None, location: Location | None = None) -> CompileError:
     """An error at the user's line, which `except kind` catches too."""
-    location = user_location()
+    location = location or user_location()
     return (_also(kind) if kind else CompileError)(location.describe(message) if location else message)
 
 

@@ -4,6 +4,7 @@ The modules of `tilewright.frontend.operations` fill them. An implementation tak
 by the same names, and lacks those that it doesn't support.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
@@ -46,6 +47,16 @@ def attribute(*names: str) -> Callable[[F], F]:
 
 def scipy_function(*names: str) -> Callable[[F], F]:
     return _entering(SCIPY_FUNCTIONS, names)
+
+
+def is_scipy_special(function: Any) -> bool:
+    return getattr(sys.modules.get("scipy.special"), getattr(function, "__name__", ""), None) is function
+
+
+def implementation_of(function: Any) -> Implementation | None:
+    if function in FUNCTIONS:
+        return FUNCTIONS[function]
+    return SCIPY_FUNCTIONS.get(function.__name__) if is_scipy_special(function) else None
 
 
 def public_name(function: Any) -> str:

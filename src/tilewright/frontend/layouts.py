@@ -49,23 +49,38 @@ def named_order(letter: str | None, ndim: int) -> Order:
     return range(ndim)[:: -1 if letter in ("F", "f") else 1]
 
 
-def common_order(layouts: Sequence[Layout], ndim: int) -> Order:
-    """The order of an element-wise result: its operands' where they agree, and otherwise C."""
-    steps = [
-        [0] * (ndim - len(shape))
-        + [abs(stride) * (size != 1) for size, stride in zip(shape, strides, strict=True)]
-        for shape, strides in layouts
-    ]
+def _steps(layout: Layout, ndim: int) -> list[int | None]:
+    """The length of each stride, or None for an axis that has no say in the order."""
+    own = [None if size == 1 else abs(stride) for size, stride in zip(*layout, strict=True)]
+    return [*[None] * (ndim - len(own)), *own]
+
+
+def _voted_order(axes: Order, ballots: Sequence[Sequence[int | None]]) -> list[int]:
+    """An insertion sort, in which an axis passes another only if every ballot that ranks both says so."""
     order: list[int] = []
-    for axis in reversed(range(ndim)):
-        place = 0
-        for depth, other in enumerate(order):
-            votes = [step[axis] < step[other] for step in steps if step[axis] and step[other]]
+    for axis in axes:
+        place = len(order)
+        for earlier in reversed(range(len(order))):
+            pairs = ((ballot[axis], ballot[order[earlier]]) for ballot in ballots)
+            votes = [own < other for own, other in pairs if own is not None and other is not None]
             if not all(votes):
                 break
-            place = depth + 1 if votes else place
+            place = earlier if votes else place
         order.insert(place, axis)
     return order
+
+
+def common_order(layouts: Sequence[Layout], ndim: int) -> Order:
+    """The order of an element-wise result: its operands' where they agree, and otherwise C."""
+    ballots = [[step or None for step in _steps(layout, ndim)] for layout in layouts]
+    return _voted_order(range(ndim)[::-1], ballots)[::-1]
+
+
+def joined_order(layouts: Sequence[Layout], ndim: int) -> Order:
+    """The order of a concatenation, which NumPy sorts from the other end."""
+    return _voted_order(
+        range(ndim), [[step and -step for step in _steps(layout, ndim)] for layout in layouts]
+    )
 
 
 def without_axes(order: Order, axes: Sequence[int]) -> Order:

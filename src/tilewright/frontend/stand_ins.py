@@ -1,17 +1,16 @@
 """Replacements for the NumPy callables that would not hand their work to a tracer by themselves."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
 from tilewright.frontend.diagnostics import compile_error, perform
-from tilewright.frontend.dispatch import CONSTRUCTORS, FUNCTIONS, SCIPY_FUNCTIONS
-from tilewright.frontend.operands import holds_traced
+from tilewright.frontend.dispatch import CONSTRUCTORS, implementation_of
+from tilewright.frontend.operands import as_array, holds_traced
 from tilewright.frontend.operations.constructors import array
-from tilewright.frontend.operations.folding import lift_results
+from tilewright.frontend.operations.folding import call, lift_results
 from tilewright.frontend.trace import current_trace
 from tilewright.frontend.tracer import Traced
 from tilewright.ir import dtypes
@@ -28,20 +27,20 @@ def substitute(obj: object) -> object:
         return SharedRandomness()
     if type(obj) is type and issubclass(obj, np.generic):
         return SCALAR_TYPES.get(obj, obj)
-    if not callable(obj) or isinstance(obj, np.ufunc):
+    if type(obj) is np.ufunc:
+        return _ufunc(obj)
+    if not callable(obj):
         return obj
-    module, name = str(getattr(obj, "__module__", "")), getattr(obj, "__name__", None)
+    module = str(getattr(obj, "__module__", ""))
     if module.startswith("numpy.random"):
-        return _needing_a_seed(obj) if name in SEEDED else obj
-    if type(obj) in FUNCTION_TYPES and module.partition(".")[0] == "numpy":
-        return _stand_in(obj, FUNCTIONS.get(obj))
-    if name in SCIPY_FUNCTIONS and obj is getattr(sys.modules.get("scipy.special"), name, None):
-        return _stand_in(obj, SCIPY_FUNCTIONS[name])
+        return _needing_a_seed(obj) if getattr(obj, "__name__", None) in SEEDED else obj
+    if type(obj) in FUNCTION_TYPES and (module.partition(".")[0] == "numpy" or implementation_of(obj)):
+        return _function(obj)
     return obj
 
 
 @functools.cache
-def _stand_in(function: Callable[..., Any], implementation: Callable[..., Any] | None) -> Callable[..., Any]:
+def _function(function: Any) -> Callable[..., Any]:
     """Also finds tracers inside lists, and makes the new arrays that NumPy returns traced ones."""
 
     @functools.wraps(function)
@@ -49,24 +48,68 @@ def _stand_in(function: Callable[..., Any], implementation: Callable[..., Any] |
         if current_trace.get() is None:
             return function(*args, **keywords)
         operands = (args, tuple(keywords.values()))
-        if implementation and (function in CONSTRUCTORS or holds_traced(operands)):
-            return perform(implementation, *args, **keywords)
+        if function in CONSTRUCTORS or (implementation_of(function) and holds_traced(operands)):
+            return perform(call, function, args, keywords)
         return perform(lambda: lift_results(function(*args, **keywords), operands))
 
     return stand_in
 
 
-class ScalarType:
+class Wrapper:
+    """Equals its original, and has its attributes."""
+
+    def __init__(self, original: Any) -> None:
+        self.original = original
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(other == self.original)
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and name != "__name__":
+            raise AttributeError(name)
+        return getattr(self.original, name)
+
+    def __repr__(self) -> str:
+        return repr(self.original)
+
+
+class Ufunc(Wrapper):
+    """Finds tracers inside lists, as in `np.maximum.reduce([a, b, c])`."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ufunc
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self.original(*map(_stacked, args), **keywords)
+
+    def reduce(self, array: Any, *args: Any, **keywords: Any) -> Any:
+        return self.original.reduce(_stacked(array), *args, **keywords)
+
+
+_ufunc = functools.cache(Ufunc)
+
+
+def _stacked(operand: Any) -> Any:
+    return (
+        perform(as_array, operand) if isinstance(operand, list | tuple) and holds_traced(operand) else operand
+    )
+
+
+class ScalarType(Wrapper):
     """Stands for a type such as np.float32: it is a dtype to NumPy, and converts tracers when called."""
 
-    def __init__(self, original: type) -> None:
-        self.original = original
-        self.dtype: dtypes.DType = np.dtype(original)
+    @property
+    def dtype(self) -> dtypes.DType:
+        dtype: dtypes.DType = np.dtype(self.original)
+        return dtype
 
-    def __call__(self, *args: Any) -> Any:
-        if not holds_traced(args):
-            return _stand_in(self.original, None)(*args)
-        (value,) = args
+    def __call__(self, value: Any = 0, /) -> Any:
+        if not holds_traced(value):
+            return _function(self.original)(value)
         converted = perform(array, value, self.dtype)
         return converted if converted.shape else converted[()]
 
@@ -76,24 +119,10 @@ class ScalarType:
     def __subclasscheck__(self, subclass: Any) -> bool:
         return issubclass(getattr(subclass, "original", subclass), self.original)
 
-    def __eq__(self, other: object) -> bool:
-        return other is self or bool(other == self.original)
-
-    def __hash__(self) -> int:
-        return hash(self.original)
-
     def __or__(self, other: object) -> tuple[object, ...]:
         return self, other
 
     __ror__ = __or__
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") and name != "__name__":
-            raise AttributeError(name)
-        return getattr(self.original, name)
-
-    def __repr__(self) -> str:
-        return repr(self.original)
 
 
 SCALAR_TYPES = {dtype.type: ScalarType(dtype.type) for dtype in dtypes.SUPPORTED}

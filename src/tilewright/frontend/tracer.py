@@ -136,6 +136,10 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     def shape(self) -> tuple[int, ...]:
         return self._shape
 
+    @shape.setter
+    def shape(self, shape: object) -> None:
+        raise compile_error("setting an array's shape isn't supported. Write x = x.reshape(shape)")
+
     @property
     def dtype(self) -> DType:
         return self.storage.node.dtype

@@ -10,6 +10,7 @@ from tilewright.frontend.operations import (
     products,
     reductions,
     shapes,
+    statistics,
     ufuncs,
 )
 
@@ -17,6 +18,7 @@ FAMILIES = (
     ufuncs,
     choices,
     reductions,
+    statistics,
     products,
     shapes,
     indexing,

@@ -1,4 +1,7 @@
-"""Choosing, rounding and comparing."""
+"""Choosing, rounding and comparing.
+
+`np.allclose` and `np.array_equal` give a NumPy bool, where NumPy gives a Python one.
+"""
 
 import math
 import operator

@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, assembly, views
+from tilewright.composites import arithmetic, assembly, constants, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.dispatch import constructor, implements, method
 from tilewright.frontend.layouts import Order, named_order
 from tilewright.frontend.operands import (
     as_array,
+    as_operand,
     as_shape,
     convert,
+    dtype_from,
     plain,
     require_cast,
     supported,
@@ -86,6 +88,25 @@ def _holds_exactly(dtype: DType, number: int) -> bool:
     least, greatest = dtypes.limits(dtype)
     digits = arithmetic.float_format(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
     return least <= number <= greatest and abs(number) < 2**digits
+
+
+@implements(np.linspace)
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
+    ends = as_operand(start), as_operand(stop)
+    if all(constants.is_constant(as_array(end).node) for end in ends):
+        return fold(np.linspace, start, stop, num, endpoint, dtype=dtype)
+    (count,), computed = as_shape(num), dtype_from(np.linspace, *ends)
+    first, last = (asarray(end, computed) for end in ends)
+    span = last - first
+    places = arange(count, dtype=computed).reshape(count, *[1] * span.ndim)
+    points = places * (span / max(count - endpoint, 1)) + first
+    if endpoint and count > 1:
+        points = np.where(places == count - 1, last, points)
+    return (
+        points
+        if dtype is None
+        else (np.floor(points) if supported(dtype).kind in "iu" else points).astype(dtype)
+    )
 
 
 def _matrix_shape(rows: Any, columns: Any) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Other functions.
 
-Any other NumPy function works on values that depend on no array argument, such as `np.linspace(0, 1, n)` or
+Any other NumPy function works on values that depend on no array argument, such as `np.hanning(n)` or
 `np.sort(np.array([3, 1, 2]))`. NumPy computes it while tracing, and the result is a constant of the program.
 """
 
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, OUTSIDE, SEE_THE_TABLE, compile_error
-from tilewright.frontend.dispatch import FUNCTIONS, method, public_name
+from tilewright.frontend.dispatch import implementation_of, method, public_name
 from tilewright.frontend.operands import holds_traced, leaves, lift, plain
+from tilewright.frontend.operations.masks import first_selection
 from tilewright.frontend.trace import current_trace, require_active
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
@@ -23,9 +24,9 @@ VALUE_DEPENDENT = ("nonzero", "where", "unique", "compress", "extract", "bincoun
 
 @method("__array_function__")
 def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if function in FUNCTIONS:
-        return FUNCTIONS[function](*args, **keywords)
-    return fold(function, *args, **keywords)
+    if (selection := first_selection(args)) is not None:
+        return selection.call(function, args, keywords)
+    return (implementation_of(function) or functools.partial(fold, function))(*args, **keywords)
 
 
 @method("__getattr__")
@@ -52,6 +53,8 @@ def fold(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     traced = [x for x in leaves((args, tuple(keywords.values()))) if isinstance(x, Tracer)]
     if any(trace.pin(x.node) is None for x in traced) or holds_traced(keywords.get("out")):
         raise refusal(name)
+    if traced and function in (np.shares_memory, np.may_share_memory):
+        raise refusal(name, condition="")
     args, keywords = plain(args, name), {key: plain(value, name) for key, value in keywords.items()}
     arrays = _plain_arrays((args, tuple(keywords.values())))
     before = [array.tobytes() for array in arrays]

@@ -14,7 +14,7 @@ from tilewright.composites import constants, indexing, views
 from tilewright.composites import elementwise as el
 from tilewright.composites.indexing import Region
 from tilewright.composites.views import Span
-from tilewright.frontend.diagnostics import KEEP_THE_SHAPE
+from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, user_location
 from tilewright.frontend.dispatch import implements, method
 from tilewright.frontend.layouts import Order
 from tilewright.frontend.operands import (
@@ -142,7 +142,7 @@ def _select(index: Index) -> Tracer | Selection:
         elif len(index.arrays) == 1 and not constants.is_constant(array.node):
             covered = range(axis, axis + array.ndim)
             moved = shapes.moveaxis(index.view, covered, range(index.place, index.place + array.ndim))
-            return Selection(moved, array.node, index.view.ndim - index.place - array.ndim)
+            return Selection(moved, array.node, index.view.ndim - index.place - array.ndim, user_location())
         else:
             mask = array.known("a mask beside other index arrays", KEEP_THE_SHAPE)
             positions.update(enumerate(map(constants.constant, np.nonzero(mask)), axis))

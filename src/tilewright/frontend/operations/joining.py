@@ -12,6 +12,7 @@ import numpy as np
 from tilewright.composites import assembly, constants, indexing, views
 from tilewright.composites.indexing import Region
 from tilewright.frontend.dispatch import implements, method
+from tilewright.frontend.layouts import joined_order
 from tilewright.frontend.operands import (
     as_array,
     as_axis,
@@ -19,7 +20,6 @@ from tilewright.frontend.operands import (
     convert,
     deliver,
     integers,
-    order_of,
     plain,
     promoted,
     require_cast,
@@ -49,7 +49,7 @@ def concatenate(
     parts = [shapes.ravel(x) if axis is None else as_array(x) for x in arrays]
     nodes = _alike(parts, out, dtype, casting)
     node = assembly.concatenate(nodes, as_axis(0 if axis is None else axis, nodes[0].ndim))
-    return deliver(node, order_of(parts, node.ndim), out)
+    return deliver(node, joined_order([x.layout for x in parts], node.ndim), out)
 
 
 @implements(np.stack)
@@ -59,7 +59,7 @@ def stack(
     parts = list(map(as_array, arrays))
     nodes = _alike(parts, out, dtype, casting)
     node = assembly.stack(nodes, axis := as_axis(axis, nodes[0].ndim + 1))
-    return deliver(node, order_of([shapes.expand_dims(x, axis) for x in parts], node.ndim), out)
+    return deliver(node, joined_order([shapes.expand_dims(x, axis).layout for x in parts], node.ndim), out)
 
 
 @implements(np.hstack)

@@ -4,7 +4,9 @@ Its length depends on values, so it is never built. Element-wise work runs on al
 mask applies when the result is stored or summed.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,17 +14,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tilewright.composites import constants, views
 from tilewright.composites import elementwise as el
+from tilewright.errors import Location
 from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, compile_error
-from tilewright.frontend.operands import as_operand, convert
+from tilewright.frontend.operands import as_operand, convert, holds_traced
 from tilewright.frontend.tracer import Traced, Tracer
 from tilewright.ir.dtypes import DType
 from tilewright.ir.tensor import Node
 
-
-def _refuse() -> NoReturn:
-    raise compile_error(
-        f"a boolean mask gives a shape that depends on values, which isn't supported yet. {KEEP_THE_SHAPE}"
-    )
+ELEMENTWISE = {np.clip, np.where, np.round, np.around, np.nan_to_num, np.isclose}
+REDUCTIONS = {np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all}
 
 
 @dataclass(eq=False, repr=False)
@@ -32,74 +32,68 @@ class Selection(Traced, NDArrayOperatorsMixin):
     values: Tracer
     mask: Node
     trailing: int
+    location: Location | None
 
     @property
     def dtype(self) -> DType:
         return self.values.dtype
 
     def holding(self, values: Tracer) -> "Selection":
-        return Selection(values, self.mask, self.trailing)
+        return replace(self, values=values)
+
+    def refuse(self, *_: Any, **__: Any) -> NoReturn:
+        message = "a boolean mask gives a shape that depends on values, which isn't supported yet"
+        raise compile_error(f"{message}. {KEEP_THE_SHAPE}", location=self.location)
+
+    known = __len__ = __getitem__ = __setitem__ = refuse
 
     def _aligned_mask(self) -> Node:
         return views.reshape(self.mask, self.mask.shape + (1,) * self.trailing)
 
-    def spread(self, operand: Any) -> Any:
+    def _spread(self, operand: Any) -> Any:
         """An operand that gives every element of `values` what this one gives the selected ones."""
         if isinstance(operand, Selection):
-            if operand.trailing != self.trailing or not constants.same_value(operand.mask, self.mask):
-                _refuse()
-            return operand.values
-        operand = as_operand(operand)
-        if isinstance(operand, Tracer) and operand.ndim > self.trailing:
-            leading = operand.ndim - self.trailing
-            if leading > 1 or operand.shape[0] != 1:
-                _refuse()
-            return operand[0]
-        return operand
+            same_rank = (operand.trailing, operand.values.ndim) == (self.trailing, self.values.ndim)
+            return (
+                operand.values
+                if same_rank and constants.same_value(operand.mask, self.mask)
+                else self.refuse()
+            )
+        operand = operand if operand is None else as_operand(operand)
+        if not isinstance(operand, Tracer) or operand.ndim <= self.trailing:
+            return operand
+        return operand[0] if operand.ndim == self.trailing + 1 and len(operand) == 1 else self.refuse()
 
     def store(self, value: Any) -> None:
-        chosen = convert(self.spread(value), self.dtype)
+        chosen = convert(self._spread(value), self.dtype)
         self.values.assign(el.where(self._aligned_mask(), chosen, self.values.node))
+
+    def call(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """A NumPy function or ufunc that has this selection among its operands."""
+        if function in REDUCTIONS and len(args) == 1 and set(keywords) <= {"dtype", "ddof"}:
+            return function(self.values, where=Tracer.fresh(self._aligned_mask()), **keywords)
+        is_ufunc = isinstance(function, np.ufunc) and not function.signature and function.nout == 1
+        in_place = is_ufunc and set(keywords) == {"out"} and keywords["out"][0] is self
+        if in_place:
+            function(*map(self._spread, args), out=self.values)
+            return self
+        is_elementwise = is_ufunc or (function in ELEMENTWISE and (function is not np.where or args[1:]))
+        if not is_elementwise or holds_traced(tuple(keywords.values())):
+            self.refuse()
+        return self.holding(function(*map(self._spread, args), **keywords))
 
     def astype(self, dtype: Any) -> "Selection":
         return self.holding(self.values.astype(dtype))
 
-    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        if function not in (np.sum, np.prod, np.mean, np.var, np.std, np.any, np.all) or args[1:] or keywords:
-            _refuse()
-        return function(self.values, where=Tracer.fresh(self._aligned_mask()))
-
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name not in ("sum", "prod", "mean", "var", "std", "any", "all"):
-            _refuse()
-        return lambda *args, **keywords: getattr(np, name)(self, *args, **keywords)
-
-    def known(self, purpose: str, way_out: str) -> NoReturn:
-        _refuse()
-
-    def __len__(self) -> int:
-        _refuse()
-
-    def __getitem__(self, key: Any) -> NoReturn:
-        _refuse()
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        _refuse()
+        function: Any = vars(np).get(name)
+        return partial(function, self) if function in ELEMENTWISE | REDUCTIONS else self.refuse()
 
     def __repr__(self) -> str:
         return f"<selection from {self.values!r}>"
 
 
-def apply(ufunc: np.ufunc, inputs: tuple[Any, ...], out: tuple[Any, ...] = (), **keywords: Any) -> Selection:
-    first = next(x for x in inputs if isinstance(x, Selection))
-    if (
-        ufunc.signature
-        or ufunc.nout != 1
-        or "where" in keywords
-        or not all(isinstance(x, Selection) for x in out)
-    ):
-        _refuse()
-    values = ufunc(*map(first.spread, inputs), out=first.spread(out[0]) if out else None, **keywords)
-    return out[0] if out else first.holding(values)
+def first_selection(operands: Iterable[Any]) -> Selection | None:
+    return next((x for x in operands if isinstance(x, Selection)), None)

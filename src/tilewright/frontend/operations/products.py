@@ -53,9 +53,11 @@ def generalised_ufunc(
 
 
 implements(np.linalg.matmul)(lambda x1, x2, /: np.matmul(as_array(x1), x2))
-implements(np.linalg.vecdot)(
-    lambda x1, x2, /, *, axis=-1: np.vecdot(*(shapes.moveaxis(x, axis, -1) for x in (x1, x2)))
-)
+
+
+@implements(np.linalg.vecdot)
+def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
+    return np.vecdot(shapes.moveaxis(x1, axis, -1), shapes.moveaxis(x2, axis, -1))
 
 
 def _summed(x: Tracer, y: Tracer, left_axes: Any, right_axes: Any, out: Any = None) -> Tracer:

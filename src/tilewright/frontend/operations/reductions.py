@@ -1,6 +1,6 @@
 """Reductions and running totals.
 
-They take NumPy's `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial`, `where` and `ddof`.
+They take NumPy's `axis` (tuples too), `keepdims`, `dtype`, `out`, `initial` and `where`.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 from tilewright.composites import arithmetic, assembly, reductions, views
 from tilewright.composites import elementwise as el
 from tilewright.composites.checks import checked
-from tilewright.frontend.dispatch import implements, method, scipy_function
+from tilewright.frontend.dispatch import implements, method
 from tilewright.frontend.layouts import without_axes
 from tilewright.frontend.operands import (
     as_array,
@@ -23,9 +23,7 @@ from tilewright.frontend.operands import (
     as_target,
     convert,
     deliver,
-    dtype_from,
     order_of,
-    plain,
     supported,
 )
 from tilewright.frontend.operations import shapes
@@ -33,9 +31,9 @@ from tilewright.frontend.operations.indexing import flattened_if
 from tilewright.frontend.operations.ufunc_table import NUMPY
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import BOOL, F64, DType
+from tilewright.ir.dtypes import BOOL, DType
 from tilewright.ir.operators import REDUCERS
-from tilewright.ir.tensor import Full, Node
+from tilewright.ir.tensor import Full, Node, Scan
 
 REDUCER_OF: dict[np.ufunc, str] = {
     **{getattr(np, name): name for name in REDUCERS},
@@ -51,7 +49,7 @@ REDUCTIONS: dict[np.ufunc, Callable[..., Node]] = {
 }
 
 
-def _reduced(node: Node, x: Tracer, axes: Sequence[int], keepdims: Any, out: Any = None) -> Tracer:
+def reduced(node: Node, x: Tracer, axes: Sequence[int], keepdims: Any, out: Any = None) -> Tracer:
     order = order_of([x], x.ndim)
     if keepdims:
         return deliver(views.expand_dims(node, axes), order, out)
@@ -82,7 +80,7 @@ def reduce(
     node = REDUCTIONS[ufunc](el.cast(x.node, dtype), axes, mask)
     if initial is not None:
         node = NUMPY[ufunc.__name__](views.reshape(convert(initial, dtype), ()), node)
-    return _reduced(node, x, axes, keepdims, out)
+    return reduced(node, x, axes, keepdims, out)
 
 
 def _define_total(ufunc: np.ufunc, name: str, ignoring_nan: object) -> None:
@@ -130,102 +128,6 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
     return reduce(np.add, as_array(a).astype(BOOL), axis, keepdims=keepdims)
 
 
-def _as_floats(x: Tracer, dtype: Any = None) -> Node:
-    dtype = (x.dtype if dtypes.is_float(x.dtype) else F64) if dtype is None else supported(dtype)
-    if not dtypes.is_float(dtype):
-        raise NotImplementedError(
-            f"an average can't be taken in {dtype}. Use a float, and convert the result"
-        )
-    return el.cast(x.node, dtype)
-
-
-@implements(np.mean)
-@method("mean")
-def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Tracer:
-    x = as_array(a)
-    axes = as_axes(axis, x.ndim)
-    return _reduced(reductions.mean(_as_floats(x, dtype), axes, as_mask(where)), x, axes, keepdims, out)
-
-
-def _spread(
-    finish: Callable[[Node], Node],
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: Any = None,
-) -> Tracer:
-    if correction is not None and ddof != 0:
-        raise ValueError("ddof and correction can't be provided simultaneously.")
-    x = as_array(a)
-    axes, values = as_axes(axis, x.ndim), _as_floats(x, dtype)
-    centre = None if mean is None else convert(mean, values.dtype)
-    lost = float(plain(ddof if correction is None else correction, "ddof"))
-    return _reduced(
-        finish(reductions.variance(values, axes, lost, as_mask(where), centre)), x, axes, keepdims, out
-    )
-
-
-@implements(np.var)
-@method("var")
-def var(*args: Any, **keywords: Any) -> Tracer:
-    return _spread(lambda variance: variance, *args, **keywords)
-
-
-@implements(np.std)
-@method("std")
-def std(*args: Any, **keywords: Any) -> Tracer:
-    return _spread(el.sqrt, *args, **keywords)
-
-
-def _skipping_nan(statistic: Callable[..., Tracer]) -> Callable[..., Tracer]:
-    def skip(a: Any, *rest: Any, where: Any = True, **keywords: Any) -> Tracer:
-        x = as_array(a)
-        return statistic(x, *rest, where=x == x if where is True else (x == x) & where, **keywords)
-
-    return skip
-
-
-implements(np.nanmean)(_skipping_nan(mean))
-implements(np.nanvar)(_skipping_nan(var))
-implements(np.nanstd)(_skipping_nan(std))
-
-
-@implements(np.average)
-def average(
-    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: Any = False
-) -> Any:
-    x = as_array(a)
-    axes = as_axes(axis, x.ndim)
-    if weights is None:
-        result = mean(x, axes, keepdims=keepdims)
-        total = el.as_node(math.prod(x.shape[axis] for axis in axes), result.dtype)
-    else:
-        w = as_array(weights)
-        if w.shape != x.shape:
-            if axis is None or w.shape != tuple(x.shape[axis] for axis in axes):
-                raise (TypeError if axis is None else ValueError)(
-                    "the weights must fit the array, or its `axis`"
-                )
-            w = w.seen_through(views.relabelling(w.shape, axes, range(x.ndim)))
-        dtype = supported(np.result_type(x.dtype, w.dtype, *[F64] * (x.dtype.kind in "biu")))
-        total = reduce(np.add, w, axes, dtype, keepdims=keepdims).node
-        total = checked(
-            total, el.not_equal(total, 0), ZeroDivisionError, "Weights sum to zero, can't be normalized"
-        )
-        result = reduce(np.add, np.multiply(x, w, dtype=dtype), axes, keepdims=keepdims) / Tracer.result(
-            total
-        )
-    return (result, Tracer.result(views.broadcast_to(total, result.shape))) if returned else result
-
-
 def _define_position(reducer: str, name: str, worst: float) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
         x, along = flattened_if(axis, a)
@@ -253,9 +155,7 @@ _define_position("minimum", "argmin", math.inf)
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Tracer:
     x = as_array(array)
     values = el.cast(x.node, _accumulator(ufunc, x, dtype, out))
-    return deliver(
-        reductions.scan(REDUCER_OF[ufunc], values, as_axis(axis, x.ndim)), order_of([x], x.ndim), out
-    )
+    return deliver(Scan(REDUCER_OF[ufunc], values, as_axis(axis, x.ndim)), order_of([x], x.ndim), out)
 
 
 def _define_running(ufunc: np.ufunc, name: str) -> None:
@@ -293,22 +193,3 @@ def trace(
 
 
 implements(np.linalg.trace)(lambda x, /, *, offset=0, dtype=None: trace(x, offset, -2, -1, dtype))
-
-
-def _define_normalised(composite: Callable[[Node, Sequence[int]], Node]) -> None:
-    @scipy_function(composite.__name__)
-    def normalised(x: Any, axis: Any = None) -> Tracer:
-        array = as_array(x)
-        values = el.cast(array.node, dtype_from(np.exp, array))
-        return Tracer.result(composite(values, as_axes(axis, array.ndim)), order_of([array], array.ndim))
-
-
-_define_normalised(reductions.softmax)
-_define_normalised(reductions.log_softmax)
-
-
-@scipy_function("logsumexp")
-def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
-    x = as_array(a)
-    axes = as_axes(axis, x.ndim)
-    return _reduced(reductions.logsumexp(_as_floats(x), axes), x, axes, keepdims)

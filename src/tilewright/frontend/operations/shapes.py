@@ -211,6 +211,14 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
     return tuple(Tracer.fresh(grid.node) for grid in grids) if copy else grids
 
 
+@implements(np.ix_)
+def ix_(*args: Any) -> tuple[Tracer, ...]:
+    vectors = [x.nonzero()[0] if x.dtype == np.bool_ else x for x in map(as_array, args)]
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    return meshgrid(*vectors, copy=False, sparse=True, indexing="ij")
+
+
 @implements(np.lib.stride_tricks.sliding_window_view)
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False) -> Tracer:
     array, window = as_array(x), as_shape(window_shape)

@@ -1,7 +1,6 @@
 """What each ufunc computes, on operands that have the dtypes of the loop that NumPy chose."""
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from tilewright.composites import arithmetic, exponents, special
 from tilewright.composites import elementwise as el
+from tilewright.frontend.dispatch import is_scipy_special
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import BOOL
 from tilewright.ir.operators import OPERATORS
@@ -99,4 +99,4 @@ def formula_of(ufunc: np.ufunc) -> Formula | None:
     name = ufunc.__name__
     if vars(np).get(name) is ufunc:
         return NUMPY.get(name)
-    return SCIPY.get(name) if getattr(sys.modules.get("scipy.special"), name, None) is ufunc else None
+    return SCIPY.get(name) if is_scipy_special(ufunc) else None

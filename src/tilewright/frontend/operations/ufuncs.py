@@ -35,8 +35,8 @@ SCATTERING = {"subtract": "add", **{reducer: reducer for reducer in REDUCERS}}
 
 @method("__array_ufunc__")
 def dispatch(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if how == "__call__" and any(isinstance(x, masks.Selection) for x in inputs):
-        return masks.apply(ufunc, inputs, **keywords)
+    if how == "__call__" and (selection := masks.first_selection(inputs)) is not None:
+        return selection.call(ufunc, inputs, keywords)
     if how == "__call__" and ufunc.signature and ufunc in map(vars(np).get, products.SIGNATURES):
         return _multiply_matrices(ufunc, *inputs, **keywords)
     if how == "at":
