@@ -1,5 +1,6 @@
 """Generates the element-wise operators, with the meaning that NumPy gives them."""
 
+import functools
 import operator as python
 from collections.abc import Callable
 
@@ -42,19 +43,24 @@ def _intrinsic(name: str) -> Callable[[Value], Value]:
     return lambda x: x.code.intrinsic(name, x)
 
 
-def _extreme(name: str, a: Value, b: Value, a_wins: Value, machine: Machine) -> Value:
-    """Like NumPy's, it leaves the choice between 0.0 and -0.0 to the machine."""
+def _extreme(name: str, a: Value, b: Value, machine: Machine) -> Value:
+    """`maximum` or `minimum`. Like NumPy's, it leaves the choice between 0.0 and -0.0 to the machine."""
+    beats, yields = (python.gt, python.le) if name == "maximum" else (python.lt, python.ge)
+    choice: Value
     if a.dtype.kind != "f":
-        return a_wins.select(a, b)
-    if not is_x86(machine):
-        return a.code.intrinsic(name, a, b)
-    # The inner choice is x86's own instruction, which already gives `b` if either is NaN.
-    return floats.is_nan(a).select(a, a_wins.select(a, b))
+        choice = beats(a, b).select(a, b)
+    elif not is_x86(machine):
+        choice = a.code.intrinsic(name, a, b)
+    elif b.is_constant:
+        choice = (yields(a, b) | floats.is_nan(b)).select(b, a)
+    else:
+        # The inner choice is x86's own instruction, which gives `b` if either is NaN. Frozen, it stays so.
+        choice = floats.is_nan(a).select(a, beats(a, b).select(a, b).frozen())
+    return choice
 
 
 _BY_MACHINE: Emitters = {
-    "maximum": lambda a, b, machine: _extreme("maximum", a, b, a > b, machine),
-    "minimum": lambda a, b, machine: _extreme("minimum", a, b, a < b, machine),
+    **{name: functools.partial(_extreme, name) for name in ("maximum", "minimum")},
     **_named(division.floor_divide, division.remainder, division.fmod),
     **_named(trigonometry.sin, trigonometry.cos, trigonometry.tan),
 }

@@ -4,7 +4,7 @@ from tilewright.cpu.llvm.builder import Value
 from tilewright.cpu.maths.floats import absolute, bits_of, is_nan
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import BF16, BOOL, F16, F32, F64, I32, I64, U16, U32, U64, DType
+from tilewright.ir.dtypes import BF16, F16, F32, F64, I32, I64, U16, U32, U64, DType
 from tilewright.machine import Machine
 
 # What float32 has beyond float16.
@@ -19,15 +19,15 @@ def cast(x: Value, dtype: DType, machine: Machine) -> Value:
         return cast((x.view(U16).to(U32) << 16).view(F32), dtype, machine)
     if x.dtype == F16:
         return cast(x.to(F32) if converts_float16(machine) else _from_float16(x), dtype, machine)
-    if dtype == BF16:
-        # Like ml_dtypes, this goes through float32 even where that rounds twice.
-        return _to_bfloat16(x.to(F32))
-    if dtype == F16:
-        single = _round_to_odd(x) if x.dtype == F64 else x.to(F32).frozen()
+    if dtype in (F16, BF16):
+        # Freezing stops LLVM from merging the two steps into one that it has no instruction for.
+        single = _on_the_way_to_16_bits(x).frozen()
+        if dtype == BF16:
+            return _to_bfloat16(single)
         return single.to(F16) if converts_float16(machine) else _to_float16(single)
     if dtypes.is_float(x.dtype) and dtype in dtypes.INTEGERS:
         return _to_integer(x, dtype)
-    return x.ne(0) if dtype == BOOL else x.to(dtype)
+    return x.to(dtype)
 
 
 def _to_integer(x: Value, dtype: DType) -> Value:
@@ -35,15 +35,26 @@ def _to_integer(x: Value, dtype: DType) -> Value:
     signed = I64 if dtype.itemsize == 8 else I32
     if dtype not in (U32, U64):
         return x.to(signed).frozen().to(dtype)
-    half_range = 2.0 ** (8 * dtype.itemsize - 1)
-    return (x >= half_range).select(x - 2 * half_range, x).to(signed).frozen().to(dtype)
+    top_bit = 1 << 8 * dtype.itemsize - 1
+    large = x >= top_bit
+    low_bits = large.select(x - top_bit, x).to(signed).frozen().to(dtype)
+    return large.select(low_bits | top_bit, low_bits)
 
 
-def _round_to_odd(x: Value) -> Value:
-    """float64 to float32, with the last bit set if any was lost. A second rounding then does no harm."""
-    lost, bits = (1 << 29) - 1, bits_of(x)
-    sticky = (bits & lost) + lost
-    return ((bits | sticky) & ~lost).view(F64).to(F32)
+def _on_the_way_to_16_bits(x: Value) -> Value:
+    """A float32 that rounds to either 16-bit float just as `x` itself would."""
+    if x.dtype == F32 or x.dtype.itemsize < 4:
+        return x.to(F32)
+    if x.dtype in (I64, U64):
+        x = (absolute(x.to(F64)) < 2.0**53).select(x, _round_to_odd(x, 11))
+    # Two bits more than float16's fraction settle its rounding, and fit even among float32's denormals.
+    return _round_to_odd(bits_of(x.to(F64)), 52 - 12).view(F64).to(F32)
+
+
+def _round_to_odd(bits: Value, count: int) -> Value:
+    """Clears `count` low bits, and sets the next if any was set. Rounding again then does no harm."""
+    low = (1 << count) - 1
+    return (bits | (bits & low) + low) & ~low
 
 
 def _shift_rounding(bits: Value, count: int) -> Value:

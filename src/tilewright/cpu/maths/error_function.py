@@ -24,17 +24,21 @@ def erf(x: Value) -> Value:
         stretch = polynomial(magnitude * magnitude, coefficients.ERF_THROUGH_TANH)
         return times_sign(tanh_of_moderate(multiply_add(magnitude, stretch, magnitude)), x)
     magnitude = absolute(x)
-    near_zero = multiply_add(magnitude, polynomial(x * x, coefficients.ERF_NEAR_ZERO), magnitude)
-    return times_sign((magnitude < 1.0).select(near_zero, 1.0 - _tail(magnitude)), x)
+    return (magnitude < 0.5).select(_near_zero(x), times_sign(1.0 - _tail(magnitude), x))
 
 
 def erfc(x: Value) -> Value:
-    tail = _tail(absolute(x))
-    return (x < 0.0).select(2.0 - tail, tail)
+    magnitude = absolute(x)
+    tail = _tail(magnitude)
+    return (magnitude < 0.5).select(1.0 - _near_zero(x), (x < 0.0).select(2.0 - tail, tail))
+
+
+def _near_zero(x: Value) -> Value:
+    return multiply_add(x, polynomial(x * x, coefficients.ERF_NEAR_ZERO[x.dtype]), x)
 
 
 def _tail(x: Value) -> Value:
-    """erfc for x >= 0: exp(-x²) / (1 + 2 x), times a factor that stays near 1."""
+    """erfc for x >= ½: exp(-x²) / (1 + 2 x), times a factor that stays near 1."""
     x = at_most(x, _ERFC_VANISHES[x.dtype])
     # exp would magnify the rounding of x², so square exactly the upper half of x's bits.
     high = (bits_of(x) & -1 << FORMATS[x.dtype].fraction_bits // 2 + 1).view(x.dtype)

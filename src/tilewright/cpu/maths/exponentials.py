@@ -118,11 +118,11 @@ def tanh_of_moderate(x: Value) -> Value:
     """tanh for 0 <= x < 40.
 
     With x = n ln(2) / 2 + r and c = r coth(r), exp(2 x) is 2ⁿ (c + r) / (c - r). So tanh(x) is
-    (g + r) / (g + c), where g = (2ⁿ - 1) (c + r) / 2. Nothing cancels, and c needs few terms.
+    u / (u + c - r), where u = (2ⁿ - 1) (c + r) / 2 + r. Little cancels, and c needs few terms.
     """
     n, exponent = nearest_integer(x, 2 / _LN2, FORMATS[x.dtype].bias - 1)
     # One piece of ln(2) is enough: tanh flattens faster than the error grows.
     r = multiply_add(n, -_LN2 / 2, x)
     c = polynomial(r * r, (1.0, *coefficients.COTH[x.dtype]))
-    growth, both = power_of_two(exponent, x.dtype) - 0.5, c + r
-    return multiply_add(growth, both, r) / multiply_add(growth, both, c)
+    numerator = multiply_add(power_of_two(exponent, x.dtype) - 0.5, c + r, r)
+    return numerator / (numerator + (c - r))

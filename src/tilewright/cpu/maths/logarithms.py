@@ -29,18 +29,18 @@ def _split_normal(x: Value) -> tuple[Value, Value]:
     return exponent, mantissa.view(x.dtype) - 1.0
 
 
-def _is_positive_normal(x: Value) -> Value:
-    layout = FORMATS[x.dtype]
+def _is_unusual(x: Value) -> Value:
+    """Whether `x` is anything but a positive normal number."""
     # Adding one to the exponent field carries infinity and NaN into the sign, so one comparison tells.
-    step = 1 << layout.fraction_bits
-    return (bits_of(x) + step) >= 2 * step
+    step = 1 << FORMATS[x.dtype].fraction_bits
+    return bits_of(x) + step < 2 * step
 
 
 def split(x: Value) -> tuple[Value, Value]:
     """e and f, with √½ <= 1 + f < √2. Where the logarithm isn't finite, e is that logarithm."""
     code, layout = x.code, FORMATS[x.dtype]
     exponent, fraction = map(code.variable, _split_normal(x))
-    with code.when((~_is_positive_normal(x)).any(), likely=False):
+    with code.when(_is_unusual(x).any(), likely=False):
         denormal = x < layout.least_normal
         e, fraction.value = _split_normal(denormal.select(x * (1 / layout.epsilon), x))
         e = denormal.select(e - layout.fraction_bits, e)
