@@ -55,6 +55,7 @@ REDUCTIONS = """
     np.add.reduce(m), np.maximum.reduce(x, (0, 1)), np.bitwise_xor.reduce(i8, None), np.logical_xor.reduce(mask, 1)
     np.logaddexp.reduce(m, 1), np.fmax.reduce(gaps), np.bitwise_and.reduce(u8, 1), np.logical_and.reduce(m)
     np.maximum.accumulate(m, 1), np.multiply.accumulate(m), np.logical_or.accumulate(mask), np.add.accumulate(m, out=d)
+    np.sum(m, keepdims=np._NoValue), np.power(2, i32, out=i32, where=i32 > 0)
     nothing.sum(0), nothing.prod(), nothing.max(1), nothing.mean(0), nothing.any(), nothing.cumsum(0), nothing.min(initial=3)
     np.mean([m, d], axis=0), np.sum([m.sum(), v.max(), 1]), np.max((m, -m), 0), np.maximum.reduce([m, d, -m]), np.exp([v[0], v[1]])
     np.cov(m), np.cov(v), np.cov(m, d, rowvar=False, ddof=0), np.corrcoef(i8), np.corrcoef(v, rows)
@@ -73,6 +74,7 @@ PRODUCTS = """
     np.einsum('ij,jk,kl,l', m, sq, sq, v, optimize=True), np.einsum('bij,kl->bl', x, w), np.einsum(',ij', scalar, m)
     np.einsum('ij,jk', m[:, :1], w), np.einsum('...i,...i', x[:, :1], m), np.einsum(m, [0, 1], w, [1, 2], [2, 0])
     np.einsum('ij,kj', i8, i8, dtype=np.int32), np.einsum('aB,Ba->a', m, m.T), np.linalg.multi_dot([v, sq, sq, w])
+    [np.linalg.matrix_power(sq / 2, n) for n in (0, 2, 5)], np.trapezoid(m), np.trapezoid(m, v), np.trapezoid(m, d, axis=0)
     np.trace(sq), x.trace(1, 1, 2), np.trace(i8, -1), np.linalg.trace(x), x.diagonal(-1, 2, 0), np.diag(m, 7), np.diag(v, -2)
     [np.linalg.norm(m, order, 1) for order in (None, 0, 1, 2, 3, -1, np.inf, -np.inf)]
     [np.linalg.norm(x, order, (2, 0), keepdims=True) for order in ('fro', 1, -1, np.inf, -np.inf)]
@@ -119,6 +121,7 @@ INDEXING = """
     m[m > 0] = np.clip(m[m > 0], 0.5, 1); d[mask] = np.where(d[mask] > 0, i8[mask], d[mask].round(1)); sq[np.ix_(rows[:2], [1, 3])] = 0
     np.add.at(m, rows, sq); np.subtract.at(v, rows, 1); np.maximum.at(d, (rows, rows), v); np.multiply.at(i32, (slice(None), rows), 2)
     counts = np.zeros(5, np.int32); np.add.at(counts, u8 % 5, 1); np.add.at(counts, 0, 10); counts
+    sq.T.flat[::6] += 1; sq[np.triu_indices_from(sq, 2)] = 0; i32[i32 >= 0] = 2 ** i32[i32 >= 0]; m.flat[7], sum(m.T.flat), np.unravel_index(x.argmax(), x.shape)
     np.put_along_axis(m, columns, 9, 1); np.put_along_axis(d, rows[None], v, 0); np.put(sq.T, rows[:3], v[:3]); np.putmask(i32, mask, i8)
     np.copyto(m, v); np.copyto(d, 0, where=mask); x[1].fill(3); np.fill_diagonal(sq, v); np.fill_diagonal(i32, 0)
 """

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tilewright.composites import assembly, constants
+from tilewright.composites import assembly, constants, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.diagnostics import OUTSIDE
 from tilewright.frontend.floats import TracedFloat, is_python_number
@@ -93,6 +93,13 @@ def convert(value: Any, dtype: DType) -> Node:
     return el.cast(as_array(value, dtype).node, dtype)
 
 
+def assigned(value: Any, target: Tracer) -> Node:
+    """The value as an assignment takes it, without any extra leading dimensions of size 1."""
+    node = convert(value, target.dtype)
+    extra = max(node.ndim - target.ndim, 0)
+    return views.reshape(node, node.shape[extra:]) if node.shape[:extra] == (1,) * extra else node
+
+
 def as_mask(where: Any) -> Node | None:
     """The `where=` of a ufunc or a reduction."""
     if where is True:
@@ -171,3 +178,11 @@ def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
 
 def as_axis(axis: Any, ndim: int) -> int:
     return as_axes(operator.index(axis), ndim)[0]
+
+
+def flattened_if(axis: Any, a: Any) -> tuple[Tracer, int]:
+    """For functions whose `axis=None` means the flattened array."""
+    x = as_array(a)
+    if axis is None or not x.shape:
+        x = x.reshape(-1)
+    return x, as_axis(0 if axis is None else axis, x.ndim)

@@ -12,7 +12,7 @@ from tilewright.frontend.operands import as_array, holds_traced
 from tilewright.frontend.operations.constructors import array
 from tilewright.frontend.operations.folding import call, lift_results
 from tilewright.frontend.trace import current_trace
-from tilewright.frontend.tracer import Traced
+from tilewright.frontend.tracer import ScalarTracer, Traced
 from tilewright.ir import dtypes
 
 SEEDED = ("default_rng", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -84,13 +84,19 @@ class Ufunc(Wrapper):
         return np.ufunc
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return self.original(*map(_stacked, args), **keywords)
+        return _apply(self.original, args, keywords)
 
-    def reduce(self, array: Any, *args: Any, **keywords: Any) -> Any:
-        return self.original.reduce(_stacked(array), *args, **keywords)
+    def reduce(self, *args: Any, **keywords: Any) -> Any:
+        return _apply(self.original.reduce, args, keywords)
 
 
 _ufunc = functools.cache(Ufunc)
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    result = function(*map(_stacked, args[:2]), *args[2:], **keywords)
+    # `out=...` asks for an array in place of a scalar, and NumPy doesn't pass it on to a tracer.
+    return result[...] if keywords.get("out") is ... and isinstance(result, ScalarTracer) else result
 
 
 def _stacked(operand: Any) -> Any:

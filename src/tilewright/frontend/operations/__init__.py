@@ -11,6 +11,7 @@ from tilewright.frontend.operations import (
     reductions,
     shapes,
     statistics,
+    transfers,
     ufuncs,
 )
 
@@ -22,6 +23,7 @@ FAMILIES = (
     products,
     shapes,
     indexing,
+    transfers,
     joining,
     constructors,
     attributes,

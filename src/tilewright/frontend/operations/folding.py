@@ -18,12 +18,15 @@ from tilewright.frontend.trace import current_trace, require_active
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 
+# NumPy's own default, which functions that wrap NumPy's pass on.
+NOT_GIVEN = vars(np)["_NoValue"]
 SORTING = ("sort", "partition", "median", "quantile", "percentile")
 VALUE_DEPENDENT = ("nonzero", "where", "unique", "compress", "extract", "bincount")
 
 
 @method("__array_function__")
 def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    keywords = {name: value for name, value in keywords.items() if value is not NOT_GIVEN}
     if (selection := first_selection(args)) is not None:
         return selection.call(function, args, keywords)
     return (implementation_of(function) or functools.partial(fold, function))(*args, **keywords)

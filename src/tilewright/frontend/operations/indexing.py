@@ -15,19 +15,12 @@ from tilewright.composites import elementwise as el
 from tilewright.composites.indexing import Region
 from tilewright.composites.views import Span
 from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, user_location
-from tilewright.frontend.dispatch import implements, method
+from tilewright.frontend.dispatch import method
 from tilewright.frontend.layouts import Order
 from tilewright.frontend.operands import (
     as_array,
-    as_axis,
-    as_mask,
-    as_operand,
-    as_target,
-    convert,
-    deliver,
+    assigned,
     order_of,
-    require_cast,
-    sample,
 )
 from tilewright.frontend.operations import shapes
 from tilewright.frontend.operations.masks import Selection
@@ -177,13 +170,6 @@ def getitem(x: Tracer, key: Any) -> Tracer | Selection:
     return Tracer.fresh(part.node, _gathered_order(index, part.ndim)) if index.arrays else part
 
 
-def _assigned(value: Any, target: Tracer) -> Node:
-    """An assignment drops the value's leading dimensions of size 1."""
-    node = convert(value, target.dtype)
-    extra = max(node.ndim - target.ndim, 0)
-    return views.reshape(node, node.shape[extra:]) if node.shape[:extra] == (1,) * extra else node
-
-
 @method("__setitem__")
 def setitem(x: Tracer, key: Any, value: Any) -> None:
     if isinstance(x, ScalarTracer):
@@ -193,101 +179,4 @@ def setitem(x: Tracer, key: Any, value: Any) -> None:
         target.store(value)
     # `x[key] += y` ends by assigning the updated view to itself.
     elif not (isinstance(value, Tracer) and target.writeable and value.is_same_view(target)):
-        target.assign(_assigned(value, target))
-
-
-@method("fill")
-def fill(a: Tracer, value: Any) -> None:
-    a.assign(views.reshape(convert(value, a.dtype), ()))
-
-
-@implements(np.copyto)
-def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    target, source, mask = as_target(dst), as_operand(src), as_mask(where)
-    np.copyto(sample(target), sample(source), casting)
-    value = _assigned(source, target)
-    target.assign(value if mask is None else el.where(mask, value, target.node))
-
-
-@implements(np.putmask)
-def putmask(a: Any, /, mask: Any, values: Any) -> None:
-    target, values = as_target(a), as_operand(values)
-    if isinstance(values, Tracer):
-        if values.size not in (1, target.size):
-            raise NotImplementedError(
-                "np.putmask can't repeat its values. Give it one, or one for each element"
-            )
-        values = values.reshape(target.shape if values.size > 1 else ())
-    copyto(target, values, "same_kind", as_array(mask).astype(BOOL).reshape(target.shape))
-
-
-@implements(np.fill_diagonal)
-def fill_diagonal(a: Any, val: Any) -> None:
-    target = as_target(a)
-    if target.ndim < 2 or (target.ndim > 2 and len(set(target.shape)) > 1):
-        raise ValueError("the array must have two dimensions, or more of equal length")
-    diagonal = target.seen_through(IndexMap.of([min(target.shape)], lambda i: [i] * target.ndim))
-    value = convert(val, target.dtype)
-    diagonal.assign(views.reshape(value, (value.size,)))
-
-
-def _positions(indices: Any, size: int, axis: int, mode: str = "raise") -> Node:
-    array = as_array(indices, I64)
-    require_cast(array.dtype, I64, "same_kind")
-    node = el.cast(array.node, I64)
-    if mode == "raise" or size == 0:
-        return indexing.position(node, size, axis)
-    if mode not in ("wrap", "clip"):
-        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    return el.apply("remainder", node, size) if mode == "wrap" else el.minimum(el.maximum(node, 0), size - 1)
-
-
-def flattened_if(axis: Any, a: Any) -> tuple[Tracer, int]:
-    """For functions whose `axis=None` means the flattened array."""
-    x = as_array(a)
-    if axis is None or not x.shape:
-        x = x.reshape(-1)
-    return x, as_axis(0 if axis is None else axis, x.ndim)
-
-
-@implements(np.take)
-@method("take")
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
-    x, axis = flattened_if(axis, a)
-    return deliver(indexing.take(x.node, _positions(indices, x.shape[axis], axis, mode), axis), None, out)
-
-
-def _along_axis(arr: Any, indices: Any, axis: Any) -> Tracer:
-    x, axis = flattened_if(axis, arr)
-    if as_array(indices).dtype.kind not in "iu":
-        raise IndexError("`indices` must be an integer array")
-    return x.seen_through(indexing.picking_along(x.shape, _positions(indices, x.shape[axis], axis), axis))
-
-
-@implements(np.take_along_axis)
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
-    node = _along_axis(arr, indices, axis).node
-    return Tracer.fresh(node, order_of([indices], node.ndim))
-
-
-def _flat_view(x: Tracer) -> Tracer:
-    """Unlike a reshape, this never copies."""
-    return x.seen_through(views.reshaping(x.shape, (x.size,)))
-
-
-@implements(np.put_along_axis)
-def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
-    x = as_target(arr)
-    target = _along_axis(_flat_view(x), indices, 0) if axis is None else _along_axis(x, indices, axis)
-    target.assign(_assigned(values, target))
-
-
-@implements(np.put)
-@method("put")
-def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
-    flat = _flat_view(as_target(a))
-    positions, values = _positions(ind, flat.size, 0, mode), convert(v, flat.dtype)
-    if values.size not in (1, positions.size):
-        raise NotImplementedError("np.put can't repeat its values. Give it one, or one for each index")
-    target = flat.seen_through(indexing.picking(flat.shape, {0: positions}, 0))
-    target.assign(views.reshape(values, () if values.size == 1 else positions.shape))
+        target.assign(assigned(value, target))

@@ -19,6 +19,7 @@ from tilewright.frontend.operands import (
     as_shape,
     convert,
     deliver,
+    flattened_if,
     integers,
     plain,
     promoted,
@@ -26,7 +27,6 @@ from tilewright.frontend.operands import (
     supported,
 )
 from tilewright.frontend.operations import shapes
-from tilewright.frontend.operations.indexing import flattened_if
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.tensor import Full, Node
 

@@ -73,14 +73,15 @@ class Selection(Traced, NDArrayOperatorsMixin):
         if function in REDUCTIONS and len(args) == 1 and set(keywords) <= {"dtype", "ddof"}:
             return function(self.values, where=Tracer.fresh(self._aligned_mask()), **keywords)
         is_ufunc = isinstance(function, np.ufunc) and not function.signature and function.nout == 1
-        in_place = is_ufunc and set(keywords) == {"out"} and keywords["out"][0] is self
-        if in_place:
-            function(*map(self._spread, args), out=self.values)
+        # Of all ufuncs, only this one could raise for an element that isn't selected.
+        guard = {"where": Tracer.fresh(self._aligned_mask())} if function is np.power else {}
+        if is_ufunc and set(keywords) == {"out"} and keywords["out"][0] is self:
+            function(*map(self._spread, args), out=self.values, **guard)
             return self
         is_elementwise = is_ufunc or (function in ELEMENTWISE and (function is not np.where or args[1:]))
         if not is_elementwise or holds_traced(tuple(keywords.values())):
             self.refuse()
-        return self.holding(function(*map(self._spread, args), **keywords))
+        return self.holding(function(*map(self._spread, args), **keywords | guard))
 
     def astype(self, dtype: Any) -> "Selection":
         return self.holding(self.values.astype(dtype))

@@ -29,7 +29,7 @@ from tilewright.frontend.operands import (
     require_cast,
     supported,
 )
-from tilewright.frontend.operations import joining, shapes
+from tilewright.frontend.operations import constructors, joining, shapes
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import F64, DType
 
@@ -119,6 +119,19 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
     if any(x.shape[-1:] != y.shape[:1] for x, y in itertools.pairwise(chain)):
         raise ValueError(f"shapes {' '.join(str(x.shape) for x in chain)} are not aligned")
     return einsum(*(item for pair in zip(chain, labels, strict=True) for item in pair), out=out, order="C")
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Any:
+    x, count = as_array(a), operator.index(n)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise ValueError("the last 2 dimensions of the array must be square")
+    if count < 0:
+        raise NotImplementedError(f"a negative matrix power needs an inverse, so {OUTSIDE}")
+    if count <= 1:
+        return x if count else constructors.full_like(x, constructors.eye(x.shape[-1]))
+    half = matrix_power(x, count // 2)
+    return half @ half @ x if count % 2 else half @ half
 
 
 @implements(np.correlate)

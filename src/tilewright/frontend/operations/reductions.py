@@ -23,11 +23,11 @@ from tilewright.frontend.operands import (
     as_target,
     convert,
     deliver,
+    flattened_if,
     order_of,
     supported,
 )
 from tilewright.frontend.operations import shapes
-from tilewright.frontend.operations.indexing import flattened_if
 from tilewright.frontend.operations.ufunc_table import NUMPY
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
@@ -182,6 +182,13 @@ def _define_running(ufunc: np.ufunc, name: str) -> None:
 
 _define_running(np.add, "sum")
 _define_running(np.multiply, "prod")
+
+
+@implements(np.trapezoid)
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    heights = shapes.moveaxis(y, axis, -1)
+    widths = dx if x is None else np.diff(shapes.moveaxis(x, axis if np.ndim(x) > 1 else 0, -1))
+    return (widths * (heights[..., 1:] + heights[..., :-1]) / 2.0).sum(-1)
 
 
 @implements(np.trace)

@@ -84,8 +84,11 @@ def call(
     subok: bool = True,
 ) -> Any:
     operands = list(map(as_array if all(map(is_python_number, inputs)) else as_operand, inputs))
-    nodes = _compute(ufunc, operands, _loop(ufunc, operands, out, dtype, casting))
-    mask = as_mask(where)
+    loop, mask = _loop(ufunc, operands, out, dtype, casting), as_mask(where)
+    if ufunc is np.power and mask is not None and loop[1].kind == "i":
+        # A negative exponent raises, but not one that the mask leaves out.
+        operands[1] = Tracer.fresh(el.where(mask, convert(operands[1], loop[1]), 0))
+    nodes = _compute(ufunc, operands, loop)
     shape = views.broadcast_shape(*(x.shape for x in (nodes[0], mask, *out) if x is not None))
     results = []
     for node, target in zip(nodes, out or [None] * ufunc.nout, strict=True):
