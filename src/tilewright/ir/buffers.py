@@ -41,7 +41,8 @@ class Buffer:
 
     @property
     def nbytes(self) -> int:
-        """The span from the first element to the end of the last, for positive strides."""
+        """The span from the lowest element to the end of the highest."""
         if any(size == 0 for size in self.shape):
             return 0
-        return (sym.most(self.address([size - 1 for size in self.shape])) + 1) * self.dtype.itemsize
+        steps = (max(stride, -stride) if isinstance(stride, int) else stride for stride in self.layout)
+        return (sym.most(sym.dot([size - 1 for size in self.shape], steps)) + 1) * self.dtype.itemsize

@@ -107,6 +107,9 @@ class Element(Expr):
     def rebuilt(self, expr: Callable[[Expr], Expr], integer: Callable[[Int], Int]) -> Element:
         return Element(self.buffer, tuple(map(integer, self.index)))
 
+    def substituted(self, values: Substitution) -> Element:
+        return Element(self.buffer, tuple(sym.substitute(entry, values) for entry in self.index))
+
 
 @dataclass(eq=False)
 class Apply(Expr):

@@ -69,6 +69,8 @@ OPERATORS = {
         *_like_numpy("arctan2 hypot", "f", 24),
         # An integer exponent is never negative: front ends check that first.
         *_like_numpy("power", "iuf", 70),
+        # Cheaper than exp, as it can't overflow: its operand is never positive.
+        Operator("exp_of_non_positive", 1, "f", 11, np.exp),
         Operator("erf", 1, "f", 25, _through_float64(math.erf)),
         Operator("erfc", 1, "f", 54, _through_float64(math.erfc)),
         Operator("multiply_add", 3, "f", 1, _multiply_add),

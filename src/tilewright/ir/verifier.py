@@ -107,7 +107,7 @@ class _Scope:
 def _value(integer: Int, point: dict[Var, int]) -> int | None:
     if isinstance(integer, int):
         return integer
-    known = integer.free <= point.keys() and next(ex.lookups_in(integer), None) is None
+    known = integer.free <= point.keys() and not ex.lookups_in(integer)
     return int(evaluator.integer(integer, point)) if known else None
 
 

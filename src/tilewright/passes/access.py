@@ -26,6 +26,11 @@ def points(variables: Iterable[Var]) -> int:
     return math.prod(sym.most(variable.size) for variable in variables)
 
 
+def lanes(stage: Assign, machine: Machine) -> int:
+    """About how many points one vector instruction covers."""
+    return machine.vector_bytes // max(4, *(access.dtype.itemsize for access in stage.accesses))
+
+
 def memory_order(stage: Assign) -> tuple[Var, ...]:
     """The stage's variables, outermost first, as its largest access with a known layout has them."""
     placed = [access for access in stage.accesses if access.buffer.strides is not None]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from tilewright.ir.dtypes import DType
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
@@ -12,11 +14,13 @@ from tilewright.passes import access
 STREAMED_ROWS = 8
 # Terms this many bytes apart fall into few cache sets, and defeat that prefetcher.
 FAR_BYTES = 1024
+# With fewer terms at once, loading and storing the sums would show.
+LEAST_DEPTH = 256
 
 
-def depth(machine: Machine, dtype: DType) -> int:
-    """The most terms of a sum to take at once, so that a strip of rows stays in the nearest memory."""
-    return 3 * machine.nearest.size // (8 * machine.matrix_tile[0] * dtype.itemsize)
+def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
+    """The most terms of a sum to take at once, so that so many `columns` of them stay in private memory."""
+    return np.maximum(LEAST_DEPTH, machine.largest_private.size // (2 * columns * dtype.itemsize))
 
 
 def is_scattered(factor: Element, contraction: Assign) -> bool:

@@ -12,7 +12,7 @@ from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access
-from tilewright.passes.costs import Estimate, Schedule
+from tilewright.passes.costs import Schedule, Tilings, estimate
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.masks import live_conditions
 from tilewright.passes.streaming import find_stream
@@ -142,10 +142,11 @@ def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
     options = {
         axis: _candidates(sym.most(axis.size), _quantum(axis, schedule, machine)) for axis in schedule.axes
     }
+    split = [axis for axis in schedule.grid if schedule.group.reduces(axis)]
+    # Parts of one term each would leave all the work to the stage that combines them.
+    options |= {axis: [size for size in options[axis] if size > 1] or [1] for axis in split}
     if tile is not None:
-        free = [
-            axis for axis in schedule.axes if axis not in schedule.grid or not schedule.group.reduces(axis)
-        ]
+        free = [axis for axis in schedule.axes if axis not in split]
         given = (tile,) * len(free) if isinstance(tile, int) else tile
         options |= {axis: [min(size, sym.most(axis.size))] for axis, size in zip(free, given, strict=False)}
     while math.prod(map(len, options.values())) > MOST_TILINGS:
@@ -153,8 +154,8 @@ def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
         sizes = options[longest]
         options[longest] = [*sizes[:-1:2], sizes[-1]] if len(sizes) > 2 else sizes[-1:]
     grids = np.ix_(*(np.array(sizes, np.float64) for sizes in options.values()))
-    estimate = Estimate(schedule, dict(zip(options, grids, strict=True)), machine)
-    time, work = np.broadcast_arrays(estimate.time, estimate.work, *grids)[:2]
+    tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), machine)
+    work, time, *_ = np.broadcast_arrays(*estimate(tilings), *grids)
     best = np.unravel_index(np.argmin(time), time.shape)
     chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
     return Plan(schedule, chosen, float(work[best]), float(time[best]))

@@ -1,6 +1,6 @@
 """Tensor-level rewrites that change no value: views compose, and needless updates go."""
 
-from tilewright.ir.tensor import Full, Gather, Graph, Iota, Node, Update, View
+from tilewright.ir.tensor import Full, Gather, Graph, Iota, Map, Node, Reduce, Update, View
 from tilewright.passes.rewriting import rewrite
 
 
@@ -11,6 +11,8 @@ def simplify(graph: Graph) -> Graph:
         match node:
             case View(source, map):
                 return _view(source, node) if not map.is_identity(source.shape) else source
+            case Map("exp", (Map("subtract", (term, top)),)) if _is_maximum_of(top, term):
+                return Map("exp_of_non_positive", node.inputs)
             case Gather(View(source, outer), map, positions):
                 return Gather(source, outer.after(map), positions)
             case Update(base, value, map, (), None):
@@ -33,6 +35,14 @@ def _view(source: Node, view: View) -> Node:
         case Iota(formula):
             return Iota(formula.after(view.map))
     return view
+
+
+def _is_maximum_of(top: Node, term: Node) -> bool:
+    """Whether each element of `top` is the maximum of a row that holds that element of `term`."""
+    match top:
+        case View(Reduce("maximum", source, axes), map):
+            return source is term and map.index == tuple(a for d, a in enumerate(map.axes) if d not in axes)
+    return False
 
 
 def _argument_updates(graph: Graph) -> set[Node]:

@@ -149,7 +149,10 @@ def _scale_of(
 
     def derive(expr: Expr) -> Expr | None:
         match expr:
-            case Apply("exp", (Apply("subtract", (term, Element(maximum.target.buffer) as top)),)):
+            case Apply(
+                "exp" | "exp_of_non_positive",
+                (Apply("subtract", (term, Element(maximum.target.buffer) as top)),),
+            ):
                 # Only the terms of the maximum itself are sure not to overflow against a partial one.
                 if term is ex.substitute(
                     maximum.value, _at(maximum, top) | {maximum.over[0]: axis.within(stage)}
@@ -206,7 +209,7 @@ def _rescale(
             steps[0] = steps[0].relocated(shifted)
     # Until a finite term arrives the maximum is -inf, and subtracting that would give NaN.
     finite = ex.apply("maximum", top, ex.constant(float(np.finfo(dtype).min), dtype))
-    faded = ex.apply("exp", ex.apply("subtract", Element(previous, top.index), finite))
+    faded = ex.apply("exp_of_non_positive", ex.apply("subtract", Element(previous, top.index), finite))
     body[maximum] = [
         _set(maximum, top, Element(previous, top.index)),
         *body[maximum],

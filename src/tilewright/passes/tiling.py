@@ -26,13 +26,12 @@ class _Cut:
         self.offset = start + self.number * size
         even = sym.known_divisor(length) % size == 0
         valid = size if even else sym.minimum(size, length - self.number * size)
-        # A contraction keeps even a variable of one point, as the plan may have put it along the lanes.
         self.inner = {variable: Var(variable.name, valid) for variable in axis.variables}
 
     def applied(self, stage: Assign) -> Assign:
         if (variable := self.axis.of(stage)) is None:
             return stage
-        if self.size == 1 and stage.kind == "map":
+        if self.size == 1 and variable in stage.axes and stage.kind != "contract":
             return stage.reindexed({variable: self.offset}, {variable: ()})
         return stage.reindexed(
             {variable: self.offset + self.inner[variable]}, {variable: (self.inner[variable],)}

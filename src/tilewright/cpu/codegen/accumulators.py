@@ -1,20 +1,35 @@
 """The running results of reductions and scans, kept in registers."""
 
 import functools
+import math
 from collections.abc import Callable
 
 from tilewright.cpu import elementwise
 from tilewright.cpu.codegen.scope import Scope, Span
 from tilewright.cpu.llvm.builder import Value
+from tilewright.cpu.maths.support import is_x86
+from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
 from tilewright.passes import access
 
 
 class _Combiner:
-    def __init__(self, stage: Assign, scope: Scope) -> None:
+    """Combines a stage's values into `slots` independent vectors."""
+
+    def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int) -> None:
         assert stage.reducer is not None
         self.stage, self.scope, self.code, self.reducer = stage, scope, scope.code, stage.reducer
+        self.lanes, dtype = lanes, stage.value.dtype
+        self.slots = [self.code.variable(self.neutral(lanes)) for _ in range(slots)]
+        # x86's own maximum drops NaN. Looking out for one on the side is faster than mending each step.
+        extreme = stage.reduces and self.reducer in ("maximum", "minimum") and dtype.kind == "f"
+        self._bits = I32 if dtype.itemsize == 4 else I64
+        self._greatest_magnitude = (
+            self.code.variable(self.code.constant(0, self._bits, lanes))
+            if extreme and is_x86(scope.context.machine)
+            else None
+        )
 
     def neutral(self, lanes: int) -> Value:
         dtype = self.stage.value.dtype
@@ -23,13 +38,31 @@ class _Combiner:
     def combine(self, left: Value, right: Value) -> Value:
         return elementwise.apply(self.reducer, [left, right], left.dtype, self.scope.context.machine)
 
+    def absorb(self, slot: int, value: Value) -> Value:
+        old = self.slots[slot].value
+        if (greatest := self._greatest_magnitude) is None:
+            new = self.combine(old, value)
+        else:
+            new = (value > old if self.reducer == "maximum" else value < old).select(value, old)
+            magnitude = self.code.intrinsic("fabs", value).view(self._bits)
+            greatest.value = self.code.intrinsic("smax", greatest.value, magnitude)
+        self.slots[slot].value = new
+        return new
+
+    def gathered(self) -> Value:
+        values = [slot.value for slot in self.slots]
+        halves = [functools.reduce(self.combine, half) for half in (values[::2], values[1::2]) if half]
+        total = functools.reduce(self.combine, halves)
+        if self._greatest_magnitude is None:
+            return total
+        infinity = self.code.constant(math.inf, total.dtype).view(self._bits)
+        return (self._greatest_magnitude.value > infinity).select(math.nan, total)
+
     def store(self, total: Value) -> None:
         stage, scope = self.stage, self.scope
         if stage.resume != 0:
-            earlier = (scope.integer(stage.resume) > 0).select(
-                scope.load(stage.target), self.neutral(total.lanes)
-            )
-            total = self.combine(earlier, total)
+            resumes = scope.integer(stage.resume) > 0
+            total = self.combine(resumes.select(scope.load(stage.target), self.neutral(total.lanes)), total)
         scope.store(stage.target, total)
 
 
@@ -37,21 +70,20 @@ class Accumulator(_Combiner):
     """One result for each lane of the scope's span."""
 
     def __init__(self, stage: Assign, scope: Scope) -> None:
-        super().__init__(stage, scope)
-        self._total = self.code.variable(self.neutral(scope.span.lanes if scope.span else 1))
+        super().__init__(stage, scope, scope.span.lanes if scope.span else 1, 1)
 
     def add(self, value: Value) -> Value | None:
         """A scan gives the value to store at this point."""
-        self._total.value = total = self.combine(self._total.value, value)
+        total = self.absorb(0, value)
         return total if self.stage.kind == "scan" else None
 
     def finish(self) -> None:
         if self.stage.reduces:
-            self.store(self._total.value)
+            self.store(self.gathered())
 
 
 class RowTotal(_Combiner):
-    """One result, spread over the lanes of `slots` vectors.
+    """One result, spread over all lanes of all slots.
 
     Rounding errors in a float sum grow with its length. So a long one adds only `RUN` terms to a
     lane plainly, and then flushes them into a total whose own errors are tracked and added back.
@@ -60,9 +92,7 @@ class RowTotal(_Combiner):
     RUN = 16
 
     def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int) -> None:
-        super().__init__(stage, scope)
-        self._lanes = lanes
-        self._slots = [self.code.variable(self.neutral(lanes)) for _ in range(slots)]
+        super().__init__(stage, scope, lanes, slots)
         rounds = self.reducer == "add" and stage.value.dtype.kind == "f"
         terms = access.points(stage.over) / min(access.points(stage.over[-1:]), slots * lanes)
         self.is_long = rounds and terms > 3 * self.RUN
@@ -73,28 +103,22 @@ class RowTotal(_Combiner):
         def add(value: Value) -> None:
             if span.mask is not None:
                 value = span.mask.select(value, self.neutral(span.lanes))
-            elif span.lanes == 1 < self._lanes:
-                value = self.neutral(self._lanes).with_lane(0, value)
-            elif span.lanes < self._lanes:
-                value = value.shuffle(
-                    [min(lane, span.lanes) for lane in range(self._lanes)], self.neutral(span.lanes)
-                )
-            self._slots[slot].value = self.combine(self._slots[slot].value, value)
+            elif span.lanes == 1 < self.lanes:
+                value = self.neutral(self.lanes).with_lane(0, value)
+            elif span.lanes < self.lanes:
+                padded = [min(lane, span.lanes) for lane in range(self.lanes)]
+                value = value.shuffle(padded, self.neutral(span.lanes))
+            self.absorb(slot, value)
 
         return add
 
-    def _gathered(self) -> Value:
-        values = [slot.value for slot in self._slots]
-        halves = [functools.reduce(self.combine, half) for half in (values[::2], values[1::2]) if half]
-        return functools.reduce(self.combine, halves)
-
     def flush(self) -> None:
-        old, part = self._total.value, self._gathered()
+        old, part = self._total.value, self.gathered()
         self._total.value = new = old + part
         added = new - old
         self._error.value = self._error.value + ((old - (new - added)) + (part - added))
-        for slot in self._slots:
-            slot.value = self.neutral(self._lanes)
+        for slot in self.slots:
+            slot.value = self.neutral(self.lanes)
 
     def finish(self) -> None:
         if self.is_long:
@@ -102,7 +126,7 @@ class RowTotal(_Combiner):
             error = self._error.value
             total = self._total.value + error.eq(error).select(error, 0)
         else:
-            total = self._gathered()
+            total = self.gathered()
         while (half := total.lanes // 2) >= 1:
             total = self.combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         self.store(total)

@@ -150,9 +150,7 @@ class _NestWriter:
         for element in self.prefetch:
             line = self.machine.alignment // element.dtype.itemsize
             for offset in range(0, self.unroll * self.lanes if first else 0, line):
-                ahead = ex.substitute(element, {self.vector: self.vector + offset})
-                assert isinstance(ahead, ex.Element)
-                scope.prefetch(ahead)
+                scope.prefetch(element.substituted({self.vector: self.vector + offset}))
 
     def _spans(self, scope: Scope, start: Int, stop: Int) -> Iterator[list[Span]]:
         """Loops that cover the vector variable from `start`, a multiple of their step. Each gives one step's spans."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from tilewright.cpu.lowering.contractions import lower_contractions
 from tilewright.cpu.lowering.nests import form_nests
+from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
@@ -36,7 +37,8 @@ def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]
     }
     body = map_assignments(kernel.body, lambda a: [a.relocated(lambda e: Element(own[e.buffer], e.index))])
     _lay_out_locals(body, kernel.lanes)
-    body = form_nests(lower_contractions(body, kernel.lanes, machine), kernel.grid, machine)
+    body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
+    body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, machine)
     only_written = written_by(body) - read_by(body)
     streamed = tuple(
         own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine)

@@ -78,7 +78,7 @@ def _depth(stage: Assign, lane: Var, machine: Machine) -> int | None:
     wide = access.factors(stage)[1]
     if isinstance(wide, Element) and _usable(wide, stage, lane, machine) and matrix.is_scattered(wide, stage):
         return matrix.STREAMED_ROWS
-    return matrix.depth(machine, stage.value.dtype)
+    return int(matrix.depth(sym.most(lane.size), stage.value.dtype, machine))
 
 
 def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:

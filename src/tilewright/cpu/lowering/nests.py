@@ -14,16 +14,17 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Loop, Nest, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access, costs, matrix
+from tilewright.passes import access, matrix
+from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 
 LARGEST_NEST = 6
 
 
-def form_nests(body: Iterable[Statement], grid: tuple[Var, ...], machine: Machine) -> tuple[Statement, ...]:
+def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
     result: list[Statement] = []
     for statement in body:
         if isinstance(statement, Loop):
-            result.append(dataclasses.replace(statement, body=form_nests(statement.body, grid, machine)))
+            result.append(dataclasses.replace(statement, body=form_nests(statement.body, machine)))
         elif isinstance(statement, Assign) and statement.kind != "contract":
             for step in _steps(statement, machine):
                 if result and (both := _merged(result[-1], step)):
@@ -77,7 +78,7 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
 
 def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
     """A rough price for running the stage's vectors along `variable`."""
-    lanes = machine.vector_bytes // max(4, *(element.dtype.itemsize for element in stage.accesses))
+    lanes = access.lanes(stage, machine)
     if stage.kind in ("scan", "scatter") and variable in stage.over:
         if variable is not stage.over[-1]:
             return float("inf")
@@ -89,10 +90,10 @@ def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
         if step <= 1:
             cycles += step / 2
         elif element is not stage.target and _is_worth_turning(element, stage, variable, machine):
-            cycles += costs.TRANSPOSE
+            cycles += TRANSPOSE
         else:
             cycles += min(lanes, extent) * (2 if element is stage.target else 1) / (2 if step <= 4 else 1)
-    row = costs.HORIZONTAL_OVERHEAD if stage.reduces and variable in stage.over else 1
+    row = HORIZONTAL_OVERHEAD if stage.reduces and variable in stage.over else 1
     return (-(-extent // lanes) * (cycles + 0.5) + row) / extent
 
 
@@ -101,9 +102,7 @@ def _stride_within(element: Element, variable: Var, lanes: int) -> float:
     if (step := access.stride(element, variable)) < float("inf"):
         return step
     lane = Var("lane", lanes)
-    moved = ex.substitute(element, {variable: Var("vector", variable.size) * lanes + lane})
-    assert isinstance(moved, Element)
-    return access.stride(moved, lane)
+    return access.stride(element.substituted({variable: Var("vector", variable.size) * lanes + lane}), lane)
 
 
 def _is_worth_turning(load: Element, stage: Assign, vector: Var, machine: Machine) -> bool:

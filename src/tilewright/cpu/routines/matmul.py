@@ -19,6 +19,7 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
     """
     height, width = machine.matrix_tile
     lanes, panel = machine.lanes(dtype), machine.panel(dtype)
+    per_line = machine.alignment // dtype.itemsize
     name = f"outer_products_{dtype}_{height}x{width}x{lanes}"
 
     def write() -> Module:
@@ -37,16 +38,28 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
                     for row in range(rows)
                 ]
                 sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in masks] for _ in starts]
-                main = (rows, vectors, mask) == (height, width, None)
-                for row in places if main else ():
-                    row[0].prefetch()
-                for term in _terms(code, k, UNROLL if main else 1):
+
+                def accumulate(term: Value) -> None:
                     line = columns.at(term * b_step, dtype)
                     right = [line.at(v * lanes, dtype).load(dtype, lanes, masks[v]) for v in range(vectors)]
                     for start, totals in zip(starts, sums, strict=True):
                         left = start.at(term * a_step, dtype).load(dtype).spread(lanes)
                         for vector, total in zip(right, totals, strict=True):
                             total.value = _multiply_add(left, vector, total.value)
+
+                done = code.constant(0)
+                if (rows, vectors, mask) == (height, width, None):
+                    for row in places:
+                        row[0].prefetch()
+                    done = k & -per_line
+                    with code.count(0, done, per_line) as first:
+                        for start in starts:
+                            start.at(rows * a_row + first * a_step, dtype).prefetch(2)
+                        with code.count(first, first + per_line, UNROLL) as term:
+                            for offset in range(UNROLL):
+                                accumulate(term + offset)
+                with code.count(done, k) as term:
+                    accumulate(term)
                 cells = [
                     cell for row in zip(places, sums, strict=True) for cell in zip(*row, masks, strict=True)
                 ]
@@ -143,11 +156,6 @@ def _strips(code: Function, extent: Value, heights: Sequence[int]) -> Iterator[t
         with code.count(start, stop, height) as first:
             yield first, height
         start = stop
-
-
-def _terms(code: Function, extent: Value, unroll: int) -> Iterator[Value]:
-    for first, count in _strips(code, extent, sorted({unroll, 1}, reverse=True)):
-        yield from (first + offset for offset in range(count))
 
 
 def _lane_sums(totals: list[Variable]) -> list[Value]:

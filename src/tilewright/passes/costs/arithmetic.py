@@ -1,0 +1,92 @@
+"""The cycles that one run of a stage keeps the vector or matrix unit busy."""
+
+import numpy as np
+
+from tilewright.ir import expressions as ex
+from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
+from tilewright.passes import access, matrix
+from tilewright.passes.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.costs.traffic import cycles_per_byte
+
+# In cycles: to start a row, to combine a vector's lanes, and to start and store a register tile's sum.
+ROW_OVERHEAD, HORIZONTAL_OVERHEAD, SUM_OVERHEAD = 3, 12, 3
+# In cycles for each vector's worth of elements.
+COPY, TRANSPOSE = 1.5, 3.5
+
+
+def stage_cycles(stage: Assign, tilings: Tilings) -> Amount:
+    if stage.kind == "contract":
+        return (_dot_products if tilings.lane(stage) in stage.over else _outer_products)(stage, tilings)
+    if not stage.variables:
+        return ex.cost([stage.value])
+    machine, inner = tilings.machine, _vector_variable(stage, tilings)
+    vector = (ex.cost([stage.value], inner) + len(stage.accesses)) / machine.vector_operations_per_cycle
+    vector += TRANSPOSE * sum(_crosses(element, inner, tilings) for element in stage.accesses)
+    row = ceil(tilings.extent(inner), access.lanes(stage, machine)) * vector
+    overhead = HORIZONTAL_OVERHEAD if inner in stage.over else ROW_OVERHEAD
+    return tilings.points(v for v in stage.variables if v is not inner) * (row + overhead)
+
+
+def _vector_variable(stage: Assign, tilings: Tilings) -> Var:
+    """What a contraction puts along the lanes stays there."""
+    schedule = tilings.schedule
+    axes = (axis for axis in schedule.axes if not schedule.lanes.isdisjoint(axis.variables))
+    return next(
+        (v for axis in axes for v in stage.axes if v in axis.variables), access.memory_order(stage)[-1]
+    )
+
+
+def _crosses(element: Element, variable: Var, tilings: Tilings) -> bool:
+    """Whether a vector along `variable` cuts across the rows of a buffer whose layout is fixed."""
+    return element.buffer not in tilings.schedule.locals and access.stride(element, variable) > 1
+
+
+def _dot_products(stage: Assign, tilings: Tilings) -> Amount:
+    machine, lane = tilings.machine, tilings.lane(stage)
+    small, large = sorted(access.factors(stage), key=lambda factor: access.points(factor.free))
+    vectors = ceil(tilings.extent(lane), machine.lanes(stage.value.dtype))
+    dots = tilings.points(v for v in stage.variables if v is not lane)
+    # Each vector of the small factor is loaded again for every few rows of the large one.
+    loading = machine.vector_bytes / 3 * cycles_per_byte(tilings.nbytes(small), machine)
+    each = np.maximum(1.2 / machine.vector_operations_per_cycle, loading)
+    packing = sum(_packing(factor, lane, 0, stage, tilings) for factor in (small, large))
+    return dots * (vectors * each + SUM_OVERHEAD) + packing
+
+
+def _outer_products(stage: Assign, tilings: Tilings) -> Amount:
+    machine, lane, dtype = tilings.machine, tilings.lane(stage), stage.value.dtype
+    lanes, (height, width) = machine.lanes(dtype), machine.matrix_tile
+    wide, narrow = sorted(access.factors(stage), key=lambda factor: lane not in factor.free)
+    rows, columns = tilings.points(v for v in stage.axes if v not in wide.free), tilings.extent(lane)
+    terms = tilings.points(stage.over)
+    depth = np.minimum(terms, matrix.depth(columns, dtype, machine))
+    # A partial register tile takes about half as long as it saves.
+    vectors = (ceil(columns, lanes) + ceil(columns, lanes * width) * width) / 2
+    filled = (rows + ceil(rows, height) * height) / (2 * rows)
+    # The wide factor is loaded again for each strip of rows.
+    loading = machine.vector_bytes / height * cycles_per_byte(columns * depth * dtype.itemsize, machine)
+    each = np.maximum(1 / machine.vector_operations_per_cycle, loading) + loading / 8 + SUM_OVERHEAD / depth
+    cycles = tilings.points(v for v in stage.variables if v is not lane) * vectors * filled * each
+    cycles = (
+        cycles + _packing(wide, lane, rows, stage, tilings) + _packing(narrow, None, columns, stage, tilings)
+    )
+    return cycles + tilings.points(stage.axes) / lanes * TRANSPOSE * _crosses(stage.target, lane, tilings)
+
+
+def _packing(factor: Expr, lane: Var | None, uses: Amount, stage: Assign, tilings: Tilings) -> Amount:
+    """Cycles, for each run of the stage, to bring a factor into the form that the matrix unit reads."""
+    machine = tilings.machine
+    loads = [expr for expr in ex.walk([factor]) if isinstance(expr, Element)]
+    each: Amount = COPY
+    if lane is not None and any(_crosses(load, lane, tilings) for load in loads):
+        each = TRANSPOSE
+    elif isinstance(factor, Element):
+        each = COPY * (
+            factor.buffer not in tilings.schedule.locals
+            and matrix.repays_packing(factor, stage, uses, machine)
+        )
+    each = each + ex.cost([factor]) / machine.vector_operations_per_cycle
+    vectors = tilings.points(factor.free) / machine.lanes(stage.value.dtype)
+    return vectors * each * tilings.repeats(factor.free) / tilings.repeats(stage.variables)

@@ -1,0 +1,45 @@
+"""Adds up a kernel's time from that of one tile."""
+
+import math
+
+import numpy as np
+
+from tilewright.ir import symbolic as sym
+from tilewright.passes import access
+from tilewright.passes.costs.arithmetic import stage_cycles
+from tilewright.passes.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.costs.traffic import memory_cycles
+
+# In cycles.
+KERNEL_OVERHEAD = 400
+STAGE_OVERHEAD = 25
+# Cores never finish quite together: this share of a tile is lost at the end.
+STRAGGLING = 0.15
+# An edge tile needs code of its own, so an even cut wins a tie.
+UNEVEN = 0.005
+
+
+def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
+    """The cycles of all tiles together, and how long the machine takes over them."""
+    schedule, machine = tilings.schedule, tilings.machine
+    tile = memory_cycles(tilings)
+    for stage in schedule.group.stages:
+        tile = tile + tilings.repeats(stage.variables) * (STAGE_OVERHEAD + stage_cycles(stage, tilings))
+    tile = tile * (1 + UNEVEN * sum(sym.most(axis.size) % size != 0 for axis, size in tilings.sizes.items()))
+    tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
+    shared = (ceil(tiles, machine.cores) + STRAGGLING) * tile + machine.dispatch_cycles
+    return tiles * tile, KERNEL_OVERHEAD + np.minimum(tiles * tile, shared) + _combining(tilings)
+
+
+def _combining(tilings: Tilings) -> Amount:
+    """Cycles to combine partial results, where the grid cuts through a reduction."""
+    cycles: Amount = 0
+    machine = tilings.machine
+    for stage in tilings.schedule.group.stages:
+        parts = math.prod(
+            tilings.counts[axis] for axis in tilings.schedule.grid if axis.of(stage) in stage.over
+        )
+        size = parts * access.points(stage.axes) * stage.value.dtype.itemsize
+        overhead = KERNEL_OVERHEAD + machine.dispatch_cycles / 2
+        cycles = cycles + (parts > 1) * (overhead + size / machine.shared.bytes_per_cycle)
+    return cycles

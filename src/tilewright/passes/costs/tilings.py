@@ -1,0 +1,85 @@
+"""What the cost model prices: a schedule, with candidate tile sizes."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Expr
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+from tilewright.passes.groups import Axis, Group
+from tilewright.passes.streaming import Stream
+
+Amount: TypeAlias = Any  # A number, or an array of one for each tiling.
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """A way to run a group, short of its tile sizes.
+
+    `grid` is shared among cores. `lanes` has one variable of each contraction for the matrix unit's
+    columns; a summed variable means dot products. `conditions` come from `masks.live_conditions`.
+    """
+
+    group: Group
+    grid: tuple[Axis, ...]
+    locals: frozenset[Buffer]
+    lanes: frozenset[Var]
+    stream: Stream | None = None
+    conditions: tuple[Int, ...] = ()
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (*self.grid, self.stream.axis) if self.stream else self.grid
+
+
+def ceil(amount: Amount, step: Amount) -> Amount:
+    return np.ceil(amount / step)
+
+
+class Tilings:
+    """A schedule's sizes, as one tile sees them."""
+
+    def __init__(self, schedule: Schedule, sizes: dict[Axis, Amount], machine: Machine) -> None:
+        self.schedule, self.sizes, self.machine = schedule, sizes, machine
+        self.counts = {axis: ceil(sym.most(axis.size), size) for axis, size in sizes.items()}
+        self._extents = {variable: size for axis, size in sizes.items() for variable in axis.variables}
+        stream = schedule.stream
+        self._streamed = frozenset(stream.axis.variables if stream else ())
+        self._steps = self.counts[stream.axis] * self._live_share() if stream else 1
+
+    def extent(self, variable: Var) -> Amount:
+        return self._extents[variable] if variable in self._extents else sym.most(variable.size)
+
+    def points(self, variables: Iterable[Var]) -> Amount:
+        return math.prod(map(self.extent, variables))
+
+    def nbytes(self, value: Expr) -> Amount:
+        return self.points(value.free) * value.dtype.itemsize
+
+    def is_streamed(self, variables: Iterable[Var]) -> bool:
+        return not self._streamed.isdisjoint(variables)
+
+    def repeats(self, variables: Iterable[Var]) -> Amount:
+        """How often in one tile something over these variables is done."""
+        return self._steps if self.is_streamed(variables) else 1
+
+    def lane(self, contraction: Assign) -> Var:
+        (lane,) = self.schedule.lanes.intersection(contraction.variables)
+        return lane
+
+    def _live_share(self) -> Amount:
+        """The share of a stream's tiles that its masks leave. Larger tiles blur a mask's edge."""
+        share: Amount = 1
+        for condition in self.schedule.conditions:
+            low, high = sym.bounds(condition)
+            slopes = {v: abs(sym.static(sym.coefficient(condition, v) or 0)) for v in sym.free(condition)}
+            blur = sum(slope * self.extent(v) for v, slope in slopes.items() if v not in self._streamed)
+            share = share * np.clip(0.5 + (low + high + blur / 2) / (high - low), 0.05, 1)
+        return share

@@ -1,0 +1,72 @@
+"""The cycles that a tile spends on memory: fetching what it hasn't seen, and coming back to the rest."""
+
+import math
+
+import numpy as np
+
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign
+from tilewright.machine import Machine
+from tilewright.passes import access
+from tilewright.passes.costs.tilings import Amount, Tilings
+
+# Starting a new run of addresses costs as much as this many bytes, while the prefetcher catches up.
+RUN_BYTES = 256
+# The matrix unit hides most of the time that its operands take to arrive.
+EXPOSED_BY_CONTRACTION = 0.3
+
+
+def cycles_per_byte(footprint: Amount, machine: Machine) -> Amount:
+    """For data that is used again after `footprint` bytes have gone by. The nearest memory is free."""
+    rates = [
+        0,
+        *(1 / memory.bytes_per_cycle for memory in machine.memories[1:]),
+        2 / machine.shared.bytes_per_cycle,
+    ]
+    edges = [math.log(memory.size * share) for memory in machine.memories for share in (0.5, 1.5)]
+    return np.interp(np.log(footprint + 1), edges, np.repeat(rates, 2)[1:-1])
+
+
+def memory_cycles(tilings: Tilings) -> Amount:
+    schedule = tilings.schedule
+    fetching: Amount = 0
+    revisited: Amount = 0
+    held: dict[Buffer, Amount] = {}
+    first_user: dict[Buffer, Assign] = {}
+    for stage in schedule.group.stages:
+        exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
+        for element in dict.fromkeys(stage.accesses):
+            buffer, size = element.buffer, tilings.nbytes(element)
+            local = buffer in schedule.locals
+            if not local and first_user.setdefault(buffer, stage) is stage:
+                fetching = fetching + exposed * tilings.repeats(element.free) * _fetch(
+                    element, stage, tilings
+                )
+                at_every_step = tilings.is_streamed(stage.variables) and not tilings.is_streamed(element.free)
+                if not (at_every_step or _is_transposed(element, stage)):
+                    continue
+            revisited = revisited + exposed * tilings.repeats(stage.variables) * size
+            outlives_step = local and schedule.stream is not None and buffer not in schedule.stream.private
+            held[buffer] = size * tilings.repeats(element.free) if outlives_step else size
+    return fetching + revisited * cycles_per_byte(sum(held.values()), tilings.machine)
+
+
+def _is_transposed(element: Element, stage: Assign) -> bool:
+    """Whether the stage walks across the element's cache lines, and so comes back to each."""
+    if stage.kind == "contract" or len(element.free) < 2:
+        return False
+    return 1 < access.stride(element, access.memory_order(stage)[-1]) < math.inf
+
+
+def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
+    machine = tilings.machine
+    run: Amount = 1
+    for variable in sorted(element.free, key=lambda v: (access.stride(element, v), v.order)):
+        run = np.where(access.stride(element, variable) <= 2 * run, run * tilings.extent(variable), run)
+    # What every tile reads may stay near; anything else is at best in the shared memory.
+    footprint = element.buffer.nbytes
+    if all(axis.of(stage) in element.free for axis in tilings.schedule.grid):
+        footprint = max(footprint, 2 * machine.largest_private.size)
+    restarts = RUN_BYTES / np.maximum(run * element.dtype.itemsize, machine.alignment)
+    return cycles_per_byte(footprint, machine) * tilings.nbytes(element) * (1 + restarts)
