@@ -52,9 +52,10 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
                     for row in places:
                         row[0].prefetch()
                     done = k & -per_line
+                    upcoming = _Prefetcher(a.at((i + rows) * a_row, dtype), a_row, k, dtype)
                     with code.count(0, done, per_line) as first:
-                        for start in starts:
-                            start.at(rows * a_row + first * a_step, dtype).prefetch(2)
+                        with code.when(j.eq(0) & a_step.eq(1)):
+                            upcoming.advance(rows, per_line)
                         with code.count(first, first + per_line, UNROLL) as term:
                             for offset in range(UNROLL):
                                 accumulate(term + offset)
@@ -138,6 +139,23 @@ def dot_products(dtype: DType, machine: Machine) -> Unit:
         return module
 
     return Unit(name, write)
+
+
+class _Prefetcher:
+    """Walks through a strip of rows in memory order, which is how memory delivers it fastest."""
+
+    def __init__(self, first: Value, row_stride: Value, length: Value, dtype: DType) -> None:
+        self._row, self._column = first.code.variable(first), first.code.variable(0)
+        self._row_stride, self._length, self._dtype = row_stride, length, dtype
+
+    def advance(self, lines: int, per_line: int) -> None:
+        row, column = self._row.value, self._column.value
+        for line in range(lines):
+            row.at(column + line * per_line, self._dtype).prefetch(2)
+        column += lines * per_line
+        ended = column >= self._length
+        self._row.value = ended.select(row.at(self._row_stride, self._dtype), row)
+        self._column.value = ended.select(0, column)
 
 
 def _multiply_add(a: Value, b: Value, c: Value) -> Value:
