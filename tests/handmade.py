@@ -98,7 +98,7 @@ def inputs(count=2):
 
 def load(blocks):
     graph = schedule(blocks, MACHINE)
-    code = {call.block: BlockCode([_routines[call.block]], FAILURES) for call in blocks.calls}
+    code = {call.block: BlockCode([_routines[call.block]], FAILURES) for call in blocks.body}
     return Executable(graph, code, MACHINE)
 
 

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from tilewright.ir import evaluator
+from tilewright.ir import interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Var
 
@@ -28,12 +28,12 @@ class World:
         for v in variables:
             stop = 5 if v.extent is None else v.extent
             points = [
-                p | {v: x} for p in points for x in range(v.low, evaluator.integer(stop, p), v.multiple)
+                p | {v: x} for p in points for x in range(v.low, interpreter.integer(stop, p), v.multiple)
             ]
         self.points = {v: np.array([point[v] for point in points]) for v in variables}
 
     def values(self, value):
-        return np.broadcast_to(evaluator.integer(value, self.points), self.points[self.n].shape)
+        return np.broadcast_to(interpreter.integer(value, self.points), self.points[self.n].shape)
 
     def leaf(self):
         value = self.random.choice([*self.points, self.random.randint(-9, 9)])
@@ -97,7 +97,7 @@ def test_substitution_and_coefficients(seed):
     for value, truth in world.expressions():
         at_zero = world.values(sym.substitute(value, {k: 0}))
         assert np.array_equal(at_zero[world.points[k] == 0], truth[world.points[k] == 0]), value
-        mirrored = evaluator.integer(value, world.points | {k: last - world.points[k]})
+        mirrored = interpreter.integer(value, world.points | {k: last - world.points[k]})
         assert (world.values(sym.substitute(value, {k: last - k})) == mirrored).all(), value
         if (slope := sym.coefficient(value, k)) is not None:
             assert np.array_equal(at_zero + world.values(slope * k), truth), value

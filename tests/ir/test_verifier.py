@@ -42,7 +42,7 @@ def test_the_tensor_level():
 
 def test_statements():
     program = samples.tile_program()
-    (kernel,), (x,) = program.kernels, program.signature.arguments
+    (kernel,), (x,) = program.body, program.signature.arguments
     (t,), (loop, store) = kernel.grid, kernel.body
     (i,), one = store.axes, ex.constant(1, F32)
     faults = {
@@ -58,18 +58,18 @@ def test_statements():
         "nests belong to the block level": Nest((i,), (store,)),
     }
     for message, statement in faults.items():
-        rejects(replace(program, kernels=(replace(kernel, body=(statement,)),)), message)
+        rejects(replace(program, body=(replace(kernel, body=(statement,)),)), message)
 
 
 def test_blocks_and_calls():
     block, program = samples.block(), samples.block_program()
     rejects(samples.block_program(replace(block, locals=())), "the local row_max is out of reach")
     rejects(samples.block_program(replace(block, parameters=block.parameters[1:])), "peaks is out of reach")
-    (call,) = program.calls
+    (call,) = program.body
     x, y = call.arguments
-    rejects(replace(program, calls=(replace(call, arguments=(x,)),)), "it takes 2 arguments")
+    rejects(replace(program, body=(replace(call, arguments=(x,)),)), "it takes 2 arguments")
     wide = Buffer("wide", "workspace", F64, y.shape)
-    rejects(replace(program, calls=(replace(call, arguments=(x, wide)),)), "wide is .*, but is passed as")
+    rejects(replace(program, body=(replace(call, arguments=(x, wide)),)), "wide is .*, but is passed as")
 
 
 def test_the_execute_level():

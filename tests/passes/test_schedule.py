@@ -9,8 +9,8 @@ import pytest
 import samples
 from handmade import MACHINE, adder, inputs, program, random_program, vector
 
-from tilewright.ir import evaluator
 from tilewright.ir import expressions as ex
+from tilewright.ir import evaluator, interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I64
@@ -94,12 +94,12 @@ def touched(launch, task, workspace):
     for tile in tiles[task * launch.grain : (task + 1) * launch.grain]:
         point = dict(zip(block.grid, tile, strict=True))
         point |= zip(
-            copy.axes, np.indices([evaluator.integer(i.size, point) for i in copy.axes]), strict=True
+            copy.axes, np.indices([interpreter.integer(i.size, point) for i in copy.axes]), strict=True
         )
         for places, access, buffer in zip(
             found, (copy.value, copy.target), launch.call.arguments, strict=True
         ):
-            addresses = 8 * evaluator.integer(access.address, point) + workspace.get(buffer, 0)
+            addresses = 8 * interpreter.integer(access.address, point) + workspace.get(buffer, 0)
             places |= {(buffer if buffer not in workspace else None, a) for a in addresses.ravel().tolist()}
     return found
 
@@ -126,7 +126,7 @@ def test_every_two_tasks_that_conflict_are_ordered(seed):
     for number, launch in enumerate(graph.launches):
         for task in range(launch.task.size):
             ends = [
-                (w.launch, *(evaluator.integer(e, {launch.task: task}) for e in (w.start, w.stop)))
+                (w.launch, *(interpreter.integer(e, {launch.task: task}) for e in (w.start, w.stop)))
                 for w in launch.waits
             ]
             direct = {(producer, t) for producer, start, stop in ends for t in range(start, stop)}

@@ -40,9 +40,18 @@ class Buffer:
         return sym.dot(index, self.layout)
 
     @property
-    def nbytes(self) -> int:
-        """The span from the lowest element to the end of the highest."""
-        if any(size == 0 for size in self.shape):
+    def span(self) -> Int:
+        """The number of elements from the lowest to the highest. It may be anything if there are none."""
+        if 0 in self.shape:
             return 0
         steps = (max(stride, -stride) if isinstance(stride, int) else stride for stride in self.layout)
-        return (sym.most(sym.dot([size - 1 for size in self.shape], steps)) + 1) * self.dtype.itemsize
+        return sym.dot([size - 1 for size in self.shape], steps) + 1
+
+    @property
+    def nbytes(self) -> int:
+        """The most memory that it can need."""
+        return max(0, sym.most(self.span)) * self.dtype.itemsize
+
+    @property
+    def typical_bytes(self) -> int:
+        return max(0, sym.typical(self.span)) * self.dtype.itemsize

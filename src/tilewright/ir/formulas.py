@@ -3,17 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from tilewright.ir import dtypes, tensor
+from tilewright.errors import Location
+from tilewright.ir import control, dtypes, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Assign, Check, If, Let, Loop, Statement
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Node
 
 # Gives an operand's element, in the type that it is computed as.
 Read: TypeAlias = Callable[[Node, tuple[Int, ...]], Expr]
+
+ENDLESS = 1 << 62
+NOWHERE = Location("<unknown>", 0)
 
 # These have a formula for each element, so a consumer can compute them where it needs them.
 POINTWISE = (tensor.Full, tensor.Iota, tensor.Map, tensor.View, tensor.Gather)
@@ -74,6 +78,16 @@ def define(node: Node, buffer: Buffer, read: Read) -> Assign:
             index = sym.axes_for(source.shape)
             others, over = sym.variables(index[:axis] + index[axis + 1 :]), sym.variables([index[axis]])
             assign = Assign(Element(buffer, index), read(source, index), others, "scan", reducer, over)
+        case tensor.Sort(keys, count):
+            rows, over = sym.axes_for(keys.shape[:-1]), (sym.Var("k", count), sym.Var("j", keys.shape[-1]))
+            assign = Assign(
+                Element(buffer, (*rows, over[0])),
+                read(keys, (*rows, over[1])),
+                sym.variables(rows),
+                "sort",
+                None,
+                over,
+            )
         case tensor.Contract():
             assign = _contract(node, buffer, read)
         case tensor.Update():
@@ -83,6 +97,22 @@ def define(node: Node, buffer: Buffer, read: Read) -> Assign:
     if not assign.over:
         assign = assign.replace(kind="map", reducer=None)
     return assign.replace(location=node.location)
+
+
+def effect(node: control.Scalar | control.Require, read: Read) -> Statement:
+    if isinstance(node, control.Scalar):
+        return Let(node.variable, read(node.source, ()), node.location)
+    return Check(read(node.valid, ()), ex.Failure(node.error, node.message, node.location))
+
+
+def steer(node: control.Control, body: tuple[Statement, ...], read: Read) -> Statement:
+    """The loop or branch around a body that passes its results on."""
+    if isinstance(node, control.Branch):
+        return If(read(node.condition, ()), body)
+    assert isinstance(node, control.Loop)
+    proceed = None if node.proceed is None else read(node.parameters[node.proceed], ())
+    stop = ENDLESS if node.variable.extent is None else node.variable.extent
+    return Loop(node.variable, 0, stop, body, proceed, node.location or NOWHERE, node.independent)
 
 
 def _contract(node: tensor.Contract, buffer: Buffer, read: Read) -> Assign:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Statement
+from tilewright.ir.statements import Compound, Statement
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Graph
 
@@ -18,16 +18,26 @@ class Signature:
     name: str
     arguments: tuple[Buffer, ...]
     results: tuple[Buffer, ...]
+    sizes: tuple[Var, ...] = ()
+
+    @property
+    def reported(self) -> tuple[Var, ...]:
+        """The variables of the results' shapes that only a run can tell, oldest first."""
+        used = {variable for buffer in self.results for size in buffer.shape for variable in sym.free(size)}
+        return tuple(sorted(used.difference(self.sizes), key=lambda variable: variable.order))
 
     @staticmethod
     def of(graph: Graph) -> "Signature":
         return Signature(
-            graph.name, graph.arguments, tuple(b for b, _ in graph.outputs if b.space == "result")
+            graph.name,
+            graph.arguments,
+            tuple(b for b, _ in graph.outputs if b.space == "result"),
+            graph.sizes,
         )
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class Kernel(Compound):
     """`body` runs once for each point of `grid`. These tiles are independent, and each has its own locals.
 
     `cycles` estimates the work of all tiles together. `lanes` are the variables, one to a
@@ -39,11 +49,21 @@ class Kernel:
     cycles: float
     lanes: frozenset[Var] = frozenset()
 
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return tuple(variable.size for variable in self.grid)
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return self.grid
+
 
 @dataclass(frozen=True)
 class TileProgram:
+    """`body` is the control program: kernels, and the Let, Check, Allocate, Loop and If that steer them."""
+
     signature: Signature
-    kernels: tuple[Kernel, ...]
+    body: tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +71,8 @@ class Block:
     """What one core does for one tile. It touches only its locals and `parameters`, which lie anywhere.
 
     `locals` gives each local's byte offset in the core's scratch memory; those that never live at
-    the same time may overlap. `streamed` parameters are written past the caches.
+    the same time may overlap. `streamed` parameters are written past the caches. A local that
+    `locals` lacks gets its memory from an Allocate. `scalars` are the integers that it needs from outside.
     """
 
     name: str
@@ -60,6 +81,7 @@ class Block:
     body: tuple[Statement, ...]
     locals: tuple[tuple[Buffer, int], ...]
     streamed: tuple[Buffer, ...] = ()
+    scalars: tuple[Var, ...] = ()
 
     @property
     def tiles(self) -> Int:
@@ -72,12 +94,17 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Call(Statement):
     """A block over its whole grid. Calls of equal blocks share one `Block` object."""
 
     block: Block
     arguments: tuple[Buffer, ...]
     cycles: float
+    scalars: tuple[Int, ...] = ()
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return self.scalars
 
 
 def workspace_lives(calls: Iterable[Call]) -> list[tuple[Buffer, int, int]]:
@@ -92,8 +119,10 @@ def workspace_lives(calls: Iterable[Call]) -> list[tuple[Buffer, int, int]]:
 
 @dataclass(frozen=True)
 class BlockProgram:
+    """The tile level's control program, with a call for each kernel."""
+
     signature: Signature
-    calls: tuple[Call, ...]
+    body: tuple[Statement, ...]
 
 
 @dataclass(frozen=True)

@@ -238,10 +238,8 @@ class _Printer:
 
     def tile_program(self, program: TileProgram) -> None:
         with self.suite(self.heading(program.signature)):
-            self.declare(
-                (b for k in program.kernels for b in buffers_of(k.body)), ("constant", "workspace"), {}
-            )
-            for kernel in program.kernels:
+            self.declare((b for k in program.body for b in buffers_of(k.body)), ("constant", "workspace"), {})
+            for kernel in program.body:
                 with self._name.scope(), self.suite(self._tiles(kernel.grid), f"{kernel.cycles:,.0f} cycles"):
                     self.declare(buffers_of(kernel.body), ("local",), {})
                     self.statements(kernel.body)
@@ -266,10 +264,10 @@ class _Printer:
         return f"{self._name(call.block)}({', '.join(map(self._name, call.arguments))})"
 
     def block_program(self, program: BlockProgram) -> None:
-        self.blocks(program.calls)
+        self.blocks(program.body)
         with self.suite(self.heading(program.signature)):
-            self.declare((b for call in program.calls for b in call.arguments), ("constant", "workspace"), {})
-            for call in program.calls:
+            self.declare((b for call in program.body for b in call.arguments), ("constant", "workspace"), {})
+            for call in program.body:
                 self.line(f"{self.call(call)}  # {call.cycles:,.0f} cycles")
 
     def task_graph(self, graph: TaskGraph) -> None:

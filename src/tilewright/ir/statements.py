@@ -6,19 +6,68 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.expressions import Element, Expr, Failure
 from tilewright.ir.symbolic import Int, Substitution, Var
 
-Kind: TypeAlias = Literal["map", "reduce", "contract", "scan", "scatter"]
+Kind: TypeAlias = Literal["map", "reduce", "contract", "scan", "scatter", "sort"]
+
+
+class Statement:
+    """Each kind of statement says what it evaluates and binds itself; walks over programs are built on that."""
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return ()
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return ()
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return ()
+
+    @functools.cached_property
+    def expressions(self) -> list[Expr]:
+        """Everything that it computes, operands first."""
+        return ex.walk(self.values)
+
+    @functools.cached_property
+    def loads(self) -> list[Element]:
+        return [expr for expr in self.expressions if isinstance(expr, Element)]
+
+    @property
+    def accesses(self) -> list[Element]:
+        return self.loads
+
+    def replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        """With its own values rewritten."""
+        return self
+
+    def relocated(self, move: Callable[[Element], Element]) -> Self:
+        """With each of its own accesses moved."""
+        return self.rewritten(
+            ex.Rewriter(rule=lambda expr: move(expr) if isinstance(expr, Element) else expr)
+        )
+
+
+class Compound(Statement):
+    """A statement with others inside it."""
+
+    body: tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Assign:
+class Assign(Statement):
     """`target = value` for every point of `axes`, in any order; the kinds differ in what `over` does.
 
     - map: there is no `over`.
@@ -27,6 +76,7 @@ class Assign:
     - scan: along the one variable of `over`, the target takes the running reduction.
     - scatter: `over` runs in C order, because its points may hit one element. With a `reducer` they
       combine with that element; without, the last wins.
+    - sort: `over` is (k, j), and the target at k is the j of the k-th least value; ties keep their order.
 
     Where `resume` is positive, a reduction starts from what the target holds. `value` may read the
     target's buffer only at the target's own index.
@@ -49,27 +99,29 @@ class Assign:
     def reduces(self) -> bool:
         return self.kind in ("reduce", "contract")
 
-    @functools.cached_property
-    def expressions(self) -> list[Expr]:
-        """Everything that is computed, operands first."""
-        return ex.walk([self.value, *self.target.children])
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return self.value, *self.target.children
 
-    @functools.cached_property
-    def loads(self) -> list[Element]:
-        return [expr for expr in self.expressions if isinstance(expr, Element)]
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return self.resume, *(variable.size for variable in self.variables)
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return self.variables
 
     @property
     def accesses(self) -> list[Element]:
         return [self.target, *self.loads]
 
-    def replace(self, **changes: object) -> Assign:
-        return dataclasses.replace(self, **changes)  # type: ignore[arg-type]
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        target = self.target.rebuilt(rewriter, rewriter.integer)
+        return self.replace(target=target, value=rewriter(self.value), resume=rewriter.integer(self.resume))
 
-    def rewritten(self, rewriter: ex.Rewriter) -> Assign:
-        """With its value, and its target's index, rewritten."""
-        return self.replace(
-            target=self.target.rebuilt(rewriter, rewriter.integer), value=rewriter(self.value)
-        )
+    def relocated(self, move: Callable[[Element], Element]) -> Self:
+        moved = super().relocated(move)
+        return moved.replace(target=move(moved.target))
 
     def reindexed(self, values: Substitution, variables: dict[Var, tuple[Var, ...]]) -> Assign:
         """With `values` substituted, and each of `variables` replaced by none, one or several."""
@@ -79,26 +131,104 @@ class Assign:
         )
         return self.rewritten(ex.Rewriter(values)).replace(axes=axes, over=over)
 
-    def relocated(self, move: Callable[[Element], Element]) -> Assign:
-        """With every access, the target too, moved."""
-        moved = self.rewritten(
-            ex.Rewriter(rule=lambda expr: move(expr) if isinstance(expr, Element) else expr)
-        )
-        return moved.replace(target=move(moved.target))
+
+@dataclass(frozen=True, eq=False)
+class Let(Statement):
+    """Gives `variable` an int64 value for the statements that follow it in the same body."""
+
+    variable: Var
+    value: Expr
+    location: Location | None = None
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return (self.value,)
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return (self.variable,)
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        return self.replace(value=rewriter(self.value))
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
-    """`for variable in range(start, stop)`, in order."""
+class Check(Statement):
+    """Ends the call with `failure` unless `valid` holds."""
+
+    valid: Expr
+    failure: Failure
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return (self.valid,)
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        return self.replace(valid=rewriter(self.valid))
+
+
+@dataclass(frozen=True, eq=False)
+class Allocate(Statement):
+    """Gives a buffer whose size isn't bounded room for `size` elements. What it held is lost."""
+
+    buffer: Buffer
+    size: Int
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return (self.size,)
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        return self.replace(size=rewriter.integer(self.size))
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Compound):
+    """`for variable in range(start, stop)`, in order, ending early if `proceed` is false before a run.
+
+    The user's own loops have a `location`. Only they can run for long, so only they look out for Ctrl-C.
+    """
 
     variable: Var
     start: Int
     stop: Int
     body: tuple[Statement, ...]
+    proceed: Expr | None = None
+    location: Location | None = None
+    independent: bool = False
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return () if self.proceed is None else (self.proceed,)
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return self.start, self.stop
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return (self.variable,)
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        start, stop = map(rewriter.integer, self.integers)
+        return self.replace(start=start, stop=stop, proceed=self.proceed and rewriter(self.proceed))
 
 
 @dataclass(frozen=True, eq=False)
-class Nest:
+class If(Compound):
+    condition: Expr
+    body: tuple[Statement, ...]
+
+    @property
+    def values(self) -> tuple[Expr, ...]:
+        return (self.condition,)
+
+    def rewritten(self, rewriter: ex.Rewriter) -> Self:
+        return self.replace(condition=rewriter(self.condition))
+
+
+@dataclass(frozen=True, eq=False)
+class Nest(Compound):
     """Assignments that run point by point in one pass over `order`, whose last variable is the vector's.
 
     `prefetch` lists elements that will soon be needed, indexed by the same variables.
@@ -109,43 +239,66 @@ class Nest:
     prefetch: tuple[Element, ...] = ()
 
 
-Statement: TypeAlias = Assign | Loop | Nest
+def walk(statements: Iterable[Statement]) -> Iterator[Statement]:
+    """Every statement, each before those inside it."""
+    for statement in statements:
+        yield statement
+        if isinstance(statement, Compound):
+            yield from walk(statement.body)
 
 
 def assignments(statements: Iterable[Statement]) -> Iterator[Assign]:
-    for statement in statements:
-        if isinstance(statement, Assign):
-            yield statement
-        else:
-            yield from assignments(statement.body)
+    return (statement for statement in walk(statements) if isinstance(statement, Assign))
 
 
-def map_assignments(
-    statements: Iterable[Statement], change: Callable[[Assign], Iterable[Statement]]
+def transform(
+    statements: Iterable[Statement], change: Callable[[Statement], Iterable[Statement]]
 ) -> tuple[Statement, ...]:
-    """The statements, with each assignment replaced by any number of others."""
-    result: list[Statement] = []
-    for statement in statements:
-        if isinstance(statement, Assign):
-            result += change(statement)
-        else:
-            result.append(dataclasses.replace(statement, body=map_assignments(statement.body, change)))  # type: ignore[arg-type]
-    return tuple(result)
+    """Each statement replaced by any number of others, innermost first."""
+    inside_done = (
+        s.replace(body=transform(s.body, change)) if isinstance(s, Compound) else s for s in statements
+    )
+    return tuple(new for statement in inside_done for new in change(statement))
+
+
+def moved(statements: Iterable[Statement], buffers: dict[Buffer, Buffer]) -> tuple[Statement, ...]:
+    """The statements, on other buffers of the same shapes."""
+
+    def change(statement: Statement) -> list[Statement]:
+        if isinstance(statement, Allocate):
+            return [statement.replace(buffer=buffers.get(statement.buffer, statement.buffer))]
+        return [statement.relocated(lambda e: Element(buffers.get(e.buffer, e.buffer), e.index))]
+
+    return transform(statements, change)
 
 
 def buffers_of(statements: Iterable[Statement]) -> list[Buffer]:
     """Every buffer that is touched, in order of first use."""
-    return list(
-        dict.fromkeys(access.buffer for a in assignments(statements) for access in (*a.loads, a.target))
+    touched = (
+        [s.buffer] if isinstance(s, Allocate) else [e.buffer for e in reversed(s.accesses)]
+        for s in walk(statements)
     )
+    return list(dict.fromkeys(buffer for buffers in touched for buffer in buffers))
 
 
 def written_by(statements: Iterable[Statement]) -> set[Buffer]:
-    return {assign.target.buffer for assign in assignments(statements)}
+    writers = (statement for statement in walk(statements) if isinstance(statement, Assign | Allocate))
+    return {s.target.buffer if isinstance(s, Assign) else s.buffer for s in writers}
 
 
 def read_by(statements: Iterable[Statement]) -> set[Buffer]:
-    return {load.buffer for assign in assignments(statements) for load in assign.loads}
+    return {load.buffer for statement in walk(statements) for load in statement.loads}
+
+
+def free_variables(statements: Iterable[Statement]) -> list[Var]:
+    """The variables, oldest first, that the statements use and don't bind. Strides count."""
+    used: set[Var] = set()
+    bound: set[Var] = set()
+    for statement in walk(statements):
+        used = used.union(*map(sym.free, statement.integers), *(value.free for value in statement.values))
+        used = used.union(*(sym.free(element.address) | element.free for element in statement.accesses))
+        bound.update(statement.binds)
+    return sorted(used - bound, key=lambda variable: variable.order)
 
 
 def depends(later: Assign, earlier: Assign) -> bool:

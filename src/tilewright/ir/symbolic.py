@@ -22,6 +22,11 @@ Terms: TypeAlias = "dict[Monomial, int]"
 Bounds: TypeAlias = tuple[float, float]
 Substitution: TypeAlias = "Mapping[Var, Int]"
 
+# No dimension is larger, which keeps every address within an int64.
+LARGEST_SIZE = 1 << 48
+# What to plan for when nothing is known of a size.
+UNKNOWN_SIZE = 256
+
 next_serial_number = itertools.count().__next__
 
 
@@ -97,12 +102,14 @@ class Var(Atom):
     """A named integer from `low` up to, but not including, `extent`, and a multiple of `multiple`.
 
     Index variables and symbolic dimensions are both Vars. Two are the same only if they are one object.
+    `hint` is a likely value, for the cost model. Shapes need variables with a finite extent.
     """
 
     name: str
     extent: Int | None = None
     low: int | None = 0
     multiple: int = 1
+    hint: int | None = None
 
     def __post_init__(self) -> None:
         self.order = (0, next_serial_number())
@@ -142,7 +149,7 @@ class Pair(Atom, metaclass=Interned):
 
 
 class Quotient(Pair):
-    """`left // right`, with `right` positive."""
+    """`left // right`. `right` is never negative, and where it is 0 the value doesn't matter."""
 
     @functools.cached_property
     def bounds(self) -> Bounds:
@@ -151,7 +158,7 @@ class Quotient(Pair):
         return _floor(low, most if low >= 0 else least), _floor(high, least if high >= 0 else most)
 
     def combine(self, left: Int, right: Int) -> Int:
-        return floor_divide(left, right)
+        return floor_divide(left, 1 if right == 0 else right)
 
     def text(self, name: Callable[[Atom], str]) -> str:
         left, right = (
@@ -289,6 +296,25 @@ def bounds(value: Int) -> Bounds:
 def most(value: Int) -> int:
     """The greatest value of a bounded integer, such as a tile's valid extent."""
     return int(bounds(value)[1])
+
+
+def typical(value: Int) -> int:
+    """A likely value, for choices that affect only speed. Index variables are taken at mid-range."""
+    if isinstance(value, int):
+        return value
+
+    def of_leaf(atom: Atom) -> int:
+        low, high = atom.bounds
+        if isinstance(atom, Var) and atom.hint is not None:
+            return atom.hint
+        middle = (
+            (typical(atom.extent) - 1) // 2
+            if isinstance(atom, Var) and atom.extent is not None
+            else high // 2
+        )
+        return int(max(low, middle if middle < UNKNOWN_SIZE**3 else UNKNOWN_SIZE))
+
+    return static(map_leaves(value, of_leaf))
 
 
 def static(value: Int) -> int:

@@ -23,7 +23,19 @@ from tilewright.ir.symbolic import Int, Var
 
 Shape: TypeAlias = tuple[Int, ...]
 
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """The body of a loop or a branch. The program's own top level is None."""
+
+    parent: Scope | None
+
+    def encloses(self, other: Scope | None) -> bool:
+        return other is not None and (other is self or self.encloses(other.parent))
+
+
 _location: contextvars.ContextVar[Location | None] = contextvars.ContextVar("location", default=None)
+_scope: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("scope", default=None)
 _times = itertools.count()
 
 
@@ -35,6 +47,20 @@ def located(location: Location | None) -> Iterator[None]:
         yield
     finally:
         _location.reset(token)
+
+
+@contextmanager
+def inside(scope: Scope | None) -> Iterator[None]:
+    """Nodes made inside this block belong to `scope`."""
+    token = _scope.set(scope)
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def current_scope() -> Scope | None:
+    return _scope.get()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +112,7 @@ class Node:
     shape: Shape = field(init=False)
     dtype: DType = field(init=False)
     location: Location | None = field(init=False, default_factory=_location.get)
+    scope: Scope | None = field(init=False, default_factory=_scope.get)
     time: int = field(init=False, default_factory=_times.__next__)
 
     def __post_init__(self) -> None:
@@ -126,7 +153,7 @@ class Node:
         return sym.product(self.shape)
 
 
-def _require(condition: bool, message: str) -> None:
+def require(condition: bool, message: str) -> None:
     if not condition:
         raise TypeError(message)
 
@@ -160,7 +187,7 @@ class Iota(Node):
     formula: IndexMap
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(len(self.formula.index) == 1, "an iota has one formula")
+        require(len(self.formula.index) == 1, "an iota has one formula")
         return self.formula.shape, I64
 
 
@@ -173,10 +200,8 @@ class Map(Node):
     to: DType | None = None
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(len({x.shape for x in self.inputs}) == 1, f"the operands of {self.operator} differ in shape")
-        _require(
-            (self.operator == "cast") == (self.to is not None), "a cast, and only a cast, names its type"
-        )
+        require(len({x.shape for x in self.inputs}) == 1, f"the operands of {self.operator} differ in shape")
+        require((self.operator == "cast") == (self.to is not None), "a cast, and only a cast, names its type")
         dtype = OPERATORS[self.operator].result_type(tuple(x.dtype for x in self.inputs))
         return self.inputs[0].shape, dtype if self.to is None else self.to
 
@@ -189,7 +214,7 @@ class View(Node):
     map: IndexMap
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(
+        require(
             len(self.map.index) == self.source.ndim and not self.map.lookups, "the map doesn't fit the source"
         )
         return self.map.shape, self.source.dtype
@@ -228,15 +253,15 @@ class Update(Node):
 
     def infer(self) -> tuple[Shape, DType]:
         _check_lookups(self.base, self.map, self.positions)
-        _require(
+        require(
             (self.value.shape, self.value.dtype) == (self.map.shape, self.base.dtype), "the value doesn't fit"
         )
         return self.base.shape, self.base.dtype
 
 
 def _check_lookups(source: Node, map: IndexMap, positions: tuple[Node, ...]) -> None:
-    _require(len(map.index) == source.ndim and len(map.lookups) == len(positions), "the map doesn't fit")
-    _require(
+    require(len(map.index) == source.ndim and len(map.lookups) == len(positions), "the map doesn't fit")
+    require(
         all((p.shape, p.dtype) == (map.shape, I64) for p in positions),
         "positions are int64, of the map's shape",
     )
@@ -246,7 +271,7 @@ def _check_lookups(source: Node, map: IndexMap, positions: tuple[Node, ...]) -> 
 class Checked(Node):
     """`value` where `valid` holds. Anywhere else it is 0, and the call raises `error(message)`.
 
-    List it in `Graph.checks`, so that it runs even if its value is never used.
+    List it in `Graph.effects`, so that it runs even if its value is never used.
     """
 
     value: Node
@@ -255,7 +280,7 @@ class Checked(Node):
     message: str
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(
+        require(
             (self.valid.shape, self.valid.dtype) == (self.value.shape, dtypes.BOOL),
             "the condition doesn't fit",
         )
@@ -271,7 +296,7 @@ class Reduce(Node):
     axes: tuple[int, ...]
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(
+        require(
             self.reducer in REDUCERS and set(self.axes) <= set(range(self.source.ndim)), "no such reduction"
         )
         shape = tuple(size for axis, size in enumerate(self.source.shape) if axis not in self.axes)
@@ -287,8 +312,26 @@ class Scan(Node):
     axis: int
 
     def infer(self) -> tuple[Shape, DType]:
-        _require(self.reducer in REDUCERS and 0 <= self.axis < self.source.ndim, "no such scan")
+        require(self.reducer in REDUCERS and 0 <= self.axis < self.source.ndim, "no such scan")
         return self.source.shape, OPERATORS[self.reducer].result_type((self.source.dtype,) * 2)
+
+
+@dataclass(eq=False, repr=False)
+class Sort(Node):
+    """Along the last axis, the positions of the `count` least keys, in order; ties keep theirs.
+
+    Keys are uint32 or uint64: composites map other types, and NaN, onto their order.
+    """
+
+    keys: Node
+    count: Int
+
+    def infer(self) -> tuple[Shape, DType]:
+        require(
+            self.keys.ndim > 0 and self.keys.dtype in (dtypes.U32, dtypes.U64),
+            "keys are rows of unsigned integers",
+        )
+        return (*self.keys.shape[:-1], self.count), I64
 
 
 @dataclass(eq=False, repr=False)
@@ -304,9 +347,9 @@ class Contract(Node):
     def sizes(self) -> dict[int, Int]:
         sizes: dict[int, Int] = {}
         for operand, labels in ((self.left, self.left_labels), (self.right, self.right_labels)):
-            _require(len(labels) == operand.ndim, "each dimension needs a label")
+            require(len(labels) == operand.ndim, "each dimension needs a label")
             for label, size in zip(labels, operand.shape, strict=True):
-                _require(sizes.setdefault(label, size) == size, "dimensions with one label differ in size")
+                require(sizes.setdefault(label, size) == size, "dimensions with one label differ in size")
         return sizes
 
     def infer(self) -> tuple[Shape, DType]:
@@ -320,17 +363,19 @@ class Graph:
     """A program at the tensor level.
 
     `arguments` are the buffers that a call passes in. `outputs` gives the final contents of each
-    result buffer, and of each argument that the program writes.
+    result buffer, and of each argument that the program writes. `effects` run even if nothing uses
+    them. `sizes` are the integers that a call passes in: symbolic dimensions, strides and Python ints.
     """
 
     name: str
     arguments: tuple[Buffer, ...]
     outputs: tuple[tuple[Buffer, Node], ...]
-    checks: tuple[Node, ...] = ()
+    effects: tuple[Node, ...] = ()
+    sizes: tuple[Var, ...] = ()
 
     def nodes(self) -> list[Node]:
         """Every node that matters, in the program's order."""
-        pending = [node for _, node in self.outputs] + list(self.checks)
+        pending = [node for _, node in self.outputs] + list(self.effects)
         seen = set()
         while pending:
             if (node := pending.pop()) not in seen:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tilewright.errors import InvalidIRError
-from tilewright.ir import dtypes, evaluator, tensor
+from tilewright.ir import dtypes, interpreter, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -39,7 +39,7 @@ def verify(level: Level) -> None:
                 _tile_program(level)
         case BlockProgram():
             with _within("block level"):
-                _calls(level.signature, level.calls)
+                _calls(level.signature, level.body)
         case TaskGraph():
             with _within("execute level"):
                 _task_graph(level)
@@ -108,7 +108,7 @@ def _value(integer: Int, point: dict[Var, int]) -> int | None:
     if isinstance(integer, int):
         return integer
     known = integer.free <= point.keys() and not ex.lookups_in(integer)
-    return int(evaluator.integer(integer, point)) if known else None
+    return int(interpreter.integer(integer, point)) if known else None
 
 
 def _extended(
@@ -234,7 +234,7 @@ def _types(expr: ex.Expr) -> None:
 def _tile_program(program: TileProgram) -> None:
     passed = {*program.signature.arguments, *program.signature.results}
     scope = _Scope.of(passed)
-    for number, kernel in enumerate(program.kernels):
+    for number, kernel in enumerate(program.body):
         with _within(f"kernel {number}"):
             _statements(kernel.body, scope.covering(kernel.grid), set(), nests=False)
             for buffer in buffers_of(kernel.body):
@@ -315,6 +315,6 @@ def _launch(launch: Launch, number: int, launches: Sequence[Launch]) -> None:
         _require(0 <= wait.launch < number, "it waits for launch {}, which isn't an earlier one", wait.launch)
         _Scope(frozenset([launch.task]), None, None).uses(sym.free(wait.start) | sym.free(wait.stop))
         every_task = {launch.task: np.arange(sym.static(tasks))}
-        start, stop = (evaluator.integer(end, every_task) for end in (wait.start, wait.stop))
+        start, stop = (interpreter.integer(end, every_task) for end in (wait.start, wait.stop))
         within = np.all(start >= 0) and np.all(stop <= launches[wait.launch].task.size)
         _require(within, "it waits for tasks that launch {} doesn't have", wait.launch)

@@ -24,7 +24,9 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
             new = rule(old, old.rebuilt(replaced.__getitem__))
         replaced[old] = distinct.setdefault((type(new), *map(_key, new.attributes().values())), new)
     outputs = tuple((buffer, replaced[node]) for buffer, node in graph.outputs)
-    return dataclasses.replace(graph, outputs=outputs, checks=tuple(replaced[node] for node in graph.checks))
+    return dataclasses.replace(
+        graph, outputs=outputs, effects=tuple(replaced[node] for node in graph.effects)
+    )
 
 
 def users(nodes: list[Node]) -> dict[Node, list[Node]]:

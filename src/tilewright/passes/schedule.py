@@ -21,7 +21,7 @@ LAUNCHES_PER_STAGE = 12
 
 
 def schedule(program: BlockProgram, machine: Machine) -> TaskGraph:
-    calls = [call for call in program.calls if call.block.tiles != 0]
+    calls = [call for call in program.body if call.block.tiles != 0]
     workspace = memory.plan(workspace_lives(calls), machine.alignment)
     launches = [_launch(call, _task_count(call, machine)) for call in calls]
     shared_cycles = sum(launch.call.cycles for launch in launches if launch.task.size != 1)

@@ -8,10 +8,9 @@ from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import Element
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
 from tilewright.ir.printer import fingerprint
-from tilewright.ir.statements import Statement, assignments, buffers_of, map_assignments, read_by, written_by
+from tilewright.ir.statements import Statement, assignments, buffers_of, moved, read_by, written_by
 from tilewright.machine import Machine
 from tilewright.passes import access, memory
 
@@ -19,7 +18,7 @@ from tilewright.passes import access, memory
 def to_blocks(program: TileProgram, machine: Machine) -> BlockProgram:
     blocks: dict[str, Block] = {}
     calls = []
-    for kernel in program.kernels:
+    for kernel in program.body:
         block, arguments = _block(kernel, machine)
         name = f"block_{fingerprint(block, machine)[:24]}"
         calls.append(
@@ -35,7 +34,7 @@ def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]
         b: Buffer(b.name, "parameter" if b in arguments else "local", b.dtype, b.shape, b.strides)
         for b in buffers
     }
-    body = map_assignments(kernel.body, lambda a: [a.relocated(lambda e: Element(own[e.buffer], e.index))])
+    body = moved(kernel.body, own)
     _lay_out_locals(body, kernel.lanes)
     body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, machine)

@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tilewright.cpu.llvm.builder import POINTER, Operand, Value
-from tilewright.ir import evaluator
+from tilewright.ir import interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I64, U8, Array
@@ -169,7 +169,7 @@ class Tables:
         tasks = np.arange(sym.static(launch.task.size))
         ranges = np.empty((len(tasks), 2), I64)
         ranges[:, 0], ranges[:, 1] = (
-            evaluator.integer(end, {launch.task: tasks}) for end in (wait.start, wait.stop)
+            interpreter.integer(end, {launch.task: tasks}) for end in (wait.start, wait.stop)
         )
         producer = self._launches[wait.launch]
         return WaitRow(self._keep(ranges), producer.tasks, producer.finished, producer.flags)

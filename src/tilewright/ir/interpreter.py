@@ -1,0 +1,193 @@
+"""Runs statements on NumPy.
+
+A statement's variables are arrays that broadcast against each other, so an expression gives a whole
+tile at once. Memory that nothing has written is poisoned, and planned offsets really do overlap.
+"""
+
+import builtins
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tilewright.ir import dtypes
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import Array
+from tilewright.ir.operators import identity, reference_value
+from tilewright.ir.statements import Allocate, Assign, Check, If, Let, Loop, Nest, Statement
+from tilewright.ir.symbolic import Int, Var
+
+POISON = 0xFF
+
+
+def _poisoned(size: int) -> Array:
+    return np.full(size, POISON, np.uint8)
+
+
+def _error(failure: ex.Failure) -> Exception:
+    error: type[Exception] = getattr(builtins, failure.error)
+    return error(str(failure))
+
+
+class Memory(dict[Buffer, Array]):
+    """The caller's arrays keep their own shapes, and are listed in `shaped`. All others are flat."""
+
+    def __init__(self, arrays: Mapping[Buffer, Array] = {}) -> None:
+        super().__init__(arrays)
+        self.shaped = set(arrays)
+
+    def __missing__(self, buffer: Buffer) -> Array:
+        self[buffer] = (
+            _poisoned(buffer.nbytes).view(buffer.dtype) if buffer.data is None else buffer.data.ravel()
+        )
+        return self[buffer]
+
+    def plan(self, offsets: Iterable[tuple[Buffer, int]], size: int) -> None:
+        arena = _poisoned(size)
+        self.update({b: arena[offset : offset + b.nbytes].view(b.dtype) for b, offset in offsets})
+
+    def passed(self, parameters: Iterable[Buffer], arguments: Iterable[Buffer]) -> "Memory":
+        """The memory that a block sees."""
+        own = Memory()
+        for parameter, argument in zip(parameters, arguments, strict=True):
+            own[parameter] = self[argument]
+            own.shaped |= {parameter} if argument in self.shaped else set()
+        return own
+
+
+class Values:
+    """Values of variables, and of the expressions over them."""
+
+    def __init__(self, memory: Memory, variables: dict[Var, Any]) -> None:
+        self.memory, self.variables = memory, variables
+        self._values: dict[ex.Expr, Any] = {}
+
+    def integer(self, value: Int) -> Any:
+        return sum(math.prod(map(self._atom, monomial), start=c) for monomial, c in sym.terms(value).items())
+
+    def _atom(self, atom: sym.Atom) -> Any:
+        match atom:
+            case sym.Quotient(left, right):
+                return self.integer(left) // np.maximum(self.integer(right), 1)
+            case sym.Minimum(left, right):
+                return np.minimum(self.integer(left), self.integer(right))
+            case ex.Lookup(value):
+                return self.value(value)
+        assert isinstance(atom, Var)
+        return self.variables[atom]
+
+    def locate(self, element: ex.Element) -> tuple[Array, tuple[Any, ...]]:
+        array = self.memory[element.buffer]
+        shaped = element.buffer in self.memory.shaped
+        index = tuple(map(self.integer, element.index if shaped else [element.address]))
+        if any(np.min(entry) < 0 for entry in index):
+            raise IndexError(f"a negative index into {element.buffer.name}")
+        return array, index
+
+    def value(self, expr: ex.Expr) -> Any:
+        if expr not in self._values:
+            self._values[expr] = np.asarray(self._compute(expr)).astype(expr.dtype, copy=False)
+        return self._values[expr]
+
+    def _compute(self, expr: ex.Expr) -> Any:
+        match expr:
+            case ex.Constant():
+                return expr.value
+            case ex.Index(value):
+                return self.integer(value)
+            case ex.NonNegative(value):
+                return self.integer(value) >= 0
+            case ex.Element():
+                array, index = self.locate(expr)
+                return array[index]
+            case ex.Guarded(value, valid, failure):
+                if not self.value(valid).all():
+                    raise _error(failure)
+                return self.value(value)
+        assert isinstance(expr, ex.Apply)
+        return reference_value(expr.operator, [self.value(operand) for operand in expr.operands], expr.dtype)
+
+
+def integer(value: Int, variables: dict[Var, Any]) -> Any:
+    """The value of an integer that reads no memory. Its variables may be arrays."""
+    return Values(Memory(), variables).integer(value)
+
+
+def _assign(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> None:
+    shape = [Values(memory, outer).integer(variable.size) for variable in assign.variables]
+    scope = Values(memory, outer | dict(zip(assign.variables, np.indices(shape, sparse=True), strict=True)))
+    kept, over = shape[: len(assign.axes)], tuple(range(len(assign.axes), len(shape)))
+    if min(kept if assign.reduces else shape, default=1) <= 0:
+        return
+    array, index = scope.locate(assign.target)
+    combine = getattr(np, assign.reducer or "add")
+    if assign.reduces:
+        value = _reduced(assign, scope, shape, over).reshape(kept + [1] * len(over))
+        if scope.integer(assign.resume) > 0:
+            value = combine(array[index], value)
+    elif assign.kind == "sort":
+        keys = np.broadcast_to(scope.value(assign.value), [*kept, 1, shape[-1]])
+        value = np.argsort(keys, kind="stable")[..., : shape[-2]].swapaxes(-1, -2)
+    else:
+        value = np.broadcast_to(scope.value(assign.value), shape)
+    if assign.kind == "scan":
+        value = combine.accumulate(value, over[0], value.dtype)
+    index = tuple(np.broadcast_to(entry, value.shape) for entry in index)
+    if assign.kind == "scatter" and assign.reducer:
+        combine.at(array, index, value)
+    else:
+        array[index] = value if index else value.reshape(())
+
+
+def _reduced(assign: Assign, scope: Values, shape: list[int], over: tuple[int, ...]) -> Any:
+    assert assign.reducer is not None
+    dtype, kept = assign.value.dtype, shape[: len(assign.axes)]
+    if 0 in shape:
+        return np.full(kept, identity(assign.reducer, dtype), dtype)
+    if assign.kind == "contract" and isinstance(assign.value, ex.Apply):
+        # einsum never builds the product, which has a dimension for every variable.
+        labels = list(range(len(shape)))
+        left, right = (np.broadcast_to(scope.value(factor), shape) for factor in assign.value.operands)
+        wide = np.float64 if dtypes.is_float(dtype) else dtype
+        return np.asarray(np.einsum(left, labels, right, labels, labels[: len(kept)], dtype=wide), dtype)
+    values = np.broadcast_to(scope.value(assign.value), shape)
+    return np.asarray(getattr(np, assign.reducer).reduce(values, over, dtype))
+
+
+# Runs a kernel, a call or whatever else a level adds to the common statements.
+Runner = Callable[[Statement, Memory, dict[Var, Any]], None]
+
+
+def run(
+    statements: Iterable[Statement], memory: Memory, variables: dict[Var, Any], other: Runner
+) -> dict[Var, Any]:
+    """Gives the variables as they are at the end."""
+    for statement in statements:
+        now = Values(memory, variables)
+        match statement:
+            case Assign():
+                _assign(statement, memory, variables)
+            case Let(variable, value):
+                variables = variables | {variable: int(now.value(value))}
+            case Check(valid, failure):
+                if not now.value(valid):
+                    raise _error(failure)
+            case Allocate(buffer, size):
+                memory[buffer] = _poisoned(max(0, now.integer(size)) * buffer.dtype.itemsize).view(
+                    buffer.dtype
+                )
+            case Loop(variable, start, stop, body, proceed):
+                for step in range(now.integer(start), now.integer(stop)):
+                    if proceed is not None and not Values(memory, variables).value(proceed):
+                        break
+                    run(body, memory, variables | {variable: step}, other)
+            case If(condition, body):
+                run(body if now.value(condition) else (), memory, variables, other)
+            case Nest(body=body):
+                run(body, memory, variables, other)
+            case _:
+                other(statement, memory, variables)
+    return variables
