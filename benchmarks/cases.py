@@ -71,6 +71,8 @@ class Case:
 
 
 PROGRAM_NAMES = tuple(program.__name__ for program in programs.CASES)
+# Their loops, offsets and shapes depend on values. The others are whole-tensor programs.
+DYNAMIC_NAMES = ("flash_attention", "paged_attention", "mixture_of_experts")
 MATMUL_CASES = [Case(matmul, "large", (n,)) for n in (2048, 4096)]
 OVERHEAD_CASE = Case(add, "small", (8,))
 MEMORY_CASE = Case(programs.causal_attention, "large", (8, 8192, 128))

@@ -18,8 +18,9 @@ from benchmarks.race import race
 from benchmarks.report import print_report
 from benchmarks.results import Results
 from benchmarks.roofline import Limits
+from benchmarks.symbolic import measure_symbolic_costs
 
-SECTIONS = ("race", "matmul", "overhead", "compile", "memory", "limits")
+SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits")
 SECTIONS_WITH_LIMITS = {"race", "matmul", "limits"}
 # glibc's switches for never giving memory back, as a caching allocator would behave.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -88,6 +89,8 @@ def main(
             results.race = race(cases, contenders, seconds, environment, status.update)
         if "matmul" in sections:
             results.matmul = race(MATMUL_CASES, contenders, seconds, environment, status.update)
+        if "symbolic" in sections:
+            results.symbolic = measure_symbolic_costs(cases, seconds, status.update)
         if "compile" in sections:
             compilers = [name for name in COMPILERS if name in contenders]
             results.compile_times = measure_compile_times(cases, compilers, status.update)
@@ -107,10 +110,8 @@ def run_alone(measure: Callable, *args):
 def load_saved(path: Path, keep_freed_memory: bool) -> Results:
     try:
         saved = Results.load(path)
-    except ValueError:
-        saved = None
-    if not isinstance(saved, Results):
-        raise typer.BadParameter(f"{path} was not written by --save")
+    except (TypeError, ValueError):
+        raise typer.BadParameter(f"{path} was not written by --save") from None
     if saved.keep_freed_memory != keep_freed_memory:
         raise typer.BadParameter(f"{path} and this run differ in --keep-freed-memory")
     return saved

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from benchmarks.cases import Case
+from benchmarks.cases import DYNAMIC_NAMES, Case
 from benchmarks.checking import check_outputs
 from benchmarks.contenders import CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Failure, Worker, attempt
@@ -22,6 +22,10 @@ class Row:
     size: str
     work: Work | None = None
     times: dict[str, Times] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        return "dynamic" if self.label.split()[0] in DYNAMIC_NAMES else "whole-tensor"
 
     def best(self, contender: str) -> float | None:
         times = self.times.get(contender, {}).values()

@@ -16,6 +16,7 @@ from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.results import Results
 from benchmarks.roofline import Limits
+from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 
 MISSING = "-"
 FAILED = "failed"
@@ -59,9 +60,12 @@ def sections(results: Results) -> Iterator[Section]:
     yield setting_section(results)
     if results.race:
         yield race_section(results.race, limits)
-        yield summary_section(results.race, limits)
+        for kind in dict.fromkeys(row.kind for row in results.race):
+            yield summary_section(kind, [row for row in results.race if row.kind == kind], limits)
     if results.matmul:
         yield matmul_section(results.matmul, limits)
+    if results.symbolic:
+        yield symbolic_section(results.symbolic)
     if results.compile_times:
         yield compile_section(results.compile_times)
     for title, outcome, describe in (
@@ -102,11 +106,11 @@ def race_section(rows: Sequence[Row], limits: Limits | None) -> Section:
     return Section("Time per call", columns, cells, RACE_NOTES + race_failures(rows))
 
 
-def summary_section(rows: Sequence[Row], limits: Limits | None) -> Section:
+def summary_section(kind: str, rows: Sequence[Row], limits: Limits | None) -> Section:
     groups = {size: [row for row in rows if row.size == size] for size in SIZES} | {"all": rows}
     cells = [[name, *summary_cells(group, limits)] for name, group in groups.items() if group]
     columns = ["Sizes", "Cases compared", "Speed-up", "Of limit", "Lowest speed-up", "In"]
-    return Section("Geometric means", columns, cells)
+    return Section(f"Geometric means of the {kind} programs", columns, cells)
 
 
 def summary_cells(rows: Sequence[Row], limits: Limits | None) -> list[str]:
@@ -129,6 +133,18 @@ def matmul_section(rows: Sequence[Row], limits: Limits | None) -> Section:
     cells = [[row.label, *(cell(row, contender) for contender in contenders)] for row in rows]
     title = "Square float32 matmul: time and share of the FMA peak"
     return Section(title, ["Case", *titles(contenders)], cells, race_failures(rows))
+
+
+def symbolic_section(costs: SymbolicCosts) -> Section:
+    measured = {label: cost for label, cost in costs.items() if isinstance(cost, SymbolicCost)}
+    cells = [
+        [label, duration(cost.specialised), duration(cost.symbolic), ratio(cost.ratio)]
+        for label, cost in measured.items()
+    ]
+    mean = mean_of_known([cost.ratio for cost in measured.values()])
+    cells.append([f"Geometric mean ({len(measured)} of {len(costs)} compared)", "", "", ratio(mean)])
+    columns = ["Case", "Specialised", "dynamic=True", "Symbolic / specialised"]
+    return Section("Symbolic shapes", columns, cells, failure_notes(costs))
 
 
 def compile_section(times: CompileTimes) -> Section:

@@ -16,6 +16,7 @@ from benchmarks.isolation import Failure
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.roofline import Bandwidth, Limits
+from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 from benchmarks.work import Work
 
 LIBRARIES = ("tilewright", "numpy", "torch", "jax", "onnxruntime")
@@ -42,6 +43,7 @@ class Results:
     matmul: list[Row] = field(default_factory=list)
     overhead: Overhead | Failure | None = None
     compile_times: CompileTimes = field(default_factory=dict)
+    symbolic: SymbolicCosts = field(default_factory=dict)
     extra_bytes: int | Failure | None = None
 
     def save(self, path: Path) -> None:
@@ -49,7 +51,7 @@ class Results:
 
     @staticmethod
     def load(path: Path) -> "Results":
-        return json.loads(path.read_text(), object_hook=as_record)
+        return Results(**json.loads(path.read_text(), object_hook=as_record))
 
     def borrow_peers(self, saved: "Results") -> None:
         """Fills in the peers' times that this run did not measure."""
@@ -66,7 +68,7 @@ class Results:
 
 RECORDS_BY_FIELDS = {
     frozenset(record.__dataclass_fields__): record
-    for record in (Results, Limits, Bandwidth, Row, Work, Overhead, CompileTime, Failure)
+    for record in (Limits, Bandwidth, Row, Work, Overhead, CompileTime, SymbolicCost, Failure)
 }
 
 

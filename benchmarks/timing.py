@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 BATCHES = 15
 FEWEST_BATCHES = 5
 WARM_UP_SHARE = 0.25
+TURNS = 5
 
 
 def seconds_per_call(function: Callable, args: Sequence, budget: float) -> float:
@@ -19,6 +20,12 @@ def seconds_per_call(function: Callable, args: Sequence, budget: float) -> float
     while len(batches) < FEWEST_BATCHES or sum(batches) < budget:
         batches.append(timer.timeit(calls))
     return statistics.median(batches) / calls
+
+
+def seconds_in_turns(functions: Sequence[Callable], args: Sequence, budget: float) -> list[float]:
+    """Each function's time. Taking turns lets a slow spell of the machine hit them all alike."""
+    turns = [[seconds_per_call(each, args, budget / TURNS) for each in functions] for _ in range(TURNS)]
+    return [statistics.median(times) for times in zip(*turns, strict=True)]
 
 
 def warm_up(timer: timeit.Timer, budget: float) -> float:

@@ -6,11 +6,21 @@ import numpy as np
 
 from benchmarks.cases import Case
 
-# Only matrix products count, from the case's shape; causal attention's stop at the diagonal.
+EXPERTS_PER_TOKEN = 2
+
+
+def causal_flops(heads: int, length: int, d: int) -> int:
+    """The products stop at the diagonal."""
+    return 2 * 2 * heads * (length * (length + 1) // 2) * d
+
+
+# Only matrix products count, from the case's shape.
 FLOPS = {
     "linear_gelu": lambda m, k, n: 2 * m * k * n,
     "gated_mlp": lambda m, d, f: 3 * 2 * m * d * f,
-    "causal_attention": lambda heads, length, d: 2 * 2 * heads * (length * (length + 1) // 2) * d,
+    "causal_attention": causal_flops,
+    "flash_attention": causal_flops,
+    "mixture_of_experts": lambda m, d, f, experts: 2 * m * d * (experts + EXPERTS_PER_TOKEN * 2 * f),
     "matmul": lambda n: 2 * n**3,
 }
 
@@ -25,8 +35,26 @@ class Work:
 
 def least_work(case: Case, args: list[np.ndarray], outputs: list[np.ndarray]) -> Work:
     written = sum(output.nbytes for output in outputs)
-    # What batch_to_space crops need not be read.
-    read = written if case.name == "batch_to_space" else sum(arg.nbytes for arg in args)
-    in_place = sum(args[index].nbytes for index in case.updated)
+    read = sum(arg.nbytes for arg in args)
     flops = FLOPS[case.name](*case.shape) if case.name in FLOPS else 0
+    if case.name == "batch_to_space":
+        read = written  # What it crops need not be read.
+    elif case.name == "paged_attention":
+        read, flops = paged_attention_work(*args)
+    elif case.name == "mixture_of_experts":
+        read = routed_bytes(*args)
+    in_place = sum(args[index].nbytes for index in case.updated)
     return Work(read, written, read + written - in_place, flops)
+
+
+def paged_attention_work(q, k_pages, v_pages, page_table, lengths) -> tuple[int, int]:
+    """The bytes read and the operations: only the tokens that the sequences hold count."""
+    tokens = int(lengths.sum())
+    cached = tokens * (k_pages[0, :, 0].nbytes + v_pages[0, :, 0].nbytes)
+    return q.nbytes + cached + page_table.nbytes + lengths.nbytes, 2 * 2 * tokens * q[0].size
+
+
+def routed_bytes(x, router, w_up, w_down) -> int:
+    """An expert that no token chooses need not be read."""
+    chosen = np.unique(np.argsort(x @ router.T)[:, -EXPERTS_PER_TOKEN:])
+    return x.nbytes + router.nbytes + len(chosen) * (w_up[0].nbytes + w_down[0].nbytes)

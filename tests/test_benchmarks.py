@@ -19,6 +19,7 @@ from benchmarks.race import Row, time_case
 from benchmarks.report import duration, print_report
 from benchmarks.results import Results
 from benchmarks.roofline import Bandwidth, Bound, Limits
+from benchmarks.symbolic import SymbolicCost
 from benchmarks.work import Work, least_work
 
 LIMITS = Limits(100.0, [Bandwidth(10, read=50.0, copy=40.0), Bandwidth(1000, read=10.0, copy=20.0)])
@@ -37,10 +38,12 @@ def results():
             row("wins", "small", tilewright=300.0, eager=2400.0, jax=9000.0),
             row("loses", "large", tilewright=300.0, eager=Failure("no kernel"), jax=150.0),
             row("breaks", "large", tilewright=Failure("crashed"), eager=1.0),
+            row("paged_attention 2x200", "small", tilewright=300.0, eager=900.0),
         ],
         matmul=[row("matmul", "large", tilewright=200.0)],
         overhead=Overhead(tilewright=6e-7, numpy=4e-7),
         compile_times={"wins": {"tilewright": CompileTime(1.0, 0.03), "jax": CompileTime(0.1, 0.06)}},
+        symbolic={"wins": SymbolicCost(2.0, 2.2), "breaks": Failure("no program")},
         extra_bytes=Failure("out of memory"),
     )
 
@@ -52,7 +55,7 @@ def work_of(program, *shape):
 
 
 def test_cases_are_selected_by_program_and_size():
-    assert len(select_cases()) == 36
+    assert len(select_cases()) == 45
     assert [case.label for case in select_cases(["softmax"], ["medium"])] == ["softmax 128x1536"]
 
 
@@ -60,6 +63,13 @@ def test_least_work_counts_only_what_is_needed():
     assert work_of(programs.adam_step, 10) == Work(160, 120, footprint=160, flops=0)
     assert work_of(programs.batch_to_space, 4, 2, 2, 1) == Work(36, 36, footprint=72, flops=0)
     assert work_of(programs.causal_attention, 1, 3, 8).flops == 2 * 2 * 6 * 8
+
+
+def test_least_work_follows_lengths_and_routing():
+    one_token_of_a_page = work_of(programs.paged_attention, 1, 1, 1, 1, 8, 64)
+    assert one_token_of_a_page == Work(3 * 32 + 8, 32, footprint=4 * 32 + 8, flops=2 * 2 * 8)
+    two_of_five_experts = work_of(programs.mixture_of_experts, 1, 4, 3, 5)
+    assert two_of_five_experts.bytes_read == 4 * (4 + 5 * 4 + 2 * 2 * 12)
 
 
 def test_the_slowest_resource_bounds_a_case():
@@ -111,6 +121,9 @@ def test_the_report_shows_ratios_means_and_failures(results, capsys):
         "| loses | 300 s | failed | 150 s | 0.50x | 50% | memory |",
         "| breaks | failed | 1 s | - | - | - | memory |",
         "| all | 2 of 3 | 2.00x | 50% | 0.50x | loses |",
+        "| all | 1 of 1 | 3.00x | 50% | 3.00x | paged_attention 2x200 |",
+        "| wins | 2 s | 2.2 s | 1.10x |",
+        "Failed: breaks: no program",
         "| matmul | 200 s (75%) |",
         "| wins | 30 ms | 60 ms | 0.50x |",
         "1.50x np.add's time",

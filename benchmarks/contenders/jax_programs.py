@@ -66,6 +66,72 @@ def library_attention(q, k, v):
     return jax.nn.dot_product_attention(q[:, :, None], k[:, :, None], v[:, :, None], is_causal=True)[:, :, 0]
 
 
+def paged_attention(q, k_pages, v_pages, page_table, lengths):
+    heads = jnp.arange(q.shape[1])[:, None]
+    k, v = (
+        pages[page_table[:, None], heads].reshape(*q.shape[:2], -1, q.shape[3])
+        for pages in (k_pages, v_pages)
+    )
+    held = jnp.arange(k.shape[2]) < lengths[:, None, None, None]
+    return jax.nn.softmax(jnp.where(held, q @ k.mT * q.shape[-1] ** -0.5, -jnp.inf)) @ v
+
+
+def looped_paged_attention(q, k_pages, v_pages, page_table, lengths):
+    page = k_pages.shape[2]
+
+    def attend(sequence):
+        q, pages, length = sequence
+
+        def add_page(p, state):
+            top, total, acc = state
+            scores = q @ k_pages[pages[p]].mT * q.shape[-1] ** -0.5
+            scores = jnp.where(p * page + jnp.arange(page) < length, scores, -jnp.inf)
+            new_top = jnp.maximum(top, scores.max(-1, keepdims=True))
+            e, fade = jnp.exp(scores - new_top), jnp.exp(top - new_top)
+            return new_top, total * fade + e.sum(-1, keepdims=True), acc * fade + e @ v_pages[pages[p]]
+
+        zeros = jnp.zeros_like(q[..., :1])
+        start = zeros - jnp.inf, zeros, jnp.zeros_like(q)
+        _, total, acc = jax.lax.fori_loop(0, -(-length // page), add_page, start)
+        return acc / total
+
+    return jax.lax.map(attend, (q, page_table, lengths))
+
+
+def route(x, router):
+    return jax.lax.top_k(jax.nn.softmax(x @ router.T), 2)
+
+
+def dense_experts(x, router, w_up, w_down):
+    gates, chosen = route(x, router)
+    weights = (jax.nn.one_hot(chosen, len(router)) * gates[..., None]).sum(1)
+    hidden = jax.nn.silu(jnp.einsum("md,efd->mef", x, w_up)) * weights[..., None]
+    return jnp.einsum("mef,edf->emd", hidden, w_down).sum(0)
+
+
+def grouped_experts(x, router, w_up, w_down):
+    """Each expert's tokens in blocks of one size. On a CPU, `ragged_dot` would do the dense form's work."""
+    gates, chosen = route(x, router)
+    order = jnp.argsort(chosen.ravel())
+    counts = jnp.bincount(chosen.ravel(), length=len(router))
+    ends = counts.cumsum()
+    # A little over the average, so that most experts need one block.
+    size = 5 * chosen.size // (4 * len(router)) + 1
+    blocks = -(-counts // size)
+    block_ends = blocks.cumsum()
+
+    def add_block(block, out):
+        expert = (block_ends <= block).sum()
+        skipped = (block - block_ends[expert] + blocks[expert]) * size
+        places = ends[expert] - counts[expert] + skipped + jnp.arange(size)
+        slots = order[places]
+        weights = jnp.where(places < ends[expert], gates.ravel()[slots], 0)
+        hidden = jax.nn.silu(x[slots // 2] @ w_up[expert].T)
+        return out.at[slots // 2].add(hidden @ w_down[expert].T * weights[:, None])
+
+    return jax.lax.fori_loop(0, block_ends[-1], add_block, jnp.zeros_like(x))
+
+
 def matmul(a, b):
     return a @ b
 
@@ -83,5 +149,8 @@ FORMULATIONS = {
     "linear_gelu": [linear_gelu],
     "gated_mlp": [gated_mlp],
     "causal_attention": [causal_attention, library_attention],
+    "flash_attention": [causal_attention, library_attention],
+    "paged_attention": [paged_attention, looped_paged_attention],
+    "mixture_of_experts": [dense_experts, grouped_experts],
     "matmul": [matmul],
 }

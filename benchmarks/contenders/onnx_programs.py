@@ -118,6 +118,38 @@ def group_query_attention(q, k, v):
 
 
 @script()
+def paged_attention(q, k_pages, v_pages, page_table, lengths):
+    # Numbering each head's pages apart lets one copy give [batch, heads, tokens, d].
+    heads, page = op.Shape(q, start=1, end=2), op.Shape(k_pages, start=2)
+    each_head = op.Unsqueeze(op.Range(0, op.Squeeze(heads), 1), [1])
+    rows = op.Unsqueeze(op.Cast(page_table, to=TensorProto.INT64), [1]) * heads + each_head
+    by_page, by_token = op.Concat([-1], page, axis=0), op.Concat([0, 0, -1], op.Shape(q, start=3), axis=0)
+    k = op.Reshape(op.Gather(op.Reshape(k_pages, by_page), rows), by_token)
+    v = op.Reshape(op.Gather(op.Reshape(v_pages, by_page), rows), by_token)
+    tokens = op.Cast(op.Range(0, op.Squeeze(op.Shape(k, start=2, end=3)), 1), to=TensorProto.INT32)
+    held = tokens < op.Unsqueeze(lengths, [1, 2, 3])
+    return op.Attention(q, k, v, op.Expand(held, op.Concat(op.Shape(q, start=2, end=3), [1], axis=0)))
+
+
+@script()
+def dense_experts(x, router, w_up, w_down):
+    probability = op.Softmax(op.Gemm(x, router, transB=1))
+    gates, chosen = op.TopK(probability, [2])
+    weights = op.ScatterElements(probability * 0.0, chosen, gates, axis=1)
+    hidden = microsoft.QuickGelu(microsoft.FusedMatMul(x, w_up, transB=1), alpha=1.0)
+    weighted = hidden * op.Unsqueeze(op.Transpose(weights), [2])
+    return op.ReduceSum(microsoft.FusedMatMul(weighted, w_down, transB=1), [0], keepdims=0)
+
+
+@script()
+def fused_experts(x, router, w_up, w_down):
+    logits = op.Gemm(x, router, transB=1)
+    return microsoft.MoE(
+        x, logits, w_up, None, w_down, k=2, activation_type="silu", normalize_routing_weights=0
+    )
+
+
+@script()
 def matmul(a, b):
     return op.MatMul(a, b)
 
@@ -135,5 +167,8 @@ FORMULATIONS = {
     "linear_gelu": [linear_gelu],
     "gated_mlp": [gated_mlp],
     "causal_attention": [causal_attention, multi_head_attention, group_query_attention],
+    "flash_attention": [causal_attention, multi_head_attention, group_query_attention],
+    "paged_attention": [paged_attention],
+    "mixture_of_experts": [dense_experts, fused_experts],
     "matmul": [matmul],
 }

@@ -2,7 +2,8 @@
 
 import torch
 
-from benchmarks.contenders import Runner, torch_programs
+from benchmarks.contenders import Runner
+from benchmarks.contenders.torch_programs import COMPILED_ONLY, FORMULATIONS
 
 # Held for the life of the process, so that no timed call pays for entering it.
 INFERENCE_MODE = torch.inference_mode()
@@ -10,7 +11,7 @@ INFERENCE_MODE.__enter__()
 
 
 def formulations(case):
-    return torch_programs.FORMULATIONS[case.name]
+    return [each for each in FORMULATIONS[case.name] if each not in COMPILED_ONLY]
 
 
 def prepare(formulation, case, args):

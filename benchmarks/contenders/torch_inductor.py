@@ -2,12 +2,12 @@
 
 import torch
 
-from benchmarks.contenders import torch_eager, torch_programs
+from benchmarks.contenders import torch_eager
+from benchmarks.contenders.torch_programs import EAGER_ONLY, FORMULATIONS
 
 
 def formulations(case):
-    # Inductor fuses the plain update itself; the optimiser's kernel would only repeat eager's time.
-    return [each for each in torch_eager.formulations(case) if each is not torch_programs.fused_adam_step]
+    return [each for each in FORMULATIONS[case.name] if each not in EAGER_ONLY]
 
 
 def prepare(formulation, case, args):

@@ -68,6 +68,69 @@ def causal_attention(q, k, v):
     return F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
 
 
+def gather_pages(pages, page_table):
+    """[batch, heads, tokens, d], in a single copy."""
+    _, heads, page, d = pages.shape
+    rows = page_table[:, None] * heads + torch.arange(heads)[:, None]
+    return F.embedding(rows, pages.view(-1, page * d)).view(len(page_table), heads, -1, d)
+
+
+def gathered_paged_attention(q, k_pages, v_pages, page_table, lengths):
+    k, v = gather_pages(k_pages, page_table), gather_pages(v_pages, page_table)
+    return F.scaled_dot_product_attention(q, k, v, torch.arange(k.shape[2]) < lengths[:, None, None, None])
+
+
+def looped_paged_attention(q, k_pages, v_pages, page_table, lengths):
+    outputs = []
+    for b, length in enumerate(lengths.tolist()):
+        used = page_table[b : b + 1, : -(-length // k_pages.shape[2])]
+        k, v = (gather_pages(pages, used)[:, :, :length] for pages in (k_pages, v_pages))
+        outputs.append(F.scaled_dot_product_attention(q[b : b + 1], k, v))
+    return torch.cat(outputs)
+
+
+def fusible_paged_attention(q, k_pages, v_pages, page_table, lengths):
+    """With sums in place of matrix products, a compiler can read the pages where they are."""
+    k, v = (gather_pages(pages, page_table)[:, :, None] for pages in (k_pages, v_pages))
+    scores = (q[:, :, :, None] * k).sum(-1) * q.shape[-1] ** -0.5
+    scores = scores.masked_fill(torch.arange(k.shape[3]) >= lengths[:, None, None, None], -torch.inf)
+    return (scores.softmax(-1)[..., None] * v).sum(-2)
+
+
+def route(x, router):
+    return F.linear(x, router).softmax(-1).topk(2)
+
+
+def looped_experts(x, router, w_up, w_down):
+    gates, chosen = route(x, router)
+    order = chosen.flatten().argsort()
+    counts = chosen.flatten().bincount(minlength=len(router)).tolist()
+    tokens = order // 2
+    outputs = [
+        F.linear(F.silu(F.linear(rows, w_up[expert]), inplace=True), w_down[expert])
+        for expert, rows in enumerate(x[tokens].split(counts))
+        if counts[expert]
+    ]
+    return torch.zeros_like(x).index_add_(0, tokens, torch.cat(outputs).mul_(gates.view(-1, 1)[order]))
+
+
+def grouped_experts(x, router, w_up, w_down):
+    gates, chosen = route(x, router)
+    experts, order = chosen.flatten().sort()
+    ends = torch.searchsorted(experts, torch.arange(len(router)), right=True, out_int32=True)
+    tokens = order // 2
+    hidden = F.silu(F.grouped_mm(x[tokens], w_up.mT, offs=ends), inplace=True)
+    outputs = F.grouped_mm(hidden, w_down.mT, offs=ends)
+    return torch.zeros_like(x).index_add_(0, tokens, outputs.mul_(gates.view(-1, 1)[order]))
+
+
+def dense_experts(x, router, w_up, w_down):
+    gates, chosen = route(x, router)
+    weights = x.new_zeros(len(x), len(router)).scatter_(1, chosen, gates)
+    hidden = F.silu(F.linear(x, w_up.flatten(0, 1)), inplace=True).view(len(x), len(router), -1)
+    return torch.bmm(hidden.mul_(weights[:, :, None]).transpose(0, 1), w_down.mT).sum(0)
+
+
 def matmul(a, b):
     return a @ b
 
@@ -89,5 +152,11 @@ FORMULATIONS = {
     "linear_gelu": [linear_gelu],
     "gated_mlp": [gated_mlp],
     "causal_attention": [causal_attention],
+    "flash_attention": [causal_attention],
+    "paged_attention": [gathered_paged_attention, looped_paged_attention, fusible_paged_attention],
+    "mixture_of_experts": [looped_experts, grouped_experts, dense_experts],
     "matmul": [matmul],
 }
+# Inductor fuses the plain update itself. It has no graph for these loops or for a float32 grouped product.
+EAGER_ONLY = {fused_adam_step, looped_paged_attention, looped_experts, grouped_experts}
+COMPILED_ONLY = {fusible_paged_attention}
