@@ -8,6 +8,7 @@ from typing import Protocol
 from tilewright.cpu.cache import cached_object
 from tilewright.cpu.llvm.builder import Module
 from tilewright.cpu.llvm.engine import Library
+from tilewright.cpu.routines.unit import Unit as Unit_
 from tilewright.machine import Machine
 
 
@@ -63,3 +64,7 @@ def load_all(units: Iterable[Unit], machine: Machine) -> list[Loaded]:
     for unit in reversed(list(units)):
         loaded.append(load(unit, machine, loaded))
     return loaded[::-1]
+
+
+def routine(name: str, define: Callable[[Module, str], None]) -> Unit_:
+    return Unit_(name, Routine(name, define).write)
