@@ -54,8 +54,8 @@ def adder(tile, shift=0, count=SIZE):
 
 
 def _add(tile, shift, count, module, name):
-    with module.function(name, I64, *[POINTER] * 4, I64, I64) as code:
-        a, b, out, scratch, first_tile, stop_tile = code.arguments
+    with module.function(name, I64, *[POINTER] * 5, I64, I64) as code:
+        a, b, out, scratch, _, first_tile, stop_tile = code.arguments
         with code.count(first_tile, stop_tile) as t:
             start = t * tile
             stop = code.intrinsic("smin", start + tile, count)

@@ -1,4 +1,4 @@
-"""Generates a block's function: `int64 name(parameters..., scratch, first_tile, stop_tile)`."""
+"""Generates a block's function: `int64 name(parameters..., scalars..., scratch, call, first_tile, stop_tile)`."""
 
 from collections.abc import Iterable, Iterator
 
@@ -47,14 +47,16 @@ def _called(body: Iterable[Statement]) -> Iterator[Assign]:
 
 def _write(block: Block, machine: Machine) -> Module:
     module = Module()
-    with module.function(block.name, I64, *[POINTER] * (len(block.parameters) + 1), I64, I64) as code:
-        *parameters, scratch, first, stop = code.arguments
+    types = [POINTER] * len(block.parameters) + [I64] * len(block.scalars)
+    with module.function(block.name, I64, *types, POINTER, POINTER, I64, I64) as code:
+        *passed, scratch, _call, first, stop = code.arguments
+        parameters, scalars = passed[: len(block.parameters)], passed[len(block.parameters) :]
         pointers = dict(zip(block.parameters, parameters, strict=True))
         pointers |= {buffer: scratch.at(offset) for buffer, offset in block.locals}
         context = Context(code, machine, pointers, block.streamed, failures(block), code.variable(0))
         with code.count(first, stop) as number:
             tile = sym.Var("tile", block.tiles)
-            scope = Scope(context).binding({tile: number})
+            scope = Scope(context).binding({tile: number, **dict(zip(block.scalars, scalars, strict=True))})
             steps = sym.dense_strides(variable.size for variable in block.grid)
             position = {
                 v: scope.integer(tile // step % v.size) for v, step in zip(block.grid, steps, strict=True)

@@ -16,7 +16,7 @@ def _define_caller(arity: int, module: Module, name: str) -> None:
             slot, offset = read(ArgumentRow[Value], arguments, place)
             in_frame = frame.at(code.intrinsic("smax", slot, 0), POINTER).load(POINTER).at(offset)
             pointers.append(slot.eq(NO_SLOT).select(offset.to(POINTER), in_frame))
-        code.ret(code.call(block, I64, *pointers, scratch, first_tile, stop_tile))
+        code.ret(code.call(block, I64, *pointers, scratch, scratch, first_tile, stop_tile))
 
 
 def caller(arity: int) -> Routine:
