@@ -13,6 +13,9 @@ SMALLEST_POOLED = 4096
 MOST_BLOCKS = 64
 MOST_BYTES = 512 << 20
 ALIGNMENT = 64
+# A load waits for a recent store at the same offset in any page. NumPy's large arrays start just past
+# the start of a page, so a large result that starts right at one stays behind the loads.
+PAGE, SMALLEST_PAGED = 4096, 64 << 10
 
 
 class _Pool:
@@ -60,12 +63,13 @@ def _new_block(size: Value) -> Value:
 
 def take_block(size: Value) -> Value:
     """A new reference to a block with `size` bytes from its `aligned_start`, or null and an exception."""
-    return size.code.call("take_block", POINTER, size + ALIGNMENT)
+    return size.code.call("take_block", POINTER, size + (size < SMALLEST_PAGED).select(ALIGNMENT, PAGE))
 
 
 def aligned_start(block: Value) -> Value:
     start = py.data_of(block)
-    return start.at(-start.to(I64) & (ALIGNMENT - 1))
+    alignment = (_size(block) < SMALLEST_PAGED + PAGE).select(ALIGNMENT, PAGE)
+    return start.at(-start.to(I64) & (alignment - 1))
 
 
 def _define_take_block(module: Module) -> None:

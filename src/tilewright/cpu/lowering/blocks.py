@@ -38,11 +38,11 @@ def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]
     body = map_assignments(kernel.body, lambda a: [a.relocated(lambda e: Element(own[e.buffer], e.index))])
     _lay_out_locals(body, kernel.lanes)
     body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
-    body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, machine)
     only_written = written_by(body) - read_by(body)
     streamed = tuple(
         own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine)
     )
+    body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
     offsets = memory.plan(_lives(body), machine.alignment)
     return Block(
         "", tuple(own[buffer] for buffer in arguments), kernel.grid, body, offsets, streamed

@@ -91,6 +91,7 @@ def dot_products(dtype: DType, machine: Machine) -> Unit:
     """
     lanes = machine.lanes(dtype)
     width = min(6, (machine.vector_registers - 1) // (DOT_ROWS + 1))
+    per_line = machine.alignment // dtype.itemsize
     name = f"dot_products_{dtype}_{width}x{lanes}"
 
     def write() -> Module:
@@ -113,10 +114,15 @@ def dot_products(dtype: DType, machine: Machine) -> Unit:
                         for vector, total in zip(vectors, totals, strict=True):
                             total.value = _multiply_add(left, vector, total.value)
 
-                with code.count(0, whole, lanes) as term:
+                upcoming = _Prefetcher(b.at((j + columns) * b_row, dtype), b_row, k, dtype)
+                lines = k & -per_line
+                with code.count(0, lines, per_line) as first:
+                    with code.when(i.eq(0)):
+                        upcoming.advance(columns, per_line)
+                    for offset in range(0, per_line, lanes):
+                        accumulate(first + offset, None)
+                with code.count(lines, whole, lanes) as term:
                     accumulate(term, None)
-                    for start in rights:
-                        start.at(term + columns * b_row, dtype).prefetch()
                 with code.when(whole < k):
                     accumulate(whole, _first(code, k - whole, lanes))
                 places = [
