@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 EXACT_ON_FLOATS = {
     *("add", "subtract", "multiply", "divide", "sqrt", "negative", "absolute", "copysign", "signbit"),
-    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "where"),
+    *("maximum", "minimum", "equal", "not_equal", "less", "less_equal", "where", "sort_key"),
     *("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod"),
 }
 OPERATIONS = [

@@ -90,6 +90,7 @@ _FLOAT: Emitters = {
     "divide": python.truediv,
     **{name: _intrinsic(name) for name in ("floor", "ceil", "trunc", "rint")},
     **_named(floats.absolute, floats.copysign, floats.signbit, floats.sqrt, floats.multiply_add),
+    **_named(floats.sort_key),
     **_named(exponentials.exp, exponentials.exp_of_non_positive, exponentials.exp2, exponentials.expm1),
     **_named(exponentials.sinh, exponentials.cosh, exponentials.tanh),
     **_named(logarithms.log, logarithms.log2, logarithms.log10, logarithms.log1p),

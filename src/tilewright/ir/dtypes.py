@@ -34,6 +34,10 @@ def computed_as(dtype: DType) -> DType:
     return F32 if dtype.itemsize == 2 and is_float(dtype) else dtype
 
 
+def unsigned_like(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
 def limits(dtype: DType) -> tuple[Number, Number]:
     """The least and the greatest value."""
     if is_float(dtype):

@@ -15,7 +15,8 @@ from tilewright.ir.dtypes import BOOL, DType, Number
 class Operator:
     """All operands share one dtype, of a kind in `kinds`. `cost` counts vector instructions.
 
-    Two operators bend that rule: `where` takes a bool first, and `cast` gives any type.
+    Three operators bend that rule: `where` takes a bool first, `cast` gives any type, and `sort_key` gives
+    the unsigned integer of its operand's width.
     """
 
     name: str
@@ -29,6 +30,8 @@ class Operator:
         alike = operands[1:] if self.name == "where" and operands[0] == BOOL else operands
         if len(operands) != self.arity or len(set(alike)) != 1 or dtypes.kind(alike[0]) not in self.kinds:
             raise TypeError(f"{self.name} can't take ({', '.join(map(str, operands))})")
+        if self.name == "sort_key":
+            return dtypes.unsigned_like(alike[0])
         return BOOL if self.predicate else alike[0]
 
 
@@ -47,6 +50,12 @@ def _through_float64(function: Callable[[float], float]) -> Callable[[Any], Any]
 
 def _multiply_add(a: Any, b: Any, c: Any) -> Any:
     return (a.astype(np.float64) * b + c).astype(a.dtype)
+
+
+def _sort_key(x: Any) -> Any:
+    bits = np.asarray(x + 0).view(dtypes.unsigned_like(x.dtype))
+    greatest = np.iinfo(bits.dtype).max
+    return np.where(np.isnan(x), greatest, np.where(x < 0, ~bits, bits | (greatest // 2 + 1)))
 
 
 OPERATORS = {
@@ -74,6 +83,8 @@ OPERATORS = {
         Operator("erf", 1, "f", 25, _through_float64(math.erf)),
         Operator("erfc", 1, "f", 54, _through_float64(math.erfc)),
         Operator("multiply_add", 3, "f", 1, _multiply_add),
+        # Integers in the order that floats sort in: the zeros are equal, and so are NaNs, which come last.
+        Operator("sort_key", 1, "f", 6, _sort_key),
         Operator("where", 3, "biuf", 1, np.where),
         Operator("cast", 1, "biuf", 1, np.asarray),
     ]

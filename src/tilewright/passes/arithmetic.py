@@ -15,7 +15,7 @@ from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, View
 from tilewright.passes.rewriting import rewrite, varies_along
 
-ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod")
+ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod", "sort_key")
 # A row shorter than this doesn't repay the work of taking its divisor's reciprocal.
 SHORTEST_ROW = 32
 

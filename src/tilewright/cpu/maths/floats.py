@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from tilewright.cpu.llvm.builder import Operand, Value
-from tilewright.ir.dtypes import F32, F64, I32, I64, DType
+from tilewright.ir.dtypes import F32, F64, I32, I64, DType, unsigned_like
 
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
 LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
@@ -64,6 +64,12 @@ def times_sign(x: Value, sign: Value) -> Value:
 
 def is_nan(x: Value) -> Value:
     return x.ne(x)
+
+
+def sort_key(x: Value) -> Value:
+    """Flips every bit of a negative number, and the sign of any other. Adding 0 makes -0.0 positive."""
+    bits, sign = bits_of(x + 0.0), 8 * x.dtype.itemsize - 1
+    return is_nan(x).select(-1, bits ^ (bits >> sign | 1 << sign)).view(unsigned_like(x.dtype))
 
 
 def at_least(x: Value, bound: float) -> Value:
