@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tilewright.ir import dtypes
+from tilewright.ir import control, dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array, Number
 from tilewright.ir.evaluator import evaluate
-from tilewright.ir.tensor import Full, Graph, IndexMap, Input, Iota, Map, Node, View
+from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Full, Graph, IndexMap, Input, Iota, Map, Node, View, inside, located
 
 
 def constant(array: Array) -> Node:
@@ -31,21 +32,49 @@ def upstream(x: Node) -> Iterator[Node]:
         pending += unseen
 
 
-def arguments_read(x: Node) -> Iterator[Buffer]:
-    return (node.buffer for node in upstream(x) if isinstance(node, Input) and node.buffer.data is None)
+def _integers_in(node: Node) -> Iterator[Int]:
+    """The node's sizes, and the formulas of its index maps with the maps' own variables left out."""
+    yield from node.shape
+    for map in node.attributes().values():
+        if isinstance(map, IndexMap):
+            own = {*map.axes, *map.lookups}
+            yield from (variable for entry in map.index for variable in sym.free(entry) - own)
+
+
+def unknowns(x: Node) -> Iterator[Buffer | Var | Node]:
+    """The arguments, integers and results of control flow that `x` depends on."""
+    for node in upstream(x):
+        if isinstance(node, Input) and node.buffer.data is None:
+            yield node.buffer
+        elif isinstance(node, control.Carried | control.Result):
+            yield node
+        yield from (variable for value in _integers_in(node) for variable in sym.free(value))
 
 
 def is_constant(x: Node) -> bool:
-    return next(arguments_read(x), None) is None
+    return next(unknowns(x), None) is None
 
 
-def value_of(x: Node, arguments: Mapping[Buffer, Array] | None = None) -> Array:
-    """A fresh array of what `x` holds, given all the `arguments` that it reads."""
+def value_of(
+    x: Node, arguments: Mapping[Buffer, Array] | None = None, sizes: Mapping[Var, int] | None = None
+) -> Array:
+    """A fresh array of what `x` holds, given all the `arguments` and `sizes` that it depends on."""
     if isinstance(x, Input) and x.buffer.data is not None:
         return x.buffer.data.copy()
-    arguments = arguments or {}
-    graph = Graph("constant", tuple(arguments), ((Buffer("value", "result", x.dtype, x.shape), x),))
-    return evaluate(graph, list(arguments.values()))[0]
+    arguments, sizes = arguments or {}, sizes or {}
+    outputs = ((Buffer("value", "result", x.dtype, x.shape), _outside_control_flow(x)),)
+    graph = Graph("constant", tuple(arguments), outputs, sizes=tuple(sizes))
+    return evaluate(graph, list(arguments.values()), list(sizes.values()))[0]
+
+
+def _outside_control_flow(x: Node) -> Node:
+    if x.scope is None:
+        return x
+    copies: dict[Node, Node] = {}
+    for node in sorted(upstream(x), key=lambda node: node.time):
+        with inside(None), located(node.location):
+            copies[node] = node.rebuilt(copies.__getitem__)
+    return copies[x]
 
 
 def uniform_value(x: Node) -> Number | None:
@@ -79,6 +108,8 @@ def same_value(left: Node, right: Node) -> bool:
         match pair := pending.pop():
             case a, b if a is b or pair in compared:
                 pass
+            case control.Carried() | control.Control(), _:
+                return False
             case Node() as a, Node() as b if type(a) is type(b):
                 compared.add(pair)
                 pending += zip(a.attributes().values(), b.attributes().values(), strict=True)

@@ -10,15 +10,15 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tilewright.composites import assembly, constants, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.diagnostics import OUTSIDE
-from tilewright.frontend.floats import TracedFloat, is_python_number
 from tilewright.frontend.layouts import Layout, Order, common_order
-from tilewright.frontend.tracer import Traced, Tracer
+from tilewright.frontend.traced import Traced, TracedNumber, is_python_number
+from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array, DType, Number
 from tilewright.ir.tensor import Node
 
 # Python's numbers stay as they are until the operation's dtype is known.
-Operand: TypeAlias = Tracer | TracedFloat | Number
+Operand: TypeAlias = Tracer | TracedNumber | Number
 
 
 def supported(dtype: Any) -> DType:
@@ -55,8 +55,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Tracer:
     """Anything that np.asarray takes. `dtype` applies only to what isn't an array yet."""
     if isinstance(value, Tracer):
         return value
-    if isinstance(value, TracedFloat):
-        return Tracer.result(el.cast(value.node, dtype or dtypes.F64))
+    if isinstance(value, TracedNumber):
+        return Tracer.result(el.cast(value.node, dtype or value.node.dtype))
     if isinstance(value, list | tuple) and holds_traced(value):
         items = [as_array(item, dtype) for item in value]
         dtype = dtype or supported(np.result_type(*{item.dtype for item in items}))
@@ -118,7 +118,7 @@ def sample(operand: object) -> Any:
     """A plain value that NumPy promotes as it would the operand."""
     if isinstance(operand, Tracer):
         return np.ones(1, operand.dtype)
-    return 1.0 if isinstance(operand, TracedFloat) else operand
+    return operand.__class__(1) if isinstance(operand, TracedNumber) else operand
 
 
 def dtype_from(function: Callable[..., Any], *operands: Operand | None, **keywords: Any) -> DType:

@@ -12,30 +12,33 @@ import numpy as np
 from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.floats import TracedFloat
+from tilewright.frontend.integers import Integer
 from tilewright.frontend.operands import as_array, order_of
 from tilewright.frontend.stand_ins import substitute
 from tilewright.frontend.trace import FloatArgument, Storage, Trace
 from tilewright.frontend.tracer import ScalarTracer, Traced, Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.tensor import Graph, IndexMap, Input, Node
+from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Graph, IndexMap, Input, Node, Shape
 
 __all__ = ["Recording", "Returned", "Tracer", "is_traced", "substitute"]
 
-Kind = Literal["array", "scalar", "float"]
+Kind = Literal["array", "scalar", "float", "int", "bool"]
+_KINDS: list[tuple[type, Kind]] = [(np.generic, "scalar"), (float, "float"), (bool, "bool"), (int, "int")]
 
 
 @dataclass(frozen=True)
 class Returned:
-    """How to hand one value back: as an ndarray, a NumPy scalar or a Python float.
+    """How to hand one value back: as an ndarray, a NumPy scalar or a Python number.
 
     A buffer among the arguments stands for that argument itself. Any other is fresh memory, over which
     the array has this `shape` and these `strides`, in elements.
     """
 
     buffer: Buffer
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Shape
+    strides: Shape
     kind: Kind
 
 
@@ -62,6 +65,20 @@ class Recording:
             self._arguments.append(buffer)
         return Storage(Input(buffer), buffer.layout, is_argument, self._trace)
 
+    def size(self, variable: Var, example: int) -> None:
+        """Declares an integer that each call passes in, with its value in this one."""
+        self._trace.example.values[variable] = example
+
+    def integer(self, variable: Var) -> Integer:
+        """A declared size, as a Python int."""
+        with self._trace.active():
+            return Integer(variable)
+
+    @property
+    def guards(self) -> list[Int]:
+        """The graph serves the calls in which none of these is negative."""
+        return self._trace.example.guards
+
     def array(self, buffer: Buffer, writeable: bool = True) -> Tracer:
         """An argument, whose strides may be zero or negative, or a constant."""
         tracer = Tracer(self._storage(buffer), None, writeable)
@@ -70,7 +87,7 @@ class Recording:
         return tracer
 
     def window(
-        self, flat: Tracer, shape: Sequence[int], strides: Sequence[int], offset: int, writeable: bool
+        self, flat: Tracer, shape: Sequence[Int], strides: Sequence[Int], offset: Int, writeable: bool
     ) -> Tracer:
         """An argument that overlaps others, as a view of the one-dimensional argument that spans them all."""
         region = Region(IndexMap.of(shape, lambda *index: [offset + sym.dot(index, strides)]))
@@ -90,7 +107,7 @@ class Recording:
         """The graph, and how to hand back each returned value. One returned twice is described once."""
         outputs: list[tuple[Buffer, Node]] = []
         described = {
-            id(tracer): Returned(buffer, tracer.shape, tracer.layout.strides, "array")
+            id(tracer): Returned(buffer, tracer.sizes, tracer.layout.strides, "array")
             for buffer, tracer in self._arrays.items()
         }
         with self._trace.active():
@@ -101,7 +118,8 @@ class Recording:
         for buffer, tracer in self._arrays.items():
             if not isinstance(tracer.storage.node, Input):
                 outputs.append((buffer, tracer.storage.node))
-        graph = Graph(self.name, tuple(self._arguments), tuple(outputs), tuple(self._trace.checks))
+        effects, sizes = tuple(self._trace.checks), tuple(self._trace.example.values)
+        graph = Graph(self.name, tuple(self._arguments), tuple(outputs), effects, sizes)
         return graph, [described[id(value)] for value in returned]
 
 
@@ -110,17 +128,15 @@ def _result(value: Any, name: str) -> tuple[Returned, Node]:
     if not _rearranges_its_storage(array):
         array = Tracer.fresh(array.node, order_of([array], array.ndim))
     whole = Tracer(array.storage)
-    buffer = Buffer(name, "result", whole.dtype, whole.shape, whole.layout.strides)
-    kind: Kind = (
-        "float" if isinstance(value, TracedFloat) else "scalar" if isinstance(value, np.generic) else "array"
-    )
-    return Returned(buffer, array.shape, array.layout.strides, kind), whole.node
+    buffer = Buffer(name, "result", whole.dtype, whole.sizes, whole.layout.strides)
+    kind: Kind = next((kind for cls, kind in _KINDS if isinstance(value, cls)), "array")
+    return Returned(buffer, array.sizes, array.layout.strides, kind), whole.node
 
 
 def _rearranges_its_storage(array: Tracer) -> bool:
     """Whether the array is a reshape or a transposition of all of a storage that the function made."""
     storage = array.storage
-    if storage.is_argument or array.size != storage.node.size or array.size == 0:
+    if storage.is_argument or (size := sym.product(array.sizes)) != storage.node.size or size == 0:
         return False
     return not (array.region and array.region.positions) and array.layout.is_dense(array.layout.copy_order())
 

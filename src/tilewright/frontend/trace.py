@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.composites import checks, constants
+from tilewright.composites import checks, constants, guards
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
+from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import Node, Shape
 
 current_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
@@ -26,30 +27,43 @@ class FloatArgument(NamedTuple):
     pin: Callable[[], None]
 
 
+class Pinned(NamedTuple):
+    floats: dict[Buffer, Array]
+    sizes: dict[Var, int]
+
+
 @dataclass(eq=False)
 class Trace:
     checks: list[Node] = field(default_factory=list)
     floats: dict[Buffer, FloatArgument] = field(default_factory=dict)
+    example: guards.Example = field(default_factory=guards.Example)
 
     @contextmanager
     def active(self) -> Iterator[None]:
         token = current_trace.set(self)
         try:
-            with checks.collecting(self.checks):
+            with checks.collecting(self.checks, outermost=True), self.example.active():
                 yield
         finally:
             current_trace.reset(token)
 
-    def pin(self, node: Node) -> dict[Buffer, Array] | None:
-        """Pins and returns the float arguments that `node` reads; or None, if it reads an array too."""
-        buffers = []
-        for buffer in constants.arguments_read(node):
-            if buffer not in self.floats:
-                return None
-            buffers.append(buffer)
-        for buffer in buffers:
-            self.floats[buffer].pin()
-        return {buffer: np.array(self.floats[buffer].value) for buffer in buffers}
+    def can_pin(self, node: Node) -> bool:
+        """Whether `node` depends on nothing but float arguments and sizes."""
+        return all(x in self.floats or x in self.example.values for x in constants.unknowns(node))
+
+    def pin(self, node: Node) -> Pinned | None:
+        """Ties the program to the float arguments and sizes that `node` depends on, if those are all."""
+        if not self.can_pin(node):
+            return None
+        pinned = Pinned({}, {})
+        for unknown in constants.unknowns(node):
+            if isinstance(unknown, Buffer):
+                self.floats[unknown].pin()
+                pinned.floats[unknown] = np.array(self.floats[unknown].value)
+            elif isinstance(unknown, Var):
+                guards.pin(unknown)
+                pinned.sizes[unknown] = self.example.values[unknown]
+        return pinned
 
 
 def require_active(trace: Trace | None) -> Trace:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Iterator
 from typing import Any, cast
@@ -11,51 +10,20 @@ from typing import Any, cast
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilewright.composites import constants, views
+from tilewright.composites import views
 from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import compile_error, perform
 from tilewright.frontend.dispatch import METHODS, PROPERTIES
+from tilewright.frontend.integers import wrap, wrap_all
 from tilewright.frontend.layouts import Layout, Order
 from tilewright.frontend.trace import Storage, require_active
+from tilewright.frontend.traced import Traced
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.dtypes import DType
 from tilewright.ir.symbolic import Var
-from tilewright.ir.tensor import IndexMap, Node
+from tilewright.ir.tensor import IndexMap, Node, Shape, current_scope
 
-
-class Traced:
-    """A value of the program being traced. NumPy hands every operation on one to the dispatch tables."""
-
-    def known(self, purpose: str, way_out: str) -> Any:
-        """The value itself, which Python needs for `purpose`. It must not depend on an array argument."""
-        raise NotImplementedError
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *inputs: Any, **keywords: Any) -> Any:
-        return perform(METHODS["__array_ufunc__"], ufunc, method, inputs, keywords)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, keywords: Any) -> Any:
-        return perform(METHODS["__array_function__"], function, args, keywords)
-
-    def __array__(self, dtype: DType | None = None, copy: bool | None = None) -> Array:
-        way_out = "Use NumPy's functions on it directly, and make the arrays that it meets with np.array"
-        array = np.asarray(self.known("converting to a plain NumPy array", way_out), dtype)
-        # A write to this copy would never reach the traced array.
-        array.flags.writeable = bool(copy)
-        return array
-
-    def __bool__(self) -> bool:
-        return perform(bool, self.known("a branch", "Compute both sides and choose with np.where"))
-
-    def __index__(self) -> int:
-        value = self.known("a size, a slice bound or a loop count", "Pass it as a Python int")
-        return perform(operator.index, value)
-
-    def __int__(self) -> int:
-        return perform(int, self.known("int()", "Keep it a NumPy value, with .astype(int)"))
-
-    def __float__(self) -> float:
-        way_out = "Keep it a NumPy value, and use NumPy's functions in place of math's"
-        return perform(float, self.known("a Python float", way_out))
+__all__ = ["ScalarTracer", "Traced", "Tracer"]
 
 
 class Tracer(Traced, NDArrayOperatorsMixin):
@@ -63,8 +31,8 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     def __init__(self, storage: Storage, region: Region | None = None, writeable: bool = True) -> None:
         self.storage, self.region, self.writeable = storage, region, writeable
-        self._shape = cast(tuple[int, ...], region.map.shape if region else storage.node.shape)
-        self._last_read: tuple[Node, Node] | None = None
+        self.sizes: Shape = region.map.shape if region else storage.node.shape
+        self._last_read: tuple[object, Node] | None = None
 
     @staticmethod
     def fresh(node: Node, order: Order | None = None) -> Tracer:
@@ -83,8 +51,8 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         contents = self.storage.node
         if self.region is None:
             return contents
-        if self._last_read is None or self._last_read[0] is not contents:
-            self._last_read = contents, self.region.read(contents)
+        if self._last_read is None or self._last_read[0] != (contents, current_scope()):
+            self._last_read = (contents, current_scope()), self.region.read(contents)
         return self._last_read[1]
 
     def seen_through(self, part: IndexMap | Region, writeable: bool = True) -> Tracer:
@@ -101,9 +69,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
         if self.region or reducer or storage.is_argument:
-            storage.node = (self.region or Region.whole(self.shape)).write(storage.node, value, reducer)
+            storage.node = (self.region or Region.whole(self.sizes)).write(storage.node, value, reducer)
         else:
-            storage.node = views.broadcast_to(value, self.shape)
+            storage.node = views.broadcast_to(value, self.sizes)
 
     def is_same_view(self, other: Tracer) -> bool:
         if self.storage is not other.storage or not (self.region and other.region):
@@ -120,21 +88,16 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.shape, cast(tuple[int, ...], self.steps))
-
-    def known(self, purpose: str, way_out: str) -> Any:
-        floats = require_active(self.storage.trace).pin(self.node)
-        if floats is None:
-            raise compile_error(f"{purpose} needs a value that isn't known until the program runs. {way_out}")
-        return constants.value_of(self.node, floats)
+        return Layout(self.sizes, cast(tuple[int, ...], self.steps))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return np.ndarray
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
+    def shape(self) -> tuple[Any, ...]:
+        """`sizes`, as Python ints."""
+        return wrap_all(self.sizes)
 
     @shape.setter
     def shape(self, shape: object) -> None:
@@ -146,11 +109,11 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     @property
     def ndim(self) -> int:
-        return len(self._shape)
+        return len(self.sizes)
 
     @property
-    def size(self) -> int:
-        return math.prod(self._shape)
+    def size(self) -> Any:
+        return wrap(sym.product(self.sizes))
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -168,9 +131,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         perform(METHODS["__setitem__"], self, key, value)
 
     def __len__(self) -> int:
-        if not self.shape:
+        if not self.sizes:
             raise compile_error("len() of unsized object", TypeError)
-        return self.shape[0]
+        return operator.index(self.shape[0])
 
     def __iter__(self) -> Iterator[Any]:
         return (self[place] for place in range(len(self)))
@@ -190,7 +153,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return self.copy("K")
 
     def __repr__(self) -> str:
-        return f"<traced {self.dtype}{list(self.shape)}>"
+        return f"<traced {self.dtype}{list(self.sizes)}>"
 
     def __format__(self, specification: str) -> str:
         return repr(self)

@@ -7,6 +7,7 @@ from tilewright.frontend.operations import (
     folding,
     indexing,
     joining,
+    numbers,  # noqa: F401
     products,
     reductions,
     shapes,

@@ -12,7 +12,6 @@ import numpy as np
 from tilewright.composites import arithmetic, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.dispatch import implements, method
-from tilewright.frontend.floats import is_python_number
 from tilewright.frontend.operands import (
     as_array,
     as_operand,
@@ -24,6 +23,7 @@ from tilewright.frontend.operands import (
     promoted,
 )
 from tilewright.frontend.operations.folding import fold
+from tilewright.frontend.traced import is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import BOOL, F64, DType

@@ -10,7 +10,6 @@ import numpy as np
 from tilewright.composites import elementwise as el
 from tilewright.composites import views
 from tilewright.frontend.dispatch import method
-from tilewright.frontend.floats import TracedFloat, is_python_number
 from tilewright.frontend.layouts import named_order
 from tilewright.frontend.operands import (
     Operand,
@@ -24,6 +23,7 @@ from tilewright.frontend.operands import (
 )
 from tilewright.frontend.operations import folding, indexing, masks, products, reductions
 from tilewright.frontend.operations.ufunc_table import COMPARISONS, formula_of
+from tilewright.frontend.traced import is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import BOOL, DType
@@ -60,7 +60,7 @@ def dispatch(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], keywords: dict[
 def _promotion_type(operand: Operand) -> Any:
     if isinstance(operand, Tracer):
         return operand.dtype
-    return BOOL if type(operand) is bool else float if isinstance(operand, TracedFloat) else type(operand)
+    return BOOL if isinstance(operand, bool) else operand.__class__
 
 
 def _loop(
