@@ -239,6 +239,10 @@ def apply(operator: str, *operands: Expr) -> Expr:
         return constant(reference_value(operator, values, dtype), dtype)
     if operator == "where" and isinstance(operands[0], Constant):
         return operands[1] if operands[0].value else operands[2]
+    if operator in ("bitwise_and", "bitwise_or") and dtype == BOOL:
+        for known, other in (operands, operands[::-1]):
+            if isinstance(known, Constant):
+                return other if known.value == (operator == "bitwise_and") else known
     if operator == "invert" and isinstance(operands[0], NonNegative):
         return non_negative(-1 - operands[0].value)
     if (
@@ -248,6 +252,9 @@ def apply(operator: str, *operands: Expr) -> Expr:
     ):
         if operator in ("less", "less_equal"):
             return non_negative(b - a - (operator == "less"))
+        if operator in ("equal", "not_equal"):
+            same = apply("bitwise_and", non_negative(a - b), non_negative(b - a))
+            return same if operator == "equal" else apply("invert", same)
         if (result := _index_arithmetic(operator, a, b)) is not None and fits(result, dtype):
             return index(result, dtype)
     return Apply(operator, operands, dtype)

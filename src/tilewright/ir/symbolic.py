@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
@@ -26,6 +26,8 @@ Substitution: TypeAlias = "Mapping[Var, Int]"
 LARGEST_SIZE = 1 << 48
 # What to plan for when nothing is known of a size.
 UNKNOWN_SIZE = 256
+# A proof branches at each step, so it gives up after this many.
+PROOF_STEPS = 12
 
 next_serial_number = itertools.count().__next__
 
@@ -171,7 +173,12 @@ class Minimum(Pair):
     @functools.cached_property
     def bounds(self) -> Bounds:
         (a, b), (c, d) = bounds(self.left), bounds(self.right)
-        return min(a, c), min(b, d)
+        low = min(a, c)
+        # A tile's length, min(64, n - 64*t), is positive only because of how t's extent depends on n.
+        for floor in (1, 0):
+            if low < floor <= min(b, d) and at_most(floor, self.left) and at_most(floor, self.right):
+                low = floor
+        return low, min(b, d)
 
     def combine(self, left: Int, right: Int) -> Int:
         return minimum(left, right)
@@ -341,6 +348,14 @@ def map_leaves(value: Int, replace: Callable[[Atom], Int]) -> Int:
     return total(product(map(visit, monomial)) * factor for monomial, factor in terms(value).items())
 
 
+def split(value: Int, variables: Collection[Var]) -> tuple[Int, Int]:
+    """The terms that are free of `variables`, and the rest."""
+    fixed = from_terms(
+        {m: c for m, c in terms(value).items() if all(a.free.isdisjoint(variables) for a in m)}
+    )
+    return fixed, value - fixed
+
+
 def known_divisor(value: Int) -> int:
     """The greatest number that provably divides the value (0 for zero)."""
 
@@ -379,21 +394,69 @@ def extreme(value: Int, variables: Iterable[Var], greatest: bool) -> Int | None:
 def at_most(left: Int, right: Int) -> bool:
     """Whether `left <= right` can be proved."""
     excess = left - right
-    if bounds(excess)[1] <= 0:
-        return True
+    return excess <= 0 if isinstance(excess, int) else _never_positive(excess, PROOF_STEPS)
+
+
+@functools.lru_cache(4096)
+def _never_positive(excess: Int, steps: int) -> bool:
+    """Replaces one atom at a time by a limit on it, until plain bounds decide."""
+    low, high = bounds(excess)
+    if high <= 0 or low > 0 or steps == 0:
+        return high <= 0
+    factors = [
+        (atom, from_terms({monomial[:place] + monomial[place + 1 :]: factor}))
+        for monomial, factor in terms(excess).items()
+        for place, atom in enumerate(monomial)
+    ]
     # Newest first: an index variable is made after those that its extent depends on.
-    for monomial, factor in sorted(
-        terms(excess).items(), key=lambda item: [a.order for a in item[0]], reverse=True
-    ):
-        for place, atom in enumerate(monomial):
-            rest = from_terms({monomial[:place] + monomial[place + 1 :]: factor})
-            if bounds(rest)[0] < 0:
-                continue
-            if isinstance(atom, Minimum):
-                return any(at_most(excess + (side - atom) * rest, 0) for side in (atom.left, atom.right))
-            if isinstance(atom, Var) and isinstance(atom.extent, Sym):
-                return at_most(excess + (atom.extent - 1 - atom) * rest, 0)
+    for atom, slope in sorted(factors, key=lambda pair: _recency(pair[0]), reverse=True):
+        least, greatest = bounds(slope)
+        rising, others = least >= 0, excess - atom * slope
+        if least < 0 < greatest:
+            continue
+        if isinstance(atom, Minimum):
+            sides = (others + side * slope for side in (atom.left, atom.right))
+            return (any if rising else all)(_never_positive(side, steps - 1) for side in sides)
+        if isinstance(atom, Quotient):
+            limits = _without_quotient(others, atom, slope, rising)
+            return any(_never_positive(limit, steps - 1) for limit in limits)
+        if isinstance(atom, Var) and isinstance(atom.extent, Sym) and rising:
+            return _never_positive(others + _last(atom) * slope, steps - 1)
     return False
+
+
+def _recency(atom: Atom) -> tuple[Any, ...]:
+    return max((variable.order for variable in atom.free), default=()), atom.order
+
+
+def _last(variable: Var) -> Int:
+    """The variable's greatest value. It has a value at all, so an extent of `max(n, 0)` must be `n`."""
+    if (sides := _sides(variable.size, -1)) and variable.low is not None:
+        for side, other in (sides, sides[::-1]):
+            if bounds(other)[1] <= variable.low:
+                return side - 1
+    return variable.size - 1
+
+
+def _sides(value: Int, sign: int) -> tuple[Int, Int] | None:
+    """The value as the lesser of two, or with a sign of -1 the greater, if it has a term of that kind."""
+    for monomial, factor in terms(value).items():
+        if factor == sign and len(monomial) == 1 and isinstance(atom := monomial[0], Minimum):
+            return value + (atom.left - atom) * sign, value + (atom.right - atom) * sign
+    return None
+
+
+def _without_quotient(others: Int, quotient: Quotient, slope: Int, rising: bool) -> Iterator[Int]:
+    """Integers of which each is positive wherever `others + quotient * slope` is."""
+    left, right = quotient.left, quotient.right
+    multiple = left if rising else left - right + 1
+    whole, rest = _split_multiples(slope, right)
+    if rest == 0:
+        yield others + multiple * whole
+        return
+    yield (others - 1) * right + multiple * slope + 1
+    if isinstance(right, Sym) and rising and bounds(left)[0] >= 0:
+        yield others + left * slope
 
 
 def floor_divide(value: Int, divisor: Int) -> Int:
@@ -426,7 +489,11 @@ def floor_divide(value: Int, divisor: Int) -> Int:
 def _split_multiples(value: Int, divisor: Int) -> tuple[Int, Int]:
     """(a, b) such that `value == a * divisor + b`."""
     if len(terms(divisor)) != 1:
-        return (1, 0) if value == divisor else (0, value)
+        # Long division by the first term, which is kept only if it leaves fewer terms.
+        lead = from_terms(dict([*terms(divisor).items()][:1]))
+        guess = _split_multiples(value, lead)[0] if lead != 0 else 0
+        shorter = len(terms(left_over := value - guess * divisor)) < len(terms(value))
+        return (guess, left_over) if shorter else (0, value)
     ((factors, scale),) = terms(divisor).items()
     whole: Terms = {}
     rest: Terms = {}
@@ -460,6 +527,14 @@ def minimum(left: Int, right: Int) -> Int:
 
 def maximum(left: Int, right: Int) -> Int:
     return -minimum(-left, -right)
+
+
+def absorbed(value: Int) -> Int:
+    """`min(64*t + 64, n) - 64*t` as `min(64, n - 64*t)`, which has tighter bounds and only that one form."""
+    for sign, combine in ((1, minimum), (-1, maximum)):
+        if (sides := _sides(value, sign)) and any(isinstance(side, int) for side in sides):
+            return combine(*sides)
+    return value
 
 
 def text(value: Int, name: Callable[[Atom], str] = lambda atom: getattr(atom, "name", "?")) -> str:

@@ -1,21 +1,27 @@
 """How a statement walks through memory, and layouts that suit that."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
+
+# A stride that isn't known can't be treated as a small one.
+LEAST_UNKNOWN_STRIDE = 8
+# A size that can't exceed this is laid out as if it were that large, which makes the strides known.
+LARGEST_PADDED = 4096
 
 
 def stride(access: Element, variable: Var) -> float:
     """The distance in elements between neighbours along `variable`; infinite where it isn't regular."""
     step = sym.coefficient(access.address, variable)
-    return math.inf if step is None else max(map(abs, sym.bounds(step)))
+    if isinstance(step, sym.Sym):
+        return max(abs(sym.typical(step)), LEAST_UNKNOWN_STRIDE)
+    return math.inf if step is None else abs(step)
 
 
 def contiguous_variable(access: Element, variables: Iterable[Var]) -> Var | None:
@@ -23,7 +29,17 @@ def contiguous_variable(access: Element, variables: Iterable[Var]) -> Var | None
 
 
 def points(variables: Iterable[Var]) -> int:
-    return math.prod(sym.most(variable.size) for variable in variables)
+    """A likely number, for choices that affect only speed."""
+    return math.prod(max(1, sym.typical(variable.size)) for variable in variables)
+
+
+def used(value: ex.Expr, stage: Assign) -> list[Var]:
+    """The stage's variables along which the value varies."""
+    return [variable for variable in stage.variables if variable in value.free]
+
+
+def padded(size: Int) -> Int:
+    return max(0, sym.most(size)) if sym.most(size) <= LARGEST_PADDED else size
 
 
 def lanes(stage: Assign, machine: Machine) -> int:
@@ -36,15 +52,13 @@ def memory_order(stage: Assign) -> tuple[Var, ...]:
     placed = [access for access in stage.accesses if access.buffer.strides is not None]
     if not placed:
         return stage.variables
-    main = max(placed, key=lambda access: points(access.free.intersection(stage.variables)))
+    main = max(placed, key=lambda access: points(used(access, stage)))
     # Variables that it doesn't use keep their places.
-    used = iter(sorted((v for v in stage.variables if v in main.free), key=lambda v: -stride(main, v)))
-    return tuple(next(used) if variable in main.free else variable for variable in stage.variables)
+    ordered = iter(sorted(used(main, stage), key=lambda v: -stride(main, v)))
+    return tuple(next(ordered) if variable in main.free else variable for variable in stage.variables)
 
 
-def dimension_order(target: Element, order: tuple[Var, ...]) -> list[int]:
-    """The target's dimensions, outermost first, so that a walk in `order` writes it in sequence."""
-
+def _dimension_order(target: Element, order: Sequence[Var]) -> list[int]:
     def place(dimension: int) -> int:
         return max((order.index(v) for v in sym.free(target.index[dimension]) if v in order), default=-1)
 
@@ -53,18 +67,22 @@ def dimension_order(target: Element, order: tuple[Var, ...]) -> list[int]:
     return [next(moving) if place(d) >= 0 else d for d in dimensions]
 
 
-def lay_out_workspace(stages: list[Assign]) -> None:
-    """Gives each intermediate the memory order of what it is first computed from."""
+def lay_out(stage: Assign, order: Sequence[Var]) -> None:
+    """Gives the stage's target, if it has no layout yet, the one that a walk in `order` writes in sequence."""
+    buffer = stage.target.buffer
+    if buffer.strides is None:
+        buffer.strides = sym.dense_strides(map(padded, buffer.shape), _dimension_order(stage.target, order))
+
+
+def lay_out_workspace(stages: Iterable[Assign]) -> None:
+    """Each intermediate takes the memory order of what it is first computed from."""
     for stage in stages:
-        buffer = stage.target.buffer
-        if buffer.strides is None:
-            order = stage.variables if stage.kind == "contract" else memory_order(stage)
-            buffer.strides = sym.dense_strides(buffer.shape, dimension_order(stage.target, order))
+        lay_out(stage, stage.variables if stage.kind in ("contract", "sort") else memory_order(stage))
 
 
-def bypasses_caches(buffer: Buffer, machine: Machine) -> bool:
-    """Whether a result is so large that caching it would only push out everything else."""
-    return buffer.space in ("result", "workspace") and buffer.nbytes >= machine.shared.size // 2
+def bypassing_bytes(machine: Machine) -> int:
+    """A result this large is written past the caches, as caching it would only push out everything else."""
+    return machine.shared.size // 2
 
 
 def factors(contraction: Assign) -> tuple[ex.Expr, ex.Expr]:

@@ -78,7 +78,7 @@ def _multiply_by_reciprocals(graph: Graph) -> Graph:
             and 4 * float(info.tiny) < abs(divisor.value) < float(info.max) / 4
         ):
             exact = abs(math.frexp(divisor.value)[0]) == 0.5
-            if exact or (old not in steering and sym.at_most(SHORTEST_ROW, node.size) and _is_row(dividend)):
+            if exact or (old not in steering and _is_row(dividend)):
                 return Map(
                     "multiply",
                     (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)),
@@ -99,7 +99,7 @@ def _multiply_by_reciprocals(graph: Graph) -> Graph:
 
 
 def _is_row(node: Node) -> bool:
-    return node.ndim > 0 and sym.at_most(SHORTEST_ROW, node.shape[-1])
+    return node.ndim > 0 and sym.typical(node.shape[-1]) >= SHORTEST_ROW
 
 
 def _scaled_reciprocal(divisor: Node, tiny: float) -> tuple[Node, Node]:

@@ -16,8 +16,8 @@ FARTHEST_SIBLING = 4
 TOLERANCE = 1.03
 
 
-def fuse(stages: list[Assign], machine: Machine, tile: Tile) -> list[Plan]:
-    """A plan for each kernel, in an order that works."""
+def fuse(stages: list[Assign], private: set[Buffer], machine: Machine, tile: Tile) -> list[Plan]:
+    """A plan for each kernel, in an order that works. Only these stages touch `private` buffers."""
     visitors: dict[Buffer, set[Assign]] = defaultdict(set)
     for stage in stages:
         for element in stage.accesses:
@@ -26,10 +26,8 @@ def fuse(stages: list[Assign], machine: Machine, tile: Tile) -> list[Plan]:
 
     def planned(group: Group) -> Plan:
         if group not in plans:
-            private = {
-                b for b in group.writes if b.space == "workspace" and visitors[b].issubset(group.stages)
-            }
-            plans[group] = plan(group, private, machine, tile)
+            own = {buffer for buffer in group.writes & private if visitors[buffer].issubset(group.stages)}
+            plans[group] = plan(group, own, machine, tile)
         return plans[group]
 
     def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool) -> Group | None:
@@ -70,8 +68,8 @@ def _partner(group: Group, later: list[Group]) -> tuple[int, set[Buffer]]:
             return place, links
     for place in places[:FARTHEST_SIBLING]:
         if shared := group.touches & later[place].touches:
-            largest = max(buffer.nbytes for buffer in shared)
-            return place, {buffer for buffer in shared if buffer.nbytes == largest}
+            largest = max(buffer.typical_bytes for buffer in shared)
+            return place, {buffer for buffer in shared if buffer.typical_bytes == largest}
     return 0, set()
 
 

@@ -17,11 +17,14 @@ from tilewright.ir.symbolic import Int, Var
 Role: TypeAlias = tuple[int, Int, Int]
 
 
-def _roles(access: Element, variable: Var) -> frozenset[Role]:
-    slopes = (
-        (d, e, sym.coefficient(e, variable)) for d, e in enumerate(access.index) if sym.free(e) == {variable}
-    )
-    return frozenset((d, slope, entry - slope * variable) for d, entry, slope in slopes if slope is not None)
+def _roles(access: Element, variable: Var, stage: Assign) -> frozenset[Role]:
+    roles = set()
+    for dimension, entry in enumerate(access.index):
+        if sym.free(entry).intersection(stage.variables) == {variable}:
+            slope = sym.coefficient(entry, variable)
+            if slope is not None and (sym.at_most(1, slope) or sym.at_most(slope, -1)):
+                roles.add((dimension, slope, entry - slope * variable))
+    return frozenset(roles)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Axis:
         for variable in stage.variables if stage.reduces else stage.axes:
             roles: dict[Buffer, frozenset[Role]] = {}
             for access in stage.accesses:
-                found = _roles(access, variable)
+                found = _roles(access, variable, stage)
                 roles[access.buffer] = roles.get(access.buffer, found) & found
             axes.append(Axis((variable,), roles))
         return axes
@@ -50,6 +53,10 @@ class Axis:
     @property
     def size(self) -> Int:
         return self.variables[0].size
+
+    @functools.cached_property
+    def typical(self) -> int:
+        return max(1, sym.typical(self.size))
 
     def of(self, stage: Assign) -> Var | None:
         return next((variable for variable in stage.variables if variable in self.variables), None)

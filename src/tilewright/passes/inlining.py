@@ -1,13 +1,15 @@
 """Decides which tensors get memory of their own. The rest are computed wherever they are read."""
 
+import itertools
 from collections import defaultdict
 from typing import Any
 
 from tilewright.ir import symbolic as sym
+from tilewright.ir.control import Control, Loop
 from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
-from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, View
-from tilewright.passes.rewriting import varies_along
+from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
+from tilewright.passes.rewriting import controls, outwards, varies_along
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
 STORE_COST = 4
@@ -19,6 +21,7 @@ CONTRACTION_REREADS = 3
 
 def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     costs, from_indices = _costs(nodes)
+    control_of = controls(nodes)
     stored = {node for node in nodes if not isinstance(node, POINTWISE)}
     stored |= {node for _, node in graph.outputs if isinstance(node, Map | Gather)}
     # Each place that would compute the node, with how often it would compute each element.
@@ -35,21 +38,30 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
             copies[node], depth[node] = {node: CONTRACTION_REREADS if isinstance(node, Contract) else 1}, 0
         for operand in node.operands:
             depth[operand] = max(depth[operand], depth[node] + 1)
+            repeats = _runs(node, operand.scope, control_of)
+            path = None
             if isinstance(node, View | Gather) and operand is node.source:
-                repeats = _repeats(node, costs[operand])
-                copies[operand].update(
-                    {(place, node): times * repeats for place, times in copies[node].items()}
-                )
-            else:
-                copies[operand].update(copies[node])
+                repeats, path = repeats * _repeats(node, costs[operand]), node
+            for place, times in copies[node].items():
+                copies[operand][(place, path) if path else place] = times * repeats
     return stored
+
+
+def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Control]) -> float:
+    """How often the node is computed for each run of the `outer` scope."""
+    runs = 1
+    for scope in itertools.takewhile(lambda scope: scope not in (outer, None), outwards(node.scope)):
+        if isinstance(loop := control_of[scope], Loop):
+            trips = loop.variable.extent
+            runs *= sym.UNKNOWN_SIZE if trips is None else max(1, sym.typical(trips))
+    return runs
 
 
 def _repeats(view: View | Gather, cost: float) -> float:
     """How often the view reads each element of its source."""
-    if view.ndim and not varies_along(view, -1) and sym.most(view.shape[-1]) >= 4 * cost:
+    if view.ndim and not varies_along(view, -1) and sym.typical(view.shape[-1]) >= 4 * cost:
         return 0  # It is computed once for a whole row, which is next to nothing.
-    return sym.most(view.size) / max(1, sym.most(view.source.size))
+    return sym.typical(view.size) / max(1, sym.typical(view.source.size))
 
 
 def _costs(nodes: list[Node]) -> tuple[dict[Node, float], set[Node]]:

@@ -9,6 +9,7 @@ from tilewright.ir.dtypes import BOOL
 from tilewright.ir.expressions import Apply, Constant, Element, Expr, NonNegative
 from tilewright.ir.operators import identity
 from tilewright.ir.symbolic import Int, Var
+from tilewright.passes import access
 from tilewright.passes.groups import Axis
 from tilewright.passes.streaming import Stream
 
@@ -20,15 +21,15 @@ def live_conditions(stream: Stream, axes: list[Axis]) -> list[Int]:
     ):
         return []
     standard: dict[Var, Int] = {v: axis.variables[0] for axis in (*axes, stream.axis) for v in axis.variables}
-    masks = (expr for stage in stream.inside for expr in stage.expressions if isinstance(expr, NonNegative))
-    candidates = dict.fromkeys(sym.substitute(m.value, standard) for m in masks if m.free <= standard.keys())
+    candidates: dict[Int, None] = {}
+    for stage in stream.inside:
+        for mask in (expr for expr in stage.expressions if isinstance(expr, NonNegative)):
+            variables = access.used(mask, stage)
+            linear = all(v in standard and isinstance(sym.coefficient(mask.value, v), int) for v in variables)
+            if linear and not mask.children and stream.axis.of(stage) in variables:
+                candidates[sym.substitute(mask.value, standard)] = None
     return [
-        condition
-        for mask in candidates
-        if stream.axis.variables[0] in sym.free(mask)
-        and all(isinstance(sym.coefficient(mask, v), int) for v in sym.free(mask))
-        for condition in (mask, -1 - mask)
-        if _adds_nothing(stream, standard, condition)
+        side for mask in candidates for side in (mask, -1 - mask) if _adds_nothing(stream, standard, side)
     ]
 
 

@@ -1,31 +1,35 @@
 """The passes from the tensor level to the tile level, in order."""
 
-from collections.abc import Iterator
-
-from tilewright.ir.levels import Kernel, Signature, TileProgram
-from tilewright.ir.statements import Assign
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.levels import Signature, TileProgram
+from tilewright.ir.statements import Assign, assignments, transform
 from tilewright.ir.tensor import Graph
 from tilewright.machine import Machine
 from tilewright.passes.access import lay_out_workspace
+from tilewright.passes.allocation import allocate, is_unbounded
 from tilewright.passes.arithmetic import relax_arithmetic
-from tilewright.passes.fusion import fuse
-from tilewright.passes.planning import Tile, demote_contraction
+from tilewright.passes.hoisting import hoist
+from tilewright.passes.kernels import KernelFormer
+from tilewright.passes.planning import Tile
+from tilewright.passes.reshapes import split_axes
 from tilewright.passes.simplify import simplify
-from tilewright.passes.stages import split_axes, to_stages
-from tilewright.passes.tiling import to_kernel
+from tilewright.passes.stages import to_stages
 
 
 def to_tiles(graph: Graph, machine: Machine, tile: Tile = None) -> tuple[Graph, TileProgram]:
     """The graph as it is after its own rewrites, and its kernels."""
-    graph = relax_arithmetic(simplify(graph))
-    stages = [split_axes(stage) for stage in to_stages(graph)]
-    lay_out_workspace(stages)
-    stages = [demote_contraction(stage) for stage in stages]
-    return graph, TileProgram(Signature.of(graph), tuple(_kernels(stages, machine, tile)))
+    graph = relax_arithmetic(hoist(simplify(graph)))
+    signature = Signature.of(graph)
+    body = transform(to_stages(graph), lambda s: [split_axes(s) if isinstance(s, Assign) else s])
+    lay_out_workspace(assignments(body))
+    body = tuple(KernelFormer(body, tile).form(body, machine))
 
+    def needs_memory(buffer: Buffer) -> bool:
+        if buffer.space == "result":
+            return any(not sym.free(size).isdisjoint(signature.reported) for size in buffer.shape)
+        return is_unbounded(buffer)
 
-def _kernels(stages: list[Assign], machine: Machine, tile: Tile) -> Iterator[Kernel]:
-    for plan in fuse(stages, machine, tile):
-        kernel, finishing = to_kernel(plan, machine)
-        yield kernel
-        yield from _kernels(finishing, machine, tile)
+    return graph, TileProgram(
+        signature, allocate(body, lambda b: b.space in ("workspace", "result"), needs_memory)
+    )

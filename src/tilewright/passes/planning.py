@@ -21,13 +21,16 @@ MOST_TILINGS = 4000
 # Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
 LEAST_PRODUCTS, LEAST_TERMS = 512, 4
 
+# A row of unknown length is cut no shorter than this, however short it is expected to be.
+LONG_ROW = 1 << 14
+
 Tile = int | tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
 class Plan:
     schedule: Schedule
-    sizes: dict[Axis, int]
+    sizes: dict[Axis, int | None]  # None leaves an axis whole.
     work: float
     time: float
 
@@ -58,7 +61,9 @@ def demote_contraction(stage: Assign) -> Assign:
 
 def _dot_variable(contraction: Assign) -> Var | None:
     """The summed variable along which the contraction's largest operand is contiguous."""
-    largest = max(contraction.loads, key=lambda load: access.points(load.free), default=None)
+    largest = max(
+        contraction.loads, key=lambda load: access.points(access.used(load, contraction)), default=None
+    )
     return access.contiguous_variable(largest, contraction.over) if largest else None
 
 
@@ -131,24 +136,37 @@ def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:
     return math.lcm(quantum, machine.alignment // max(4, rows[0].dtype.itemsize)) if rows else quantum
 
 
-def _candidates(size: int, quantum: int) -> list[int]:
+def _candidates(axis: Axis, quantum: int) -> list[int]:
     """Sizes that cut the axis into 1, 2, 3, 4, 6, 8, 12, ... nearly equal tiles, and the smallest ones."""
+    size = axis.typical
     counts = [base << shift for shift in range(size.bit_length()) for base in (1, 3) if base << shift <= size]
     even = {sym.round_up(-(-size // count), quantum) for count in counts}
     return sorted({min(size, candidate) for candidate in even | {quantum, 2 * quantum, 4 * quantum}})
 
 
+def _settled(axis: Axis, size: int, schedule: Schedule, machine: Machine) -> int | None:
+    """What a size means if it covers the axis. One of unknown length may turn out longer, so it is still cut."""
+    if size < axis.typical:
+        return size
+    group, streamed = schedule.group, axis not in schedule.grid
+    if not streamed and (isinstance(axis.size, int) or group.reduces(axis)):
+        return None
+    if not schedule.lanes and axis is schedule.axes[-1]:
+        size = max(size, LONG_ROW)
+    return min(sym.round_up(size, _quantum(axis, schedule, machine)), max(1, sym.most(axis.size)))
+
+
 def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
-    options = {
-        axis: _candidates(sym.most(axis.size), _quantum(axis, schedule, machine)) for axis in schedule.axes
-    }
+    options = {axis: _candidates(axis, _quantum(axis, schedule, machine)) for axis in schedule.axes}
     split = [axis for axis in schedule.grid if schedule.group.reduces(axis)]
     # Parts of one term each would leave all the work to the stage that combines them.
     options |= {axis: [size for size in options[axis] if size > 1] or [1] for axis in split}
     if tile is not None:
         free = [axis for axis in schedule.axes if axis not in split]
         given = (tile,) * len(free) if isinstance(tile, int) else tile
-        options |= {axis: [min(size, sym.most(axis.size))] for axis, size in zip(free, given, strict=False)}
+        options |= {
+            axis: [min(size, max(1, sym.most(axis.size)))] for axis, size in zip(free, given, strict=False)
+        }
     while math.prod(map(len, options.values())) > MOST_TILINGS:
         longest = max(options, key=lambda axis: len(options[axis]))
         sizes = options[longest]
@@ -157,5 +175,8 @@ def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
     tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), machine)
     work, time, *_ = np.broadcast_arrays(*estimate(tilings), *grids)
     best = np.unravel_index(np.argmin(time), time.shape)
-    chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
+    chosen = {
+        axis: _settled(axis, sizes[place], schedule, machine)
+        for (axis, sizes), place in zip(options.items(), best, strict=True)
+    }
     return Plan(schedule, chosen, float(work[best]), float(time[best]))

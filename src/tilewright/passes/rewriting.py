@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from tilewright.ir import control, tensor
 from tilewright.ir import symbolic as sym
-from tilewright.ir import tensor
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Graph, IndexMap, Node
+from tilewright.ir.tensor import Graph, IndexMap, Node, Scope
 
 # Takes a node of the old graph and its copy on the new operands, and gives what replaces it.
 Rule = Callable[[Node, Node], Node]
+
+# Two of these differ even if they look alike.
+UNIQUE = (control.Carried, control.Control, control.Scalar, control.Require, tensor.Checked)
 
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:
@@ -20,13 +23,29 @@ def rewrite(graph: Graph, rule: Rule) -> Graph:
     replaced: dict[Node, Node] = {}
     distinct: dict[Any, Node] = {}
     for old in graph.nodes():
-        with tensor.located(old.location):
+        with tensor.located(old.location), tensor.inside(old.scope):
             new = rule(old, old.rebuilt(replaced.__getitem__))
-        replaced[old] = distinct.setdefault((type(new), *map(_key, new.attributes().values())), new)
+        if not isinstance(new, UNIQUE):
+            key = (type(new), *map(_key, new.attributes().values()))
+            earlier = (distinct[key, scope] for scope in outwards(new.scope) if (key, scope) in distinct)
+            new = distinct.setdefault((key, new.scope), next(earlier, new))
+        replaced[old] = new
     outputs = tuple((buffer, replaced[node]) for buffer, node in graph.outputs)
     return dataclasses.replace(
         graph, outputs=outputs, effects=tuple(replaced[node] for node in graph.effects)
     )
+
+
+def outwards(scope: Scope | None) -> Iterator[Scope | None]:
+    """The scope and those around it, ending with the top level."""
+    yield scope
+    if scope is not None:
+        yield from outwards(scope.parent)
+
+
+def controls(nodes: list[Node]) -> dict[Scope | None, control.Control]:
+    """The loop or branch of each scope."""
+    return {node.inner: node for node in nodes if isinstance(node, control.Control)}
 
 
 def users(nodes: list[Node]) -> dict[Node, list[Node]]:

@@ -1,16 +1,21 @@
-"""Tensor-level rewrites that change no value: views compose, and needless updates go."""
+"""Tensor-level rewrites that change no value: views compose, needless updates go, and sorts stop early."""
 
-from tilewright.ir.tensor import Full, Gather, Graph, Iota, Map, Node, Reduce, Update, View
-from tilewright.passes.rewriting import rewrite
+from tilewright.ir import symbolic as sym
+from tilewright.ir.control import Control, Result
+from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Full, Gather, Graph, IndexMap, Iota, Map, Node, Reduce, Sort, Update, View
+from tilewright.passes.rewriting import rewrite, users
 
 
 def simplify(graph: Graph) -> Graph:
-    in_place = _argument_updates(graph)
+    in_place = {
+        node for buffer, last in graph.outputs if buffer.space == "argument" for node in lineage(last)
+    }
 
     def rule(old: Node, node: Node) -> Node:
         match node:
             case View(source, map):
-                return _view(source, node) if not map.is_identity(source.shape) else source
+                return _view(source, map)
             case Map("exp", (Map("subtract", (term, top)),)) if _is_maximum_of(top, term):
                 return Map("exp_of_non_positive", node.inputs)
             case Gather(View(source, outer), map, positions):
@@ -22,19 +27,42 @@ def simplify(graph: Graph) -> Graph:
                     return value
         return node
 
-    return rewrite(graph, rule)
+    return _shorten_sorts(rewrite(graph, rule))
 
 
-def _view(source: Node, view: View) -> Node:
+def lineage(node: Node) -> list[Node]:
+    """The node, and before it the values that could have lived in the same memory, latest first."""
+    chain = [node]
+    while isinstance(node, Update | Result):
+        node = node.base if isinstance(node, Update) else _initial(node)
+        chain.append(node)
+    return chain
+
+
+def _initial(result: Result) -> Node:
+    assert isinstance(result.control, Control)
+    return result.control.initial[result.place]
+
+
+def _view(source: Node, map: IndexMap) -> Node:
     match source:
-        case View(inner, map):
-            composed = map.after(view.map)
-            return inner if composed.is_identity(inner.shape) else View(inner, composed)
+        case _ if map.is_identity(source.shape):
+            return source
+        case View(inner, outer):
+            return _view(inner, outer.after(map))
         case Full(value):
-            return Full(value, view.shape, view.dtype)
+            return Full(value, map.shape, source.dtype)
         case Iota(formula):
-            return Iota(formula.after(view.map))
-    return view
+            return Iota(formula.after(map))
+        case Gather(inner, outer, positions) if all(isinstance(_base(p), Sort) for p in positions):
+            # The view reaches the sort, which then needn't finish.
+            picked = IndexMap(map.axes, outer(map.index, outer.lookups), outer.lookups)
+            return Gather(inner, picked, tuple(_view(position, map) for position in positions))
+    return View(source, map)
+
+
+def _base(node: Node) -> Node:
+    return node.source if isinstance(node, View) else node
 
 
 def _is_maximum_of(top: Node, term: Node) -> bool:
@@ -45,11 +73,42 @@ def _is_maximum_of(top: Node, term: Node) -> bool:
     return False
 
 
-def _argument_updates(graph: Graph) -> set[Node]:
-    """The updates that write the caller's memory."""
-    updates: set[Node] = set()
-    for buffer, node in graph.outputs:
-        while buffer.space == "argument" and isinstance(node, Update):
-            updates.add(node)
-            node = node.base
-    return updates
+def _shorten_sorts(graph: Graph) -> Graph:
+    """A sort of which only the start, or only the end, is read becomes a top-k."""
+    nodes = graph.nodes()
+    readers, outputs = users(nodes), {node for _, node in graph.outputs}
+    windows: dict[Node, tuple[int, bool] | None]
+    windows = {n: _window(n, readers[n]) for n in nodes if isinstance(n, Sort) and n not in outputs}
+    shortened: dict[Node, Node] = {}
+
+    def rule(old: Node, node: Node) -> Node:
+        if isinstance(node, Sort) and (window := windows.get(old)):
+            shortened[old] = (Sort if window[1] else _greatest)(node.keys, sym.minimum(window[0], node.count))
+        elif isinstance(old, View) and old.source in shortened and (window := windows[old.source]):
+            *rows, place = old.map.index
+            place = place if window[1] else old.source.shape[-1] - 1 - place
+            return View(shortened[old.source], IndexMap(old.map.axes, (*rows, place)))
+        return node
+
+    return rewrite(graph, rule) if any(windows.values()) else graph
+
+
+def _window(sort: Sort, readers: list[Node]) -> tuple[int, bool] | None:
+    """How many places the readers need, and whether those are the first."""
+    places = [reader.map.index[-1] for reader in readers if isinstance(reader, View)]
+    if len(places) < len(readers) or sort.count != sort.keys.shape[-1]:
+        return None
+    for from_start in (True, False):
+        reach = [place if from_start else sort.count - 1 - place for place in places]
+        count = max(sym.most(place) for place in reach) + 1
+        if 0 < 2 * count <= sym.typical(sort.count):
+            return count, from_start
+    return None
+
+
+def _greatest(keys: Node, count: Int) -> Node:
+    """The end of the stable order, backwards: the least of the inverted keys, read from the right."""
+    last = keys.shape[-1] - 1
+    mirrored = View(keys, IndexMap.of(keys.shape, lambda *index: (*index[:-1], last - index[-1])))
+    positions = Sort(Map("invert", (mirrored,)), count)
+    return Map("subtract", (Iota(IndexMap.of(positions.shape, lambda *_: (last,))), positions))

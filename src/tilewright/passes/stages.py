@@ -1,67 +1,126 @@
-"""Turns the pure tensor graph into stages: whole-tensor assignments to buffers, in an order that works.
+"""Turns the pure tensor graph into stages, which are whole-tensor assignments, and the control around them.
 
-Updates happen in place. Whatever still needs the old contents is computed, or copied, just before.
+Updates and loops work in place. Whatever still needs the old contents is computed, or copied, just before.
 """
 
 import math
+from collections import defaultdict
 
 from tilewright.ir import dtypes, formulas
 from tilewright.ir import expressions as ex
-from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.control import Carried, Control, Require, Result, Scalar
 from tilewright.ir.operators import identity
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Full, Graph, Input, Map, Node, Reduce, Update
+from tilewright.ir.tensor import Full, Graph, Input, Map, Node, Reduce, Scope, Update
 from tilewright.passes.inlining import stored_nodes
-from tilewright.passes.rewriting import users
+from tilewright.passes.rewriting import controls, outwards, users
+from tilewright.passes.simplify import lineage
 
 
-def to_stages(graph: Graph) -> list[Assign]:
-    return _Stager(graph).stages
+def to_stages(graph: Graph) -> list[Statement]:
+    return _Stager(graph).program()
 
 
-def _destinations(graph: Graph) -> dict[Node, Buffer]:
-    """The nodes that can be computed straight into an output, through any updates on the way."""
-    wanted: dict[Node, Buffer] = {}
-    outputs = sorted(graph.outputs, key=lambda output: output[0].space != "argument")
-    for buffer, node in outputs:
-        wanted.setdefault(node, buffer)
-    for buffer, node in outputs:
-        while wanted[node] is buffer and isinstance(node, Update):
-            node = node.base
-            wanted.setdefault(node, buffer)
-    # A 16-bit float is wider than its output until it is stored, but an update has stored it.
-    return {
-        n: b for n, b in wanted.items() if isinstance(n, Update) or dtypes.computed_as(n.dtype) == n.dtype
-    }
+def _passing_time(control: Control, place: int) -> float:
+    """When a run hands on its result at `place`: after all of its nodes, and before the control ends."""
+    return control.time - 0.5 + place / (4 * len(control.results))
+
+
+def _last_uses(graph: Graph, nodes: list[Node]) -> dict[Node, float]:
+    """When each node is last read. One that a body reads from outside is needed until all runs are over."""
+    last: dict[Node, float] = defaultdict(float)
+    control_of = controls(nodes)
+
+    def use(node: Node, scope: Scope | None, time: float) -> None:
+        for inner in outwards(scope):
+            if inner is node.scope or inner is None:
+                break
+            time = control_of[inner].time + 0.5
+        last[node] = max(last[node], time)
+
+    for node in nodes:
+        if not isinstance(node, Control):
+            for operand in node.operands:
+                use(operand, node.scope, node.time)
+            continue
+        for place, (first, result) in enumerate(zip(node.initial, node.results, strict=True)):
+            use(first, node.scope, node.time)
+            use(result, node.inner, _passing_time(node, place))
+        if (condition := getattr(node, "condition", None)) is not None:
+            use(condition, node.inner, node.time)
+    return last | {node: math.inf for _, node in graph.outputs}
 
 
 class _Stager:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.nodes()
-        self.stages: list[Assign] = []
-        self._homes: dict[Node, Buffer] = {}
-        self._elements: dict[tuple[Node, tuple[Int, ...]], ex.Expr] = {}
-        self._wanted = _destinations(graph)
-        self._users = users(nodes)
-        self._last_use: dict[Node, float] = {node: readers[-1].time for node, readers in self._users.items()}
-        self._last_use |= {node: math.inf for _, node in graph.outputs}
-
-        stored = stored_nodes(graph, nodes)
+        self._graph, self._users, self._last_use = graph, users(nodes), _last_uses(graph, nodes)
+        self._stored = stored_nodes(graph, nodes)
+        self._members: dict[Scope | None, list[Node]] = defaultdict(list)
         for node in nodes:
+            self._members[node.scope].append(node)
+        self._homes: dict[Node, Buffer] = {}
+        self._occupants: dict[Buffer, Node] = {}
+        self._wanted: dict[Node, Buffer] = {}
+        self._elements: dict[tuple[Node, tuple[Int, ...]], ex.Expr] = {}
+        # Of the body being written.
+        self._statements: list[Statement] = []
+        self._temporaries: set[Buffer] = set()
+
+    def program(self) -> list[Statement]:
+        outputs = sorted(self._graph.outputs, key=lambda output: output[0].space != "argument")
+        self._want(outputs, None)
+        self._run(None)
+        for buffer, node in self._graph.outputs:
+            self._move(node, buffer, math.inf)
+        return self._statements
+
+    def _want(self, destinations: list[tuple[Buffer, Node]], scope: Scope | None) -> None:
+        """Notes the nodes of `scope` that can be computed where they must end up, through updates and loops."""
+        claimed: dict[Node, Buffer] = {}
+        for buffer, node in destinations:
+            claimed.setdefault(node, buffer)
+        for buffer, last in destinations:
+            for node in lineage(last):
+                if (
+                    node.scope is not scope
+                    or node.shape != buffer.shape
+                    or claimed.setdefault(node, buffer) is not buffer
+                ):
+                    break
+                # Only an update, or a loop, may write memory that is in use; or round a 16-bit float.
+                untouched = (
+                    buffer.space == "result"
+                    and scope is None
+                    and dtypes.computed_as(node.dtype) == node.dtype
+                )
+                if isinstance(node, Update | Result) or untouched:
+                    self._wanted[node] = buffer
+
+    def _run(self, scope: Scope | None) -> None:
+        for node in self._members[scope]:
             if isinstance(node, Input):
-                self._homes[node] = node.buffer
+                self._settle(node, node.buffer)
             elif isinstance(node, Update):
                 self._update(node)
-            elif node in stored and (
-                node in self._wanted or node in self._users or not isinstance(node, Map)
+            elif isinstance(node, Control):
+                self._control(node)
+            elif isinstance(node, Scalar | Require):
+                self._add(formulas.effect(node, self._read))
+            elif (
+                node in self._stored
+                and not isinstance(node, Carried | Result)
+                and not self._only_rounds(node)
             ):
-                home = self._wanted.get(node) or _temporary(node)
-                self._emit(formulas.define(node, home, self._read), node)
-        for buffer, node in graph.outputs:
-            if self._homes.get(node) is not buffer and not _undefined(node):
-                self._emit(formulas.copy(node, buffer, self._read))
+                home = self._wanted.get(node) or self._temporary(node)
+                self._emit(formulas.define(node, home, self._read))
+                self._settle(node, home)
+
+    def _only_rounds(self, node: Node) -> bool:
+        """A 16-bit output that nothing else reads is computed as it is stored."""
+        return isinstance(node, Map) and node not in self._wanted and node not in self._users
 
     def _read(self, node: Node, index: tuple[Int, ...]) -> ex.Expr:
         if 0 in node.shape:
@@ -72,70 +131,125 @@ class _Stager:
             self._elements[node, index] = formulas.element(node, index, self._read)
         return self._elements[node, index]
 
-    def _emit(self, stage: Assign, holds: Node | None = None) -> None:
+    def _add(self, statement: Statement) -> None:
         self._elements.clear()
-        if holds is not None:
-            self._homes[holds] = stage.target.buffer
+        self._statements.append(statement)
+
+    def _emit(self, stage: Assign) -> None:
+        self._elements.clear()
         if stage.reduces and stage.reducer and any(variable.size == 0 for variable in stage.over):
             empty = ex.constant(identity(stage.reducer, stage.value.dtype), stage.value.dtype)
             stage = Assign(stage.target, empty, stage.axes, location=stage.location)
         if all(variable.size != 0 for variable in stage.variables) and 0 not in stage.target.buffer.shape:
-            self.stages.append(stage)
+            self._add(stage)
+
+    def _settle(self, node: Node, home: Buffer) -> None:
+        self._elements.clear()
+        self._homes[node], self._occupants[home] = home, node
+
+    def _temporary(self, node: Node, dtype: dtypes.DType | None = None) -> Buffer:
+        name = node.operator if isinstance(node, Map) else type(node).__name__.lower()
+        if isinstance(node, Reduce):
+            name = {"add": "sum", "multiply": "product"}.get(node.reducer, node.reducer)
+        buffer = Buffer(
+            name, "workspace", dtypes.computed_as(node.dtype) if dtype is None else dtype, node.shape
+        )
+        self._temporaries.add(buffer)
+        return buffer
+
+    def _inherited(self, node: Node, now: float) -> Buffer | None:
+        """The node's memory, if it is this body's own and the node has no use after `now`."""
+        home = self._homes.get(node)
+        free = home in self._temporaries and self._last_use[node] <= now
+        return home if free and home and (home.dtype, home.shape) == (node.dtype, node.shape) else None
 
     def _snapshot(self, node: Node) -> None:
-        self._emit(formulas.copy(node, _temporary(node), self._read), node)
+        home = self._temporary(node)
+        self._emit(formulas.copy(node, home, self._read))
+        self._settle(node, home)
+
+    def _vacate(self, home: Buffer, now: float) -> None:
+        """Keeps whatever is read after `now` and depends on what `home` holds, as that is about to be written."""
+        occupant = self._occupants.get(home)
+        pending = [occupant] if occupant and self._homes[occupant] is home else []
+        for node in pending:
+            if self._last_use[node] > now:
+                self._snapshot(node)
+                continue
+            for user in self._users.get(node, ()):
+                lazy = isinstance(user, formulas.POINTWISE) and user not in self._homes
+                if lazy and user.time < now and user not in pending:
+                    pending.append(user)
+
+    def _move(self, node: Node, home: Buffer, now: float) -> None:
+        """Makes `home` hold the node's value."""
+        if self._homes.get(node) is home or (
+            isinstance(node, Full) and node.value is None and node.shape == home.shape
+        ):
+            return
+        self._vacate(home, now)
+        stage, resizes = formulas.copy(node, home, self._read), node.shape != home.shape
+        if _overlaps(stage) or (resizes and any(load.buffer is home for load in stage.loads)):
+            self._snapshot(node)
+            stage = formulas.copy(node, home, self._read)
+        if resizes:
+            self._add(Allocate(home, node.size))
+        self._emit(stage)
+        self._occupants.pop(home, None)
 
     def _update(self, node: Update) -> None:
-        old = self._homes.get(node.base)
-        reusable = old is not None and old.space == "workspace" and old.dtype == node.dtype
-        home = self._wanted.get(node) or (old if reusable else None) or _temporary(node, node.dtype)
-        if home is old:
-            self._preserve(node.base, node.time, set())
-        elif not _undefined(node.base) and (node.positions or node.reducer or node.value.size != node.size):
-            self._emit(formulas.copy(node.base, home, self._read))
+        home = (
+            self._wanted.get(node)
+            or self._inherited(node.base, node.time)
+            or self._temporary(node, node.dtype)
+        )
+        if node.positions or node.reducer or node.value.size != node.size:
+            self._move(node.base, home, node.time - 0.25)
+        self._vacate(home, node.time)
         stage = formulas.define(node, home, self._read)
-        if any(load.buffer is home and (load is not stage.target or stage.over) for load in stage.loads):
+        if _overlaps(stage):
             for operand in (node.value, *node.positions):
-                self._snapshot(operand)
+                if operand.scope is node.scope:
+                    self._snapshot(operand)
             stage = formulas.define(node, home, self._read)
-        self._emit(stage, node)
+        self._emit(stage)
+        self._settle(node, home)
 
-    def _preserve(self, node: Node, now: int, seen: set[Node]) -> None:
-        """Keeps what is read after `now` and depends on `node`, whose memory is about to be written."""
-        seen.add(node)
-        if self._last_use.get(node, 0) > now:
-            self._snapshot(node)
-            return
-        for user in self._users.get(node, ()):
-            if (
-                user.time < now
-                and user not in seen
-                and isinstance(user, formulas.POINTWISE)
-                and user not in self._homes
-            ):
-                self._preserve(user, now, seen)
+    def _control(self, node: Control) -> None:
+        ends = {user.place: user for user in self._users.get(node, ()) if isinstance(user, Result)}
+        homes: list[Buffer] = []
+        for place, (first, parameter) in enumerate(zip(node.initial, node.parameters, strict=True)):
+            home = self._wanted.get(ends.get(place, node)) or self._inherited(first, node.time)
+            if home is None or home in homes or home.shape != parameter.shape:
+                home = self._temporary(parameter, parameter.dtype)
+                # This also shows that the buffer outlives a run, even if nothing is copied into it.
+                self._add(Allocate(home, first.size))
+            self._move(first, home, node.time - 0.25)
+            homes.append(home)
+        for home in homes:
+            self._vacate(home, node.time)
+
+        outer = self._statements, self._temporaries
+        self._statements, self._temporaries = [], set()
+        for parameter, home in zip(node.parameters, homes, strict=True):
+            self._settle(parameter, home)
+        self._want(list(zip(homes, node.results, strict=True)), node.inner)
+        self._run(node.inner)
+        for place, (result, home) in enumerate(zip(node.results, homes, strict=True)):
+            self._move(result, home, _passing_time(node, place))
+        body = tuple(self._statements)
+        self._statements, self._temporaries = outer
+
+        for parameter, home in zip(node.parameters, homes, strict=True):
+            self._settle(parameter, home)
+        self._add(formulas.steer(node, body, self._read))
+        for place, home in enumerate(homes):
+            self._occupants.pop(home, None)
+            if place in ends:
+                self._settle(ends[place], home)
 
 
-def _undefined(node: Node) -> bool:
-    return isinstance(node, Full) and node.value is None
-
-
-def _temporary(node: Node, dtype: dtypes.DType | None = None) -> Buffer:
-    name = node.operator if isinstance(node, Map) else type(node).__name__.lower()
-    if isinstance(node, Reduce):
-        name = {"add": "sum", "multiply": "product"}.get(node.reducer, node.reducer)
-    return Buffer(name, "workspace", dtypes.computed_as(node.dtype) if dtype is None else dtype, node.shape)
-
-
-def split_axes(stage: Assign) -> Assign:
-    """Splits axes that a reshape divides, so that indices are linear and vectors can be loaded whole."""
-    for expr in (stage.target, *stage.expressions):
-        for quotient in (atom for integer in expr.integers for atom in sym.atoms(integer)):
-            if not isinstance(quotient, sym.Quotient) or not isinstance(step := quotient.right, int):
-                continue
-            for axis in stage.axes if stage.kind == "scan" else stage.variables:
-                divisible = sym.known_divisor(axis.size) % step == 0 and axis.size != step
-                if divisible and sym.coefficient(quotient.left, axis) in (1, -1):
-                    high, low = sym.Var(axis.name, axis.size // step), sym.Var(axis.name, step)
-                    return split_axes(stage.reindexed({axis: high * step + low}, {axis: (high, low)}))
-    return stage
+def _overlaps(stage: Assign) -> bool:
+    """Whether one point of the stage may read what another writes."""
+    home = stage.target.buffer
+    return any(load.buffer is home and (load is not stage.target or stage.over) for load in stage.loads)

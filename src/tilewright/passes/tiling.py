@@ -41,7 +41,7 @@ class _Cut:
 def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
     """The kernel, and the stages that must follow it to finish reductions that it splits."""
     schedule, stream = plan.schedule, plan.schedule.stream
-    grid = [_Cut(axis, plan.sizes[axis]) for axis in schedule.grid if plan.sizes[axis] != axis.size]
+    grid = [_Cut(axis, size) for axis in schedule.grid if (size := plan.sizes[axis])]
     parts = unroll_state(stream) if stream else (list(_mirrored(plan, machine)), [], [])
     cuts = [*grid, _stream_cut(plan, grid)] if stream else grid
     partials, finishing = _split_reductions(schedule.group.stages, grid)
@@ -80,9 +80,9 @@ def _mirrored(plan: Plan, machine: Machine) -> Iterator[Assign]:
 
     for place, stage in enumerate(stages):
         buffer, later = stage.target.buffer, stages[place + 1 :]
-        whole = stage.kind == "map" and access.points(stage.axes) == sym.product(buffer.shape)
+        whole = stage.kind == "map" and sym.product(v.size for v in stage.axes) == sym.product(buffer.shape)
         tiled = all(axis.dimension(buffer) is not None for axis in plan.schedule.grid)
-        large = buffer not in plan.schedule.locals and access.bypasses_caches(buffer, machine)
+        large = buffer.space == "result" and buffer.typical_bytes >= access.bypassing_bytes(machine)
         if whole and tiled and large and buffer in read_by(later) - written_by(later) - read_by([stage]):
             twins[buffer] = buffer.twin(buffer.name)
             yield stage.relocated(move)
@@ -108,7 +108,7 @@ def _stream_cut(plan: Plan, grid: list[_Cut]) -> _Cut:
             start = sym.maximum(start, sym.ceil_divide(-best, slope))
         else:
             stop = sym.minimum(stop, best // -slope + 1)
-    return _Cut(axis, plan.sizes[axis], start, stop)
+    return _Cut(axis, plan.sizes[axis] or 1, start, stop)
 
 
 def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list[Int]]:
@@ -133,7 +133,7 @@ def _split_reductions(
     for stage in stages:
         if cuts := [cut for cut in grid if cut.axis.of(stage) in stage.over]:
             whole, counts = stage.target.buffer, tuple(cut.count for cut in cuts)
-            order = sorted(range(len(whole.shape)), key=lambda d: -sym.most(whole.layout[d]))
+            order = sorted(range(len(whole.shape)), key=lambda d: -sym.typical(whole.layout[d]))
             strides = sym.dense_strides(
                 counts + whole.shape, [*range(len(cuts)), *(len(cuts) + d for d in order)]
             )

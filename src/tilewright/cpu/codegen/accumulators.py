@@ -8,10 +8,10 @@ from tilewright.cpu import elementwise
 from tilewright.cpu.codegen.scope import Scope, Span
 from tilewright.cpu.llvm.builder import Value
 from tilewright.cpu.maths.support import is_x86
+from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
-from tilewright.passes import access
 
 
 class _Combiner:
@@ -94,7 +94,8 @@ class RowTotal(_Combiner):
     def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int) -> None:
         super().__init__(stage, scope, lanes, slots)
         rounds = self.reducer == "add" and stage.value.dtype.kind == "f"
-        terms = access.points(stage.over) / min(access.points(stage.over[-1:]), slots * lanes)
+        *outer, inner = (sym.most(variable.size) for variable in stage.over)
+        terms = math.prod(outer) * inner / max(1, min(inner, slots * lanes))
         self.is_long = rounds and terms > 3 * self.RUN
         if self.is_long:
             self._total, self._error = (self.code.variable(self.neutral(lanes)) for _ in range(2))

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from tilewright.cpu.codegen.coalescing import coalesce
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.routines import matmul, transpose
+from tilewright.cpu.routines import matmul, sorting, transpose
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element
@@ -28,7 +28,9 @@ def _takes_dots(contraction: Assign) -> bool:
 
 
 def routine(stage: Assign, machine: Machine) -> Unit:
-    if stage.kind != "contract":
+    if stage.kind == "sort":
+        return sorting.sort(stage.value.dtype, machine)
+    if stage.kind == "map":
         return transpose.transposition(stage.target.dtype.itemsize, machine)
     return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
 
@@ -38,8 +40,16 @@ def write_call(stage: Assign, scope: Scope) -> None:
     if stage.kind == "contract":
         _contract(name, stage, scope)
         return
+    source = stage.value
+    assert isinstance(source, Element)
+    if stage.kind == "sort":
+        place, term = stage.over
+        with _around(scope, stage, stage.over) as inner:
+            # The scratch follows the keys, at a whole int64.
+            scratch = source.substituted({term: sym.ceil_divide(term.size, 2) * 2})
+            _call(name, inner, [term.size, place.size, source, stage.target, scratch])
+        return
     column, row = stage.axes[-2:]
-    assert isinstance(source := stage.value, Element)
     with _around(scope, stage, [row, column]) as inner:
         arguments = [
             row.size,
@@ -63,6 +73,7 @@ def _contract(name: str, stage: Assign, scope: Scope) -> None:
         for own, other in ((a, b), (b, a))
     )
     j = j if dots else stage.axes[-1]
+    terms = sym.product([k.size, *(sym.minimum(1, outer.size) for outer in stage.over[:-1])])
     resume = stage.resume + sym.total(stage.over[:-1])
     if dots:
         layout = [a, _step(a, i), b, _step(b, j), c, _step(c, i), _step(c, j)]
@@ -70,11 +81,11 @@ def _contract(name: str, stage: Assign, scope: Scope) -> None:
         panel = scope.context.machine.panel(c.dtype)
         layout = [a, _step(a, i), _step(a, k), b, _step(b, k), _step(b, j, panel), c, _step(c, i)]
     with _around(scope, stage, [i, j, k]) as inner:
-        _call(name, inner, [i.size, j.size, k.size, *layout, resume])
+        _call(name, inner, [i.size, j.size, terms, *layout, resume])
 
 
 def _longest(variables: list[Var]) -> Var:
-    return max(variables, key=lambda variable: sym.most(variable.size), default=Var("none", 1))
+    return max(variables, key=lambda variable: sym.typical(variable.size), default=Var("none", 1))
 
 
 def _step(element: Element, variable: Var, by: int = 1) -> Int:
@@ -87,7 +98,9 @@ def _around(scope: Scope, stage: Assign, taken: Sequence[Var]) -> Iterator[Scope
     with ExitStack() as loops:
         for variable in stage.variables:
             if variable not in taken:
-                scope = loops.enter_context(scope.loop(variable))
+                # Even a sum of no terms must store its zero.
+                stop = sym.maximum(1, variable.size) if variable in stage.over else variable.size
+                scope = loops.enter_context(scope.loop(variable, 0, stop))
         yield scope.binding(dict.fromkeys(taken, scope.code.constant(0)))
 
 

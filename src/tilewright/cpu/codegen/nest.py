@@ -1,5 +1,6 @@
 """Generates the loops of a nest: whole vectors first, unrolled if the body is short, then the edge."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
@@ -9,9 +10,11 @@ from tilewright.cpu.codegen.scope import Scope, Span
 from tilewright.cpu.llvm.builder import Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I32, computed_as
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import BOOL, I32, computed_as
 from tilewright.ir.statements import Assign, Nest
 from tilewright.ir.symbolic import Int, Var
+from tilewright.passes import access
 
 # Independent vectors in flight hide the latency of a reduction's chain, and a short body's loop overhead.
 MOST_UNROLL = 4
@@ -19,7 +22,7 @@ UNROLLED_COST = 32
 
 
 def write_nest(nest: Nest, scope: Scope) -> None:
-    _NestWriter(nest, scope).write(scope.binding({}))
+    _NestWriter(nest, scope).write(dataclasses.replace(scope.binding({}), streamed=()), scope.streamed)
 
 
 class _NestWriter:
@@ -35,14 +38,14 @@ class _NestWriter:
         self.combining = [stage for stage in self.stages if stage.kind in ("reduce", "scan")]
         self.over = [v for v in self.order if any(v in stage.over for stage in self.combining)]
 
-    def write(self, scope: Scope) -> None:
+    def write(self, scope: Scope, streamed: tuple[Buffer, ...]) -> None:
         if not self.order:
             self._point(scope, {})
             return
         *outer, self.vector = self.order
         varying = [e for e in (*self.expressions, *(s.target for s in self.stages)) if self.vector in e.free]
         self.lanes = self.machine.vector_bytes // max((expr.dtype.itemsize for expr in varying), default=4)
-        self.lanes = min(self.lanes, 1 << (sym.most(self.vector.size) - 1).bit_length())
+        self.lanes = min(self.lanes, 1 << max(0, sym.most(self.vector.size) - 1).bit_length())
         if any(self.vector in stage.over and not stage.reduces for stage in self.stages):
             self.lanes = 1
         cost = ex.cost([stage.value for stage in self.stages], self.vector) + sum(
@@ -61,8 +64,37 @@ class _NestWriter:
             elif self.vector in self.over:
                 self._down_lanes([row], [*inner, self.vector])
             else:
-                for spans in self._spans(row, 0, self.vector.size):
-                    self._down_lanes([row.across(span) for span in spans], inner)
+                for version in self._versions(row, streamed):
+                    for spans in self._spans(version, 0, self.vector.size):
+                        self._down_lanes([version.across(span) for span in spans], inner)
+
+    def _versions(self, row: Scope, streamed: tuple[Buffer, ...]) -> Iterator[Scope]:
+        """Streaming stores need a large target, and rows that start a cache line. Either may be known only now."""
+        line, code = self.machine.alignment, self.code
+        targets = [stage.target for stage in self.stages if stage.target.buffer in streamed]
+        excess: list[Int] = []
+        for target in targets:
+            size, start = target.dtype.itemsize, target.address - self.vector
+            if self.vector in sym.free(start) or target.children or self.lanes * size < 8 or self.over:
+                excess.append(-1)
+            else:
+                excess += [
+                    target.buffer.span * size - access.bypassing_bytes(self.machine),
+                    self.vector.size * size - line,
+                ]
+                excess += [] if sym.known_divisor(start) * size % line == 0 else [-(start * size % line)]
+        streaming = dataclasses.replace(row, streamed=streamed)
+        condition: ex.Expr = ex.constant(bool(targets), BOOL)
+        for margin in excess:
+            condition = ex.apply("bitwise_and", condition, ex.non_negative(margin))
+        if isinstance(condition, ex.Constant):
+            yield streaming if condition.value else row
+            return
+        with code.either(row.value(condition)) as (large, small):
+            with large:
+                yield streaming.binding({})
+            with small:
+                yield row.binding({})
 
     @contextmanager
     def _loops(self, scope: Scope, variables: Sequence[Var], within: set[Var]) -> Iterator[Scope]:
@@ -84,7 +116,7 @@ class _NestWriter:
         ]
 
     def _point(self, scope: Scope, sinks: dict[Assign, Callable[[Value], Value | None]]) -> None:
-        """The body for one span. A stage that combines values hands them to its sink, which may give one to store."""
+        """The body for one span. A stage that combines values feeds its sink, and stores what that gives."""
         for stage in self.stages:
             value: Value | None = scope.vector(stage.value)
             assert value is not None
@@ -153,7 +185,7 @@ class _NestWriter:
                 scope.prefetch(element.substituted({self.vector: self.vector + offset}))
 
     def _spans(self, scope: Scope, start: Int, stop: Int) -> Iterator[list[Span]]:
-        """Loops that cover the vector variable from `start`, a multiple of their step. Each gives one step's spans."""
+        """Loops over the vector variable from `start`, a multiple of their step. Each gives a step's spans."""
         lanes, code, length = self.lanes, self.code, stop - start
         done: Int = 0
         for count in sorted({self.unroll, 1}, reverse=True):

@@ -9,29 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilewright.cpu import elementwise
-from tilewright.cpu.llvm.builder import Function, Value, Variable
+from tilewright.cpu.codegen.context import Context
+from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BF16, F16, I32, I64, U16, U32, U64, DType
-from tilewright.ir.expressions import Element, Expr, Failure
+from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.symbolic import Int, Var
-from tilewright.machine import Machine
 
 # Up to this stride, loading the whole span and picking lanes beats loading each one.
 DENSE_STRIDE = 4
-
-
-@dataclass(frozen=True)
-class Context:
-    """What all of a block's code shares. `status` holds the number, from 1, of the first failure."""
-
-    code: Function
-    machine: Machine
-    pointers: dict[Buffer, Value]
-    streamed: tuple[Buffer, ...]
-    failures: list[Failure]
-    status: Variable
 
 
 @dataclass(frozen=True)
@@ -50,9 +38,13 @@ class Span:
 
 @dataclass(frozen=True)
 class Scope:
-    """Whatever doesn't vary along the span's variable is a scalar. Each value is generated once."""
+    """Whatever doesn't vary along the span's variable is a scalar. Each value is generated once.
+
+    Whole vectors are stored to `streamed` buffers past the caches.
+    """
 
     context: Context
+    streamed: tuple[Buffer, ...] = ()
     span: Span | None = None
     known: dict[Any, Value] = field(default_factory=dict)
 
@@ -64,7 +56,7 @@ class Scope:
         return dataclasses.replace(self, known=self.known | values)
 
     def across(self, span: Span) -> Scope:
-        return Scope(self.context, span, dict(self.known))
+        return Scope(self.context, self.streamed, span, dict(self.known))
 
     @contextmanager
     def loop(self, variable: Var, start: Int = 0, stop: Int | None = None) -> Iterator[Scope]:
@@ -81,7 +73,7 @@ class Scope:
             if expr.free.isdisjoint(inner):
                 self.value(expr)
             elif isinstance(expr, Element):
-                self._base(expr.buffer, _split(expr.address, inner)[0])
+                self._base(expr.buffer, sym.split(expr.address, inner)[0])
 
     def _varies(self, free: frozenset[Var]) -> bool:
         return self.span is not None and self.span.variable in free
@@ -122,6 +114,8 @@ class Scope:
         left, right = self.integer(atom.left, own), self.integer(atom.right, own)
         if isinstance(atom, sym.Minimum):
             return self.code.intrinsic("smin", left, right).to(dtype)
+        if not sym.at_most(1, atom.right):
+            right = self.code.intrinsic("smax", right, 1)
         unsigned = U32 if own == I32 else U64
         if sym.bounds(atom.left)[0] >= 0:
             return (left.to(unsigned) // right.to(unsigned)).to(dtype)
@@ -171,7 +165,7 @@ class Scope:
                     wrong &= self.span.mask
                 status = self.context.status
                 status.value = (wrong.any() & status.value.eq(0)).select(
-                    self.context.failures.index(failure) + 1, status.value
+                    self.context.number(failure), status.value
                 )
                 return self._spread(valid, lanes).select(self._spread(value, lanes), 0)
         assert isinstance(expr, ex.Apply)
@@ -182,7 +176,7 @@ class Scope:
 
     def _base(self, buffer: Buffer, offset: Int) -> Value:
         if (buffer, offset) not in self.known:
-            self.known[buffer, offset] = self.context.pointers[buffer].at(self.integer(offset), buffer.dtype)
+            self.known[buffer, offset] = self.context.pointer(buffer).at(self.integer(offset), buffer.dtype)
         return self.known[buffer, offset]
 
     def pointer(self, element: Element) -> Value:
@@ -194,7 +188,7 @@ class Scope:
         span, address, dtype = self.span, element.address, element.dtype
         if span is None or span.variable not in sym.free(address):
             return self.pointer(element), 0
-        fixed, moving = _split(address, {span.variable})
+        fixed, moving = sym.split(address, {span.variable})
         base = self._base(element.buffer, fixed)
         if (step := sym.coefficient(moving, span.variable)) is not None and not ex.lookups_in(step):
             return base.at(span.start * self.integer(step), dtype), step
@@ -233,7 +227,8 @@ class Scope:
         if span is None or span.lanes == 1:
             place.store(value)
         elif step is None or step == 1:
-            place.store(value, span.mask, step == 1 and self._streams(element, span))
+            streams = element.buffer in self.streamed and step == 1 and span.lanes == span.alignment
+            place.store(value, span.mask, streams)
         elif span.mask is not None:
             self._each_lane(place, step, dtype).store(value, span.mask)
         else:
@@ -246,25 +241,3 @@ class Scope:
     def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
         assert self.span is not None
         return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
-
-    def _streams(self, element: Element, span: Span) -> bool:
-        """A streaming store must be an aligned vector, in a row long enough to fill whole cache lines."""
-        line, size = self.context.machine.alignment, element.dtype.itemsize
-        if (
-            element.buffer not in self.context.streamed
-            or span.lanes != span.alignment
-            or span.lanes * size < 8
-        ):
-            return False
-        return (
-            sym.known_divisor(element.address - span.variable) * size % line == 0
-            and sym.most(span.variable.size) * size >= line
-        )
-
-
-def _split(value: Int, variables: set[Var]) -> tuple[Int, Int]:
-    """The terms that are free of `variables`, and the rest."""
-    fixed = sym.from_terms(
-        {m: c for m, c in sym.terms(value).items() if all(atom.free.isdisjoint(variables) for atom in m)}
-    )
-    return fixed, value - fixed

@@ -10,21 +10,33 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
 from tilewright.ir.printer import fingerprint
-from tilewright.ir.statements import Statement, assignments, buffers_of, moved, read_by, written_by
+from tilewright.ir.statements import (
+    Statement,
+    assignments,
+    buffers_of,
+    free_variables,
+    moved,
+    read_by,
+    transform,
+    written_by,
+)
 from tilewright.machine import Machine
 from tilewright.passes import access, memory
+from tilewright.passes.allocation import allocate, is_unbounded
 
 
 def to_blocks(program: TileProgram, machine: Machine) -> BlockProgram:
     blocks: dict[str, Block] = {}
-    calls = []
-    for kernel in program.body:
-        block, arguments = _block(kernel, machine)
+
+    def call(statement: Statement) -> list[Statement]:
+        if not isinstance(statement, Kernel):
+            return [statement]
+        block, arguments = _block(statement, machine)
         name = f"block_{fingerprint(block, machine)[:24]}"
-        calls.append(
-            Call(blocks.setdefault(name, dataclasses.replace(block, name=name)), arguments, kernel.cycles)
-        )
-    return BlockProgram(program.signature, tuple(calls))
+        shared = blocks.setdefault(name, dataclasses.replace(block, name=name))
+        return [Call(shared, arguments, statement.cycles, block.scalars)]
+
+    return BlockProgram(program.signature, transform(program.body, call))
 
 
 def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]:
@@ -38,30 +50,27 @@ def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]
     _lay_out_locals(body, kernel.lanes)
     body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
     only_written = written_by(body) - read_by(body)
-    streamed = tuple(
-        own[b] for b in arguments if own[b] in only_written and access.bypasses_caches(b, machine)
-    )
+    streamed = tuple(own[b] for b in arguments if own[b] in only_written and _may_be_large(b, machine))
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
-    offsets = memory.plan(_lives(body), machine.alignment)
+    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+    offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
+    scalars = tuple(free_variables([kernel.replace(body=body)]))
     return Block(
-        "", tuple(own[buffer] for buffer in arguments), kernel.grid, body, offsets, streamed
+        "", tuple(own[b] for b in arguments), kernel.grid, body, offsets, streamed, scalars
     ), arguments
+
+
+def _may_be_large(buffer: Buffer, machine: Machine) -> bool:
+    return buffer.space != "argument" and buffer.nbytes >= access.bypassing_bytes(machine)
 
 
 def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> None:
     """A contraction's result has its lanes innermost, and every other local follows what it is made from."""
-    stages = list(assignments(body))
-    for stage in sorted(stages, key=lambda stage: (stage.kind != "contract", not stage.loads)):
-        buffer = stage.target.buffer
-        if buffer.strides is None:
-            order = (
-                sorted(stage.axes, key=lanes.__contains__)
-                if stage.kind == "contract"
-                else access.memory_order(stage)
-            )
-            buffer.strides = sym.dense_strides(
-                buffer.shape, access.dimension_order(stage.target, tuple(order))
-            )
+    for stage in sorted(assignments(body), key=lambda stage: (stage.kind != "contract", not stage.loads)):
+        contracts = stage.kind == "contract"
+        access.lay_out(
+            stage, sorted(stage.axes, key=lanes.__contains__) if contracts else access.memory_order(stage)
+        )
     for buffer in buffers_of(body):
         buffer.strides = buffer.layout
 

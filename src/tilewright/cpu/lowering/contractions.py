@@ -5,14 +5,22 @@ Afterwards its value is `multiply(a, b)` on two plain elements, and either
 - both are contiguous along the last of `over`, for dot products, and `b` is the larger.
 """
 
-import dataclasses
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering import staging
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign, Loop, Statement, read_by, written_by
+from tilewright.ir.statements import (
+    Assign,
+    Compound,
+    Loop,
+    Statement,
+    free_variables,
+    read_by,
+    walk,
+    written_by,
+)
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
@@ -23,15 +31,18 @@ def lower_contractions(
 ) -> tuple[Statement, ...]:
     result: list[Statement] = []
     for statement in body:
-        if isinstance(statement, Loop):
-            inside: list[Statement] = []
-            for inner in statement.body:
-                hoisted, rest = _lower(inner, lanes, machine, statement)
-                result += hoisted
-                inside += rest
-            result.append(dataclasses.replace(statement, body=tuple(inside)))
-        else:
+        if not isinstance(statement, Compound):
             result += _lower(statement, lanes, machine, None)[1]
+            continue
+        inside: list[Statement] = []
+        for inner in statement.body:
+            if isinstance(inner, Compound):
+                inside += lower_contractions([inner], lanes, machine)
+                continue
+            hoisted, rest = _lower(inner, lanes, machine, statement if isinstance(statement, Loop) else None)
+            result += hoisted
+            inside += rest
+        result.append(statement.replace(body=tuple(inside)))
     return tuple(result)
 
 
@@ -60,7 +71,7 @@ def _lower(
     if not staging.is_linear(stage.target, stage.axes) or (
         lane in stage.axes and sym.coefficient(stage.target.address, lane) != 1
     ):
-        total = staging.local("total", stage.target.dtype, stage.axes)
+        total = staging.local("total", stage.target.dtype, stage.axes, stage)
         before = [staging.copy(total, stage.target, stage)] if stage.resume != 0 else []
         after = [staging.copy(stage.target, total, stage)]
         stage = stage.replace(target=total)
@@ -78,7 +89,7 @@ def _depth(stage: Assign, lane: Var, machine: Machine) -> int | None:
     wide = access.factors(stage)[1]
     if isinstance(wide, Element) and _usable(wide, stage, lane, machine) and matrix.is_scattered(wide, stage):
         return matrix.STREAMED_ROWS
-    return int(matrix.depth(sym.most(lane.size), stage.value.dtype, machine))
+    return int(matrix.depth(access.points([lane]), stage.value.dtype, machine))
 
 
 def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:
@@ -101,7 +112,7 @@ def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tupl
     for side, factor in enumerate(factors):
         if _usable(factor, stage, lane, machine):
             continue
-        used = [variable for variable in stage.variables if variable in factor.free]
+        used = access.used(factor, stage)
         index: list[Int] = list(used)
         if lane in stage.axes and lane in used:
             panel = machine.panel(factor.dtype)
@@ -111,7 +122,7 @@ def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tupl
                 *stage.over,
                 lane % panel,
             ]
-        packed = staging.local("packed", factor.dtype, index)
+        packed = staging.local("packed", factor.dtype, index, stage)
         fill = staging.copy(packed, factor, stage)
         if loop is None or _is_invariant(fill, loop):
             copies.append(fill)
@@ -120,5 +131,5 @@ def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tupl
 
 
 def _is_invariant(fill: Assign, loop: Loop) -> bool:
-    uses = fill.value.free.union(*(sym.free(variable.size) for variable in fill.axes))
-    return loop.variable not in uses and read_by([fill]).isdisjoint(written_by(loop.body))
+    changing = {variable for statement in walk([loop]) for variable in statement.binds}
+    return changing.isdisjoint(free_variables([fill])) and read_by([fill]).isdisjoint(written_by(loop.body))

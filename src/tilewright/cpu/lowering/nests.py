@@ -4,14 +4,15 @@ Two kinds of assignment stay outside nests, for the shared routines: contraction
 copies that transpose, whose last two axes are the source's contiguous one and then the target's.
 """
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 
 from tilewright.cpu.lowering import staging
+from tilewright.cpu.routines import sorting
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
@@ -23,8 +24,10 @@ LARGEST_NEST = 6
 def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
     result: list[Statement] = []
     for statement in body:
-        if isinstance(statement, Loop):
-            result.append(dataclasses.replace(statement, body=form_nests(statement.body, machine)))
+        if isinstance(statement, Compound):
+            result.append(statement.replace(body=form_nests(statement.body, machine)))
+        elif isinstance(statement, Assign) and statement.kind == "sort":
+            result.append(_sort_rows(statement, machine))
         elif isinstance(statement, Assign) and statement.kind != "contract":
             for step in _steps(statement, machine):
                 if result and (both := _merged(result[-1], step)):
@@ -53,7 +56,7 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
     staged: dict[Expr, Expr] = {}
     for load in crossing:
         staged[load] = turned = staging.local(
-            "turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector)
+            "turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector), stage
         )
         yield _transposition(staging.copy(turned, load, stage), vector, machine) or stage
     if staged:
@@ -76,6 +79,29 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
     yield Nest(tuple(staging.innermost(order, vector)), (stage,))
 
 
+def _sort_rows(stage: Assign, machine: Machine) -> Statement:
+    """One row at a time, from keys in a local that also has room for the routine's own work."""
+    place, term = stage.over
+    dtype, location = stage.value.dtype, stage.location
+    room = (size := access.padded(term.size)) + 1 + sorting.scratch_elements(size) * (8 // dtype.itemsize)
+    keys = Element(Buffer("keys", "local", dtype, (room,), (1,)), (term,))
+    found = stage.target
+    if sym.coefficient(found.address, place) != 1:
+        found = staging.local("positions", found.dtype, [place], stage)
+    body: tuple[Statement, ...] = (
+        *_steps(Assign(keys, stage.value, (term,), location=location), machine),
+        stage.replace(target=found, value=keys, axes=()),
+        *(
+            _steps(Assign(stage.target, found, (place,), location=location), machine)
+            if found is not stage.target
+            else ()
+        ),
+    )
+    for variable in reversed(stage.axes or [Var("once", 1)]):
+        body = (Loop(variable, 0, variable.size, body),)
+    return body[0]
+
+
 def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
     """A rough price for running the stage's vectors along `variable`."""
     lanes = access.lanes(stage, machine)
@@ -83,7 +109,7 @@ def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
         if variable is not stage.over[-1]:
             return float("inf")
         lanes = 1
-    extent = sym.most(variable.size)
+    extent = access.points([variable])
     cycles = ex.cost([stage.value], variable) / machine.vector_operations_per_cycle
     for element in stage.accesses:
         step = _stride_within(element, variable, lanes)
@@ -116,7 +142,7 @@ def _is_worth_turning(load: Element, stage: Assign, vector: Var, machine: Machin
     across = access.contiguous_variable(load, stage.variables)
     if (
         across is None
-        or min(sym.most(across.size), sym.most(vector.size)) < 4
+        or min(access.points([across]), access.points([vector])) < 4
         or load.buffer is stage.target.buffer
     ):
         return False

@@ -52,7 +52,7 @@ def _distant(elements: Iterable[Element], nest: Nest, host: Nest, machine: Machi
         return
     room = machine.largest_private.size
     for element in elements:
-        distant = element.buffer.space != "local" and element.buffer.nbytes > room
+        distant = element.buffer.space != "local" and element.buffer.typical_bytes > room
         fits = access.points(nest.order) * element.dtype.itemsize <= room // 2
         if (
             distant

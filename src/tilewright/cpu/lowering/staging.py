@@ -11,9 +11,14 @@ from tilewright.ir.symbolic import Int, Var
 from tilewright.passes import access
 
 
-def local(name: str, dtype: DType, index: Sequence[Int]) -> Element:
-    """An element of a new, dense local that is just large enough for `index`."""
-    shape = tuple(sym.most(entry) + 1 for entry in index)
+def local(name: str, dtype: DType, index: Sequence[Int], stage: Assign) -> Element:
+    """An element of a new, dense local that is just large enough for `index`, over the stage's variables."""
+    ends = {variable: variable.size - 1 for variable in stage.variables}
+    bounded = (sym.most(entry) < access.LARGEST_PADDED for entry in index)
+    shape = tuple(
+        sym.most(e) + 1 if small else sym.substitute(e, ends) + 1
+        for e, small in zip(index, bounded, strict=True)
+    )
     return Element(Buffer(name, "local", dtype, shape, sym.dense_strides(shape)), tuple(index))
 
 
@@ -35,15 +40,21 @@ def is_linear(element: Element, variables: Sequence[Var]) -> bool:
 def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
     """A loop variable, and the part of a reduction that it runs: about `most` terms, resuming after the first."""
     outer = stage.over[0]
-    chunks = -(-access.points(stage.over) // most) if most else 1
-    size = -(-sym.most(outer.size) // chunks)
+    if most is None:
+        return None, stage
+    size = max(1, most // access.points(stage.over[1:]))
+    if isinstance(outer.size, int):
+        size = -(-outer.size // -(-outer.size // size))
     size = sym.round_up(size, 8) if size > 8 else size
     if size >= sym.most(outer.size):
         return None, stage
-    step = Var("c", sym.ceil_divide(outer.size, size))
+    # Even a sum of no terms must store its zero.
+    step = Var("c", sym.maximum(1, sym.ceil_divide(outer.size, size)))
     inner = Var(
         outer.name,
-        size if sym.known_divisor(outer.size) % size == 0 else sym.minimum(size, outer.size - step * size),
+        size
+        if isinstance(outer.size, int) and outer.size % size == 0
+        else sym.minimum(size, outer.size - step * size),
     )
     return step, stage.reindexed({outer: step * size + inner}, {outer: (inner,)}).replace(
         resume=stage.resume + step

@@ -45,7 +45,7 @@ def _crosses(element: Element, variable: Var, tilings: Tilings) -> bool:
 
 def _dot_products(stage: Assign, tilings: Tilings) -> Amount:
     machine, lane = tilings.machine, tilings.lane(stage)
-    small, large = sorted(access.factors(stage), key=lambda factor: access.points(factor.free))
+    small, large = sorted(access.factors(stage), key=lambda factor: access.points(access.used(factor, stage)))
     vectors = ceil(tilings.extent(lane), machine.lanes(stage.value.dtype))
     dots = tilings.points(v for v in stage.variables if v is not lane)
     # Each vector of the small factor is loaded again for every few rows of the large one.

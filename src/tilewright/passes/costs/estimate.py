@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from tilewright.ir import symbolic as sym
 from tilewright.passes import access
 from tilewright.passes.costs.arithmetic import stage_cycles
 from tilewright.passes.costs.tilings import Amount, Tilings, ceil
@@ -25,7 +24,7 @@ def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
     tile = memory_cycles(tilings)
     for stage in schedule.group.stages:
         tile = tile + tilings.repeats(stage.variables) * (STAGE_OVERHEAD + stage_cycles(stage, tilings))
-    tile = tile * (1 + UNEVEN * sum(sym.most(axis.size) % size != 0 for axis, size in tilings.sizes.items()))
+    tile = tile * (1 + UNEVEN * sum(axis.typical % size != 0 for axis, size in tilings.sizes.items()))
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
     shared = (ceil(tiles, machine.cores) + STRAGGLING) * tile + machine.dispatch_cycles
     return tiles * tile, KERNEL_OVERHEAD + np.minimum(tiles * tile, shared) + _combining(tilings)

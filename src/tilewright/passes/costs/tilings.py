@@ -13,6 +13,7 @@ from tilewright.ir.expressions import Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
+from tilewright.passes import access
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.streaming import Stream
 
@@ -48,17 +49,18 @@ class Tilings:
 
     def __init__(self, schedule: Schedule, sizes: dict[Axis, Amount], machine: Machine) -> None:
         self.schedule, self.sizes, self.machine = schedule, sizes, machine
-        self.counts = {axis: ceil(sym.most(axis.size), size) for axis, size in sizes.items()}
+        self.counts = {axis: ceil(axis.typical, size) for axis, size in sizes.items()}
         self._extents = {variable: size for axis, size in sizes.items() for variable in axis.variables}
+        self._variables = {variable for stage in schedule.group.stages for variable in stage.variables}
         stream = schedule.stream
         self._streamed = frozenset(stream.axis.variables if stream else ())
         self._steps = self.counts[stream.axis] * self._live_share() if stream else 1
 
     def extent(self, variable: Var) -> Amount:
-        return self._extents[variable] if variable in self._extents else sym.most(variable.size)
+        return self._extents[variable] if variable in self._extents else access.points([variable])
 
     def points(self, variables: Iterable[Var]) -> Amount:
-        return math.prod(map(self.extent, variables))
+        return math.prod(self.extent(variable) for variable in variables if variable in self._variables)
 
     def nbytes(self, value: Expr) -> Amount:
         return self.points(value.free) * value.dtype.itemsize
@@ -78,8 +80,11 @@ class Tilings:
         """The share of a stream's tiles that its masks leave. Larger tiles blur a mask's edge."""
         share: Amount = 1
         for condition in self.schedule.conditions:
-            low, high = sym.bounds(condition)
-            slopes = {v: abs(sym.static(sym.coefficient(condition, v) or 0)) for v in sym.free(condition)}
-            blur = sum(slope * self.extent(v) for v, slope in slopes.items() if v not in self._streamed)
-            share = share * np.clip(0.5 + (low + high + blur / 2) / (high - low), 0.05, 1)
+            slopes = {
+                v: sym.static(sym.coefficient(condition, v) or 0)
+                for v in sym.free(condition) & self._variables
+            }
+            span = sum(abs(slope) * access.points([v]) for v, slope in slopes.items())
+            blur = sum(abs(slope) * self.extent(v) for v, slope in slopes.items() if v not in self._streamed)
+            share = share * np.clip(0.5 + (2 * sym.typical(condition) + blur / 2) / span, 0.05, 1)
         return share

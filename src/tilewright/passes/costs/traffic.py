@@ -54,7 +54,7 @@ def memory_cycles(tilings: Tilings) -> Amount:
 
 def _is_transposed(element: Element, stage: Assign) -> bool:
     """Whether the stage walks across the element's cache lines, and so comes back to each."""
-    if stage.kind == "contract" or len(element.free) < 2:
+    if stage.kind == "contract" or len(access.used(element, stage)) < 2:
         return False
     return 1 < access.stride(element, access.memory_order(stage)[-1]) < math.inf
 
@@ -62,10 +62,10 @@ def _is_transposed(element: Element, stage: Assign) -> bool:
 def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
     machine = tilings.machine
     run: Amount = 1
-    for variable in sorted(element.free, key=lambda v: (access.stride(element, v), v.order)):
+    for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
         run = np.where(access.stride(element, variable) <= 2 * run, run * tilings.extent(variable), run)
     # What every tile reads may stay near; anything else is at best in the shared memory.
-    footprint = element.buffer.nbytes
+    footprint = element.buffer.typical_bytes
     if all(axis.of(stage) in element.free for axis in tilings.schedule.grid):
         footprint = max(footprint, 2 * machine.largest_private.size)
     restarts = RUN_BYTES / np.maximum(run * element.dtype.itemsize, machine.alignment)

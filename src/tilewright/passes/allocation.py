@@ -1,0 +1,74 @@
+"""Decides which buffers get their memory at run time, and where. All others are planned ahead."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import (
+    Allocate,
+    Check,
+    Compound,
+    If,
+    Let,
+    Loop,
+    Statement,
+    buffers_of,
+    transform,
+    walk,
+)
+
+# A size that isn't known, but can't be more than this, just gets this much.
+LARGEST_PLANNED_BYTES = 8 << 20
+
+
+def is_unbounded(buffer: Buffer) -> bool:
+    return not all(isinstance(size, int) for size in buffer.shape) and buffer.nbytes > LARGEST_PLANNED_BYTES
+
+
+def touches(statements: Iterable[Statement]) -> Counter[Buffer]:
+    """How many statements touch each buffer."""
+    alone = (s.replace(body=()) if isinstance(s, Compound) else s for s in walk(statements))
+    return Counter(buffer for statement in alone for buffer in buffers_of([statement]))
+
+
+def allocate(
+    body: Iterable[Statement], space_is_ours: Callable[[Buffer], bool], needs: Callable[[Buffer], bool]
+) -> tuple[Statement, ...]:
+    """Gives an Allocate to each buffer of ours that `needs` one, and takes them from those that don't."""
+
+    def change(statement: Statement) -> list[Statement]:
+        if not isinstance(statement, Allocate) or not space_is_ours(buffer := statement.buffer):
+            return [statement]
+        if not needs(buffer):
+            return []
+        # Strides may be rounded up, so a whole buffer spans more than its elements.
+        return [
+            statement.replace(size=buffer.span) if statement.size == sym.product(buffer.shape) else statement
+        ]
+
+    body = transform(body, change)
+    explicit = {statement.buffer for statement in walk(body) if isinstance(statement, Allocate)}
+    missing = {
+        b: count for b, count in touches(body).items() if space_is_ours(b) and needs(b) and b not in explicit
+    }
+    return _inserted(body, missing) if missing else body
+
+
+def _inserted(body: tuple[Statement, ...], missing: dict[Buffer, int]) -> tuple[Statement, ...]:
+    """Each goes in the innermost body that holds all its uses, as early as its size is known."""
+    result: list[Statement] = []
+    earliest = 0
+    for statement in body:
+        for buffer, count in touches([statement]).items():
+            if buffer in missing and not (isinstance(statement, Loop | If) and count == missing[buffer]):
+                result.insert(earliest, Allocate(buffer, buffer.span))
+                del missing[buffer]
+        result.append(
+            statement.replace(body=_inserted(statement.body, missing))
+            if isinstance(statement, Loop | If)
+            else statement
+        )
+        if isinstance(statement, Let | Check | Loop | If):
+            earliest = len(result)
+    return tuple(result)

@@ -1,0 +1,179 @@
+"""Forms kernels. Runs of stages are fused, and each of the user's loops goes to the level where it runs best.
+
+- If its runs don't conflict, they become the tiles of one kernel, each on a single core.
+- Otherwise, if a run has work worth sharing among cores, it stays in the control program.
+- Otherwise the whole loop is one task.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.levels import Kernel
+from tilewright.ir.statements import (
+    Allocate,
+    Assign,
+    Check,
+    Compound,
+    If,
+    Let,
+    Loop,
+    Statement,
+    assignments,
+    buffers_of,
+    moved,
+    read_by,
+    transform,
+    walk,
+    written_by,
+)
+from tilewright.ir.symbolic import Var
+from tilewright.machine import Machine
+from tilewright.passes import access, paths
+from tilewright.passes.allocation import touches
+from tilewright.passes.fusion import fuse
+from tilewright.passes.independence import is_parallel
+from tilewright.passes.planning import Tile, demote_contraction
+from tilewright.passes.tiling import to_kernel
+
+# A kernel is worth sharing among cores at each run of a loop from this many times the price of doing so.
+WORTH_SHARING = 5
+STATEMENT_CYCLES = 4
+# A parallel loop over stages this small gains more from running its trips along the vectors.
+LARGEST_ABSORBED = 16
+
+
+class KernelFormer:
+    def __init__(self, program: Iterable[Statement], tile: Tile) -> None:
+        self._touches, self._tile = touches(program), tile
+
+    def form(self, body: Iterable[Statement], machine: Machine) -> Iterator[Statement]:
+        stages: list[Assign] = []
+        for statement in (part for whole in body for part in self._absorbed(whole)):
+            if isinstance(statement, Assign):
+                stages.append(statement)
+                continue
+            # What doesn't need the stages so far goes ahead of them, and lets them fuse with later ones.
+            touched = buffers_of(stages) if isinstance(statement, Allocate) else written_by(stages)
+            if isinstance(statement, Compound) or not set(touched).isdisjoint(buffers_of([statement])):
+                yield from self._fused(stages, machine)
+                stages = []
+            if isinstance(statement, Loop):
+                yield from self._loop(statement, machine)
+            else:
+                yield self._form_inside(statement, machine)
+        yield from self._fused(stages, machine)
+
+    def _private(self, statements: Iterable[Statement]) -> set[Buffer]:
+        """The intermediates that nothing else touches."""
+        return {
+            b
+            for b, count in touches(statements).items()
+            if b.space == "workspace" and count == self._touches[b]
+        }
+
+    def _fused(self, stages: list[Assign], machine: Machine) -> Iterator[Kernel]:
+        private = self._private(stages)
+        for plan in fuse([demote_contraction(stage) for stage in stages], private, machine, self._tile):
+            kernel, finishing = to_kernel(plan, machine)
+            yield kernel
+            yield from self._fused(finishing, machine)
+
+    def _absorbed(self, loop: Statement) -> list[Statement]:
+        """A parallel loop of small stages becomes one more axis of each."""
+        if not isinstance(loop, Loop):
+            return [loop]
+        stages = [part for statement in loop.body for part in self._absorbed(statement)]
+        counter, private = loop.variable, self._private(stages)
+        plain = all(
+            isinstance(s, Assign)
+            and s.kind in ("map", "reduce")
+            and all(counter not in sym.free(v.size) for v in s.variables)
+            for s in stages
+        )
+        small = plain and all(
+            s.kind == "map" or access.points(s.variables) <= LARGEST_ABSORBED for s in assignments(stages)
+        )
+        if (
+            not small
+            or private
+            or not is_parallel(loop.replace(body=tuple(stages), independent=False), private)
+        ):
+            return [loop]
+        axes = [Var(counter.name, loop.stop) for _ in stages]
+        widened = (
+            s.reindexed({counter: axis}, {}).replace(axes=(axis, *s.axes))
+            for s, axis in zip(assignments(stages), axes, strict=True)
+        )
+        return list(widened)
+
+    def _loop(self, loop: Loop, machine: Machine) -> list[Statement]:
+        one_core = dataclasses.replace(machine, cores=1)
+        grid, body = self._parallel_nest(loop) if machine.cores > 1 else ((), ())
+        if grid and access.points(grid) >= machine.cores:
+            return [self._task(grid, list(self.form(body, one_core)), self._private(loop.body))]
+        formed = [self._form_inside(part, machine) for part in paths.peeled(loop)]
+        kernels = (statement for statement in walk(formed) if isinstance(statement, Kernel))
+        if machine.cores > 1 and any(
+            k.grid and k.cycles > WORTH_SHARING * machine.dispatch_cycles for k in kernels
+        ):
+            return formed
+        return [self._task((), paths.unrolled(loop) or formed, self._private(loop.body))]
+
+    def _form_inside(self, statement: Statement, machine: Machine) -> Statement:
+        if isinstance(statement, Compound):
+            return statement.replace(body=tuple(self.form(statement.body, machine)))
+        return statement
+
+    def _parallel_nest(self, loop: Loop) -> tuple[tuple[Var, ...], tuple[Statement, ...]]:
+        """The counters of the loop and of those directly in it, as far as they are parallel, and what they run."""
+        if not is_parallel(loop, self._private(loop.body)):
+            return (), (loop,)
+        *ahead, last = loop.body or (loop,)
+        own = {loop.variable, *(variable for statement in ahead for variable in statement.binds)}
+        repeatable = all(isinstance(s, Let | Check) for s in ahead) and read_by(ahead).isdisjoint(
+            written_by([last])
+        )
+        if loop.body and isinstance(last, Loop) and repeatable and own.isdisjoint(sym.free(last.stop)):
+            # What is checked ahead of the inner loop must be checked even if that has no trips.
+            if sym.at_most(1, last.stop) or not any(isinstance(statement, Check) for statement in ahead):
+                grid, body = self._parallel_nest(last)
+                return (loop.variable, *grid), (*ahead, *body)
+        return (loop.variable,), loop.body
+
+    def _task(self, grid: tuple[Var, ...], body: Sequence[Statement], private: set[Buffer]) -> Kernel:
+        """One kernel whose tiles each run `body`, with the kernels in it as plain loops."""
+        lanes = frozenset().union(*(s.lanes for s in walk(body) if isinstance(s, Kernel)))
+        flat = transform(body, lambda s: _as_loops(s) if isinstance(s, Kernel) else [s])
+        # The partial results of a split reduction are new, and so private too.
+        own = [
+            b for b in buffers_of(flat) if b in private or (b.space == "workspace" and b not in self._touches)
+        ]
+        locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides) for b in own}
+        return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes)
+
+
+def _as_loops(kernel: Kernel) -> tuple[Statement, ...]:
+    body = kernel.body
+    for variable in reversed(kernel.grid):
+        body = (Loop(variable, 0, variable.size, body),)
+    return body
+
+
+def _cycles(body: Iterable[Statement]) -> float:
+    total = 0.0
+    for statement in body:
+        match statement:
+            case Kernel(cycles=cycles):
+                total += cycles
+            case Loop(_, start, stop, inside, proceed):
+                total += min(
+                    sym.typical(stop - start), sym.UNKNOWN_SIZE if proceed else sym.LARGEST_SIZE
+                ) * _cycles(inside)
+            case If(_, inside):
+                total += _cycles(inside)
+            case _:
+                total += STATEMENT_CYCLES + ex.cost(statement.values)
+    return total
