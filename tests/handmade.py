@@ -10,7 +10,7 @@ import numpy as np
 from tilewright.cpu import machines
 from tilewright.cpu.llvm.builder import POINTER
 from tilewright.cpu.runtime.executable import BlockCode, Executable
-from tilewright.cpu.runtime.linking import Routine
+from tilewright.cpu.runtime.linking import routine
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -49,7 +49,7 @@ def adder(tile, shift=0, count=SIZE):
         Assign(ex.Element(out, (at,)), ex.Element(staged, (i,)), (i,)),
     )
     block = Block("adder", (a, b, out), (t,), body, ((staged, 0),))
-    _routines[block] = Routine(f"adder_{tile}_{shift}_{count}", functools.partial(_add, tile, shift, count))
+    _routines[block] = routine(f"adder_{tile}_{shift}_{count}", functools.partial(_add, tile, shift, count))
     return block
 
 
@@ -107,6 +107,6 @@ def run(executable, arguments):
     result, room = np.full(SIZE, -7), np.full(executable.workspace_bytes + 128, 0xA5, np.uint8)
     workspace = room[-room.ctypes.data % 64 :]
     frame = np.array([array.ctypes.data for array in (*arguments, result, workspace)])
-    status = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(executable.address)(frame.ctypes.data)
+    status = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(executable.address)(frame.ctypes.data)
     assert (workspace[executable.workspace_bytes :] == 0xA5).all()
     return status, result

@@ -44,9 +44,8 @@ def test_random_programs_equal_the_evaluator(seed, threads):
         assert np.array_equal([*arguments, result], [*written, expected])
 
 
-def test_short_work_keeps_the_gil_and_needs_no_counters():
-    short, long = load(two_steps(cycles=100)), load(two_steps())
-    assert not short.releases_gil and long.releases_gil
+def test_short_work_needs_no_counters():
+    short = load(two_steps(cycles=100))
     assert short.workspace_bytes == 8 * SIZE + 8 * 64
     x, y = inputs()
     assert np.array_equal(run(short, [x, y])[1], 2 * x + y)

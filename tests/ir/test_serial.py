@@ -36,7 +36,7 @@ def test_a_graph_deeper_than_the_stack():
     [
         lambda saved: saved[:-9],
         lambda saved: "[]",
-        lambda saved: saved.replace('"version":1', '"version":99'),
+        lambda saved: saved.replace('"version":2', '"version":99'),
         lambda saved: saved.replace('"Buffer"', '"Popen"'),
         lambda saved: saved.replace('"float32"', '"object"'),
         lambda saved: saved.replace('"shape":[100,896]', '"shape":[100,895]'),

@@ -77,7 +77,7 @@ def test_the_execute_level():
 
     def with_second(**changes):
         first, second, *rest = graph.launches
-        return replace(graph, launches=(first, replace(second, **changes), *rest))
+        return replace(graph, body=(graph.waves[0].replace(body=(first, replace(second, **changes), *rest)),))
 
     rejects(replace(graph, workspace=tuple((buffer, 0) for buffer, _ in graph.workspace)), "overlaps")
     rejects(replace(graph, workspace=()), "has no place in the workspace")

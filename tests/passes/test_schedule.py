@@ -9,8 +9,8 @@ import pytest
 import samples
 from handmade import MACHINE, adder, inputs, program, random_program, vector
 
-from tilewright.ir import expressions as ex
 from tilewright.ir import evaluator, interpreter
+from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I64
@@ -30,14 +30,15 @@ def pair(second, cycles=1e6, machine=MACHINE):
 
 def test_little_work_or_one_core_runs_in_order():
     for graph in (pair(adder(1), cycles=3000), pair(adder(1), machine=replace(MACHINE, cores=1))):
-        assert not graph.parallel
+        assert not graph.waves[0].may_share
         assert [(launch.task.size, launch.waits) for launch in graph.launches] == [(1, ())] * 2
 
 
 def test_the_task_count_is_bounded():
     graph = pair(adder(1), cycles=1e12)
     assert (
-        graph.parallel and MACHINE.cores < graph.launches[1].task.size <= MOST_TASKS_PER_CORE * MACHINE.cores
+        graph.waves[0].may_share
+        and MACHINE.cores < graph.launches[1].task.size <= MOST_TASKS_PER_CORE * MACHINE.cores
     )
 
 
@@ -53,7 +54,7 @@ def test_a_gather_waits_for_the_whole_producer():
 def test_readers_do_not_wait_for_each_other():
     x, a, b = vector("argument"), vector("result"), vector("result")
     graph = schedule(program([(adder(50), x, x, a), (adder(50), x, x, b)], [x], [a, b]), MACHINE)
-    assert graph.parallel and graph.launches[1].waits == ()
+    assert graph.waves[0].may_share and graph.launches[1].waits == ()
 
 
 def test_a_long_program_has_few_waits_and_little_workspace():

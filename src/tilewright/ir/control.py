@@ -84,6 +84,14 @@ class Loop(Control):
     proceed: int | None = None
     independent: bool = False
 
+    @property
+    def tiling_needs(self) -> Shape:
+        return () if self.variable.extent is None else (self.variable.extent,)
+
+    @property
+    def tiled_ahead(self) -> bool:
+        return self.proceed is None
+
 
 @dataclass(eq=False, repr=False)
 class Branch(Control):

@@ -1,6 +1,5 @@
 """Runs a program of any level on NumPy: the reference that passes and back ends are tested against."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,7 +11,7 @@ from tilewright.ir import tensor
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.interpreter import Memory, integer, run
-from tilewright.ir.levels import Call, Kernel, Launch, Level, Signature, TaskGraph
+from tilewright.ir.levels import Call, Kernel, Level, Signature, TaskGraph, Wave
 from tilewright.ir.literal import literal_statements
 from tilewright.ir.statements import Statement
 from tilewright.ir.symbolic import Var
@@ -28,10 +27,9 @@ def evaluate(program: Level, arguments: Sequence[Array], sizes: Sequence[int] = 
             memory[buffer] = np.empty(max(0, integer(buffer.span, variables)), buffer.dtype)
     with np.errstate(all="ignore"):
         if isinstance(program, TaskGraph):
-            _run_tasks(program, memory)
-        else:
-            body = literal_statements(program) if isinstance(program, tensor.Graph) else program.body
-            variables = run(body, memory, variables, _run_grid)
+            memory.plan(program.workspace, program.workspace_bytes)
+        body = literal_statements(program) if isinstance(program, tensor.Graph) else program.body
+        variables = run(body, memory, variables, _run_grid)
     return [_shaped(buffer, memory[buffer], variables) for buffer in signature.results]
 
 
@@ -53,15 +51,16 @@ def _run_grid(statement: Statement, memory: Memory, variables: dict[Var, Any]) -
             run(statement.body, memory, point, _run_grid)
             for buffer in [buffer for buffer in memory if buffer.space == "local"]:
                 del memory[buffer]
+    elif isinstance(statement, Wave):
+        _run_wave(statement, memory, variables)
     else:
         assert isinstance(statement, Call)
-        _run_tiles(statement, memory, _points(statement.block.grid, _scalars(statement, variables)))
+        _run_tiles(statement, memory, _tiles(statement, variables))
 
 
-def _scalars(call: Call, variables: dict[Var, Any]) -> dict[Var, Any]:
-    return {
-        own: integer(value, variables) for own, value in zip(call.block.scalars, call.scalars, strict=True)
-    }
+def _tiles(call: Call, variables: dict[Var, Any]) -> list[dict[Var, Any]]:
+    scalars = (integer(value, variables) for value in call.scalars)
+    return _points(call.block.grid, dict(zip(call.block.scalars, scalars, strict=True)))
 
 
 def _run_tiles(call: Call, memory: Memory, points: Iterable[dict[Var, Any]]) -> None:
@@ -72,27 +71,23 @@ def _run_tiles(call: Call, memory: Memory, points: Iterable[dict[Var, Any]]) -> 
         run(block.body, own, point, _run_grid)
 
 
-def _run_tasks(program: TaskGraph, memory: Memory) -> None:
+def _run_wave(wave: Wave, memory: Memory, variables: dict[Var, Any]) -> None:
     """Runs each task as early as its waits allow, last launch first, so that a missing wait shows."""
-    memory.plan(program.workspace, program.workspace_bytes)
     finished: set[tuple[int, int]] = set()
-    points = functools.cache(lambda grid: _points(grid, {}))
-
-    def producers(launch: Launch, task: int) -> list[tuple[int, int]]:
-        at = {launch.task: task}
-        return [(w.launch, t) for w in launch.waits for t in range(integer(w.start, at), integer(w.stop, at))]
-
-    pending = [
-        (n, t) for n, launch in enumerate(program.launches) for t in range(sym.static(launch.task.size))
-    ]
-    if not program.parallel:
+    tiles = [_tiles(launch.call, variables) for launch in wave.body]
+    pending = [(n, t) for n, each in enumerate(wave.body) for t in range(integer(each.task.size, variables))]
+    if integer(wave.surplus, variables) <= 0:
         pending.reverse()
     while pending:
         number, task = pending[-1]
-        launch = program.launches[number]
-        if missing := [producer for producer in producers(launch, task) if producer not in finished]:
+        launch = wave.body[number]
+        at = variables | {launch.task: task}
+        producers = (
+            (w.launch, t) for w in launch.waits for t in range(integer(w.start, at), integer(w.stop, at))
+        )
+        if missing := [producer for producer in producers if producer not in finished]:
             pending += missing
         elif pending.pop() not in finished:
-            tiles = points(launch.call.block.grid)[task * launch.grain : (task + 1) * launch.grain]
-            _run_tiles(launch.call, memory, tiles)
+            grain = integer(launch.grain, variables)
+            _run_tiles(launch.call, memory, tiles[number][task * grain : (task + 1) * grain])
             finished.add((number, task))

@@ -1,12 +1,13 @@
 """Programs at the tile, block and execute levels. The tensor level's is `tensor.Graph`."""
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Compound, Statement
+from tilewright.ir.statements import Allocate, Compound, Loop, Statement, walk
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Graph
 
@@ -106,15 +107,9 @@ class Call(Statement):
     def integers(self) -> tuple[Int, ...]:
         return self.scalars
 
-
-def workspace_lives(calls: Iterable[Call]) -> list[tuple[Buffer, int, int]]:
-    """Each intermediate, with the numbers of the first and the last call that it is passed to."""
-    steps: dict[Buffer, list[int]] = {}
-    for step, call in enumerate(calls):
-        for buffer in call.arguments:
-            if buffer.space == "workspace":
-                steps.setdefault(buffer, []).append(step)
-    return [(buffer, used[0], used[-1]) for buffer, used in steps.items()]
+    @functools.cached_property
+    def tiles(self) -> Int:
+        return sym.substitute(self.block.tiles, dict(zip(self.block.scalars, self.scalars, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -127,7 +122,7 @@ class BlockProgram:
 
 @dataclass(frozen=True)
 class Wait:
-    """A task may start once tasks `start` up to `stop` of launch number `launch` have finished.
+    """A task may start once tasks `start` up to `stop` of its wave's launch number `launch` have finished.
 
     The bounds are functions of the waiting launch's `task` variable, within the producer's task count.
     """
@@ -138,35 +133,112 @@ class Wait:
 
 
 @dataclass(frozen=True, eq=False)
-class Launch:
-    """A call, cut into `task.size` tasks of `grain` consecutive tiles. The last may have fewer."""
+class Launch(Statement):
+    """A call of about `cycles`, cut into `task.size` tasks of `grain` consecutive tiles.
+
+    The last task may have fewer. Even without tiles there is one, so that waits carry through it.
+    """
 
     call: Call
-    grain: int
+    cycles: Int
+    grain: Int
     task: Var
-    waits: tuple[Wait, ...]
+    waits: tuple[Wait, ...] = ()
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return *self.call.scalars, self.call.tiles, self.grain, self.task.size
+
+
+@dataclass(frozen=True, eq=False)
+class Wave(Compound):
+    """Launches that have all finished when the next statement starts. They are shared out if `surplus > 0`.
+
+    They wait only on earlier ones, so running them in order is always right.
+    """
+
+    body: tuple[Launch, ...]
+    surplus: Int = 0
+
+    @property
+    def cycles(self) -> Int:
+        return sym.total(launch.cycles for launch in self.body)
+
+    @property
+    def may_share(self) -> bool:
+        return sym.bounds(self.surplus)[1] > 0
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return self.surplus, self.cycles
 
 
 @dataclass(frozen=True)
 class TaskGraph:
-    """The execute level. Launches wait only on earlier ones, so running them in order is always right.
+    """The execute level: a control program of waves.
 
-    `workspace` gives each intermediate's byte offset. Where the work is too small to be worth
-    sharing out, `parallel` is false.
+    `workspace` gives the byte offset of each intermediate that has no Allocate.
     """
 
     signature: Signature
-    launches: tuple[Launch, ...]
+    body: tuple[Statement, ...]
     workspace: tuple[tuple[Buffer, int], ...]
-    parallel: bool
+
+    @functools.cached_property
+    def waves(self) -> list[Wave]:
+        return [statement for statement in walk(self.body) if isinstance(statement, Wave)]
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for wave in self.waves for launch in wave.body]
 
     @property
     def workspace_bytes(self) -> int:
         return max((offset + buffer.nbytes for buffer, offset in self.workspace), default=0)
 
-    @property
-    def cycles(self) -> float:
-        return sum(launch.call.cycles for launch in self.launches)
-
 
 Level: TypeAlias = Graph | TileProgram | BlockProgram | TaskGraph
+
+
+def calls_in(body: Iterable[Statement]) -> Iterator[Call]:
+    for statement in walk(body):
+        if isinstance(statement, Call | Launch):
+            yield statement if isinstance(statement, Call) else statement.call
+
+
+def buffers_in(body: Iterable[Statement]) -> list[Buffer]:
+    """What a control program touches or passes to blocks, in order of first use."""
+    touched = (
+        [s.buffer] if isinstance(s, Allocate) else [access.buffer for access in s.accesses]
+        for s in walk(body)
+    )
+    passed = (call.arguments for call in calls_in(body))
+    return list(dict.fromkeys(buffer for buffers in (*passed, *touched) for buffer in buffers))
+
+
+def workspace_lives(body: Iterable[Statement]) -> list[tuple[Buffer, int, int]]:
+    """Each intermediate without an Allocate, with the first and the last step that needs it.
+
+    A loop is one step, as any of its runs may read what an earlier one left.
+    """
+
+    def steps(statements: Iterable[Statement]) -> Iterator[list[Buffer]]:
+        for statement in statements:
+            if isinstance(statement, Compound) and not isinstance(statement, Loop):
+                yield [load.buffer for load in statement.loads]
+                yield from steps(statement.body)
+            else:
+                yield buffers_in([statement])
+
+    body = tuple(body)
+    allocated = allocated_by(body)
+    uses: dict[Buffer, list[int]] = {}
+    for step, buffers in enumerate(steps(body)):
+        for buffer in buffers:
+            if buffer.space == "workspace" and buffer not in allocated:
+                uses.setdefault(buffer, []).append(step)
+    return [(buffer, used[0], used[-1]) for buffer, used in uses.items()]
+
+
+def allocated_by(body: Iterable[Statement]) -> set[Buffer]:
+    return {statement.buffer for statement in walk(body) if isinstance(statement, Allocate)}

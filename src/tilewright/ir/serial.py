@@ -12,23 +12,31 @@ from typing import Any
 import numpy as np
 
 from tilewright.errors import Location
-from tilewright.ir import dtypes, levels, statements, tensor
+from tilewright.ir import control, dtypes, levels, statements, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Level
 from tilewright.ir.verifier import verify
 
-VERSION = 1
+VERSION = 2
+
+
+def _name(kind: type) -> str:
+    """The tensor level and statements each have a Loop."""
+    return "TensorLoop" if kind is control.Loop else kind.__name__
+
 
 _CLASSES: dict[str, Any] = {
-    kind.__name__: kind
+    _name(kind): kind
     for kind in (
         *(Location, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
         *(ex.Constant, ex.Index, ex.NonNegative, ex.Element, ex.Apply, ex.Guarded, ex.Failure, ex.Lookup),
         *(tensor.Input, tensor.Full, tensor.Iota, tensor.Map, tensor.View, tensor.Gather, tensor.Update),
         *(tensor.Checked, tensor.Reduce, tensor.Scan, tensor.Contract, tensor.IndexMap, tensor.Graph),
-        *(statements.Assign, statements.Loop, statements.Nest),
+        *(tensor.Sort, tensor.Scope, control.Scalar, control.Require, control.Carried, control.Result),
+        *(control.Loop, control.Branch, statements.Assign, statements.Loop, statements.Nest),
+        *(statements.Let, statements.Check, statements.Allocate, statements.If),
         *(
             levels.Signature,
             levels.Kernel,
@@ -37,7 +45,7 @@ _CLASSES: dict[str, Any] = {
             levels.Call,
             levels.BlockProgram,
         ),
-        *(levels.Wait, levels.Launch, levels.TaskGraph),
+        *(levels.Wait, levels.Launch, levels.Wave, levels.TaskGraph),
     )
 }
 _DTYPES = {dtype.name: dtype for dtype in dtypes.SUPPORTED}
@@ -51,7 +59,7 @@ def to_json(level: Level) -> str:
     nodes = _parts_first([*atoms, *tensors, level])
     numbers = {id(node): number for number, node in enumerate(nodes)}
     table = [
-        [type(node).__name__, {name: _encoded(value, numbers) for name, value in _fields(node).items()}]
+        [_name(type(node)), {name: _encoded(value, numbers) for name, value in _fields(node).items()}]
         for node in nodes
     ]
     return json.dumps({"version": VERSION, "nodes": table}, separators=(",", ":"))
@@ -75,16 +83,16 @@ def from_json(text: str) -> Level:
 
 
 def _is_node(value: object) -> bool:
-    return _CLASSES.get(type(value).__name__) is type(value)
+    return _CLASSES.get(_name(type(value))) is type(value)
 
 
 def _fields(node: Any) -> dict[str, Any]:
-    names = (*node.__match_args__, *["location"] * isinstance(node, tensor.Node))
+    names = (*node.__match_args__, *["location", "scope"] * isinstance(node, tensor.Node))
     return {name: getattr(node, name) for name in names}
 
 
 def _made(kind: Any, fields: dict[str, Any]) -> Any:
-    with tensor.located(fields.get("location")):
+    with tensor.located(fields.get("location")), tensor.inside(fields.get("scope")):
         return kind(*(fields[name] for name in kind.__match_args__))
 
 

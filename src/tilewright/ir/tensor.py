@@ -122,6 +122,21 @@ class Node:
         """The type rule. It raises TypeError for operands that don't fit."""
         raise NotImplementedError
 
+    @property
+    def shape_needs(self) -> Shape:
+        """The integers that must be known to make room for it. Values reach them through `control.Scalar`."""
+        return self.shape
+
+    @property
+    def tiling_needs(self) -> Shape:
+        """The integers that must be known to cut its work into tiles."""
+        return self.shape
+
+    @property
+    def tiled_ahead(self) -> bool:
+        """Whether its tiling may be computed before it starts, or only by the program that runs it."""
+        return True
+
     def attributes(self) -> dict[str, Any]:
         """The constructor's arguments."""
         names: tuple[str, ...] = self.__match_args__
@@ -258,6 +273,10 @@ class Update(Node):
         )
         return self.base.shape, self.base.dtype
 
+    @property
+    def tiling_needs(self) -> Shape:
+        return self.shape + self.value.shape
+
 
 def _check_lookups(source: Node, map: IndexMap, positions: tuple[Node, ...]) -> None:
     require(len(map.index) == source.ndim and len(map.lookups) == len(positions), "the map doesn't fit")
@@ -302,6 +321,10 @@ class Reduce(Node):
         shape = tuple(size for axis, size in enumerate(self.source.shape) if axis not in self.axes)
         return shape, OPERATORS[self.reducer].result_type((self.source.dtype,) * 2)
 
+    @property
+    def tiling_needs(self) -> Shape:
+        return self.source.shape
+
 
 @dataclass(eq=False, repr=False)
 class Scan(Node):
@@ -333,6 +356,10 @@ class Sort(Node):
         )
         return (*self.keys.shape[:-1], self.count), I64
 
+    @property
+    def tiling_needs(self) -> Shape:
+        return *self.keys.shape, self.count
+
 
 @dataclass(eq=False, repr=False)
 class Contract(Node):
@@ -356,6 +383,10 @@ class Contract(Node):
         sizes = self.sizes()
         dtype = OPERATORS["multiply"].result_type((self.left.dtype, self.right.dtype))
         return tuple(sizes[label] for label in self.labels), dtype
+
+    @property
+    def tiling_needs(self) -> Shape:
+        return self.left.shape + self.right.shape
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,11 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.levels import Block, Call, Launch
-from tilewright.ir.statements import assignments
+from tilewright.ir.statements import Assign, walk
 from tilewright.ir.symbolic import Int, Var
+
+# Beyond any address: the reach of an access whose strides only a run can tell.
+ANYWHERE = 1 << 62
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,14 @@ class Region:
 
 
 def _outermost(block: Block) -> Var:
-    return next((variable for variable in block.grid if variable.size != 1), Var("slab", 1))
+    grid = () if sym.free(block.tiles) else block.grid
+    return next((variable for variable in grid if variable.size != 1), Var("slab", 1))
 
 
 def _region(access: Element, written: bool, outermost: Var) -> Region:
     buffer, size = access.buffer, access.dtype.itemsize
+    if any(map(sym.free, buffer.layout)):
+        return Region(buffer, written, -ANYWHERE, ANYWHERE, 0, ANYWHERE)
     start = stop = step = 0
     for entry, extent, stride in zip(access.index, buffer.shape, buffer.layout, strict=True):
         slope, stride = sym.coefficient(entry, outermost), sym.static(stride) * size
@@ -72,10 +78,11 @@ def block_regions(block: Block) -> list[Region]:
     """What the block reads, and what it writes, of each parameter."""
     outermost = _outermost(block)
     found: dict[tuple[Buffer, bool], dict[Element, None]] = {}
-    for assign in assignments(block.body):
-        for access in assign.accesses:
+    for statement in walk(block.body):
+        for access in statement.accesses:
             if access.buffer.space != "local":
-                found.setdefault((access.buffer, access is assign.target), {})[access] = None
+                written = isinstance(statement, Assign) and access is statement.target
+                found.setdefault((access.buffer, written), {})[access] = None
     return [
         functools.reduce(_hull, (_region(access, written, outermost) for access in accesses))
         for (_, written), accesses in found.items()
@@ -88,6 +95,8 @@ def placed(regions: list[Region], call: Call, workspace: Mapping[Buffer, int]) -
     for region in regions:
         buffer = arguments[region.memory]
         offset = workspace.get(buffer, 0)
+        if buffer in workspace and region.end == ANYWHERE:
+            region = replace(region, start=0, stop=buffer.nbytes, end=buffer.nbytes)
         start, stop, end = region.start + offset, region.stop + offset, region.end + offset
         yield Region(None if buffer in workspace else buffer, region.written, start, stop, region.step, end)
 
@@ -105,12 +114,15 @@ class _Walk(NamedTuple):
     def of(launch: Launch, region: Region) -> "_Walk":
         block = launch.call.block
         slab_tiles = sym.static(block.tiles) // sym.static(_outermost(block).size)
-        return _Walk(launch.task, launch.grain, slab_tiles, region.step, region.stop - region.start)
+        return _Walk(
+            launch.task, sym.static(launch.grain), slab_tiles, region.step, region.stop - region.start
+        )
 
 
 def tasks_touching(earlier: Launch, theirs: Region, later: Launch, ours: Region) -> tuple[Int, Int]:
     """A range of `earlier`'s tasks, never empty, that holds all those which overlap the task `later.task`."""
-    if 0 in (theirs.step, ours.step) or 1 in (earlier.task.size, later.task.size):
+    counts = earlier.task.size, later.task.size
+    if 0 in (theirs.step, ours.step) or 1 in counts or any(map(sym.free, counts)):
         return 0, earlier.task.size
     return _overlapping(_Walk.of(earlier, theirs), _Walk.of(later, ours), ours.start - theirs.start)
 

@@ -1,15 +1,17 @@
-"""Makes the execute level: cuts calls into tasks, plans the workspace and finds the waits."""
+"""Makes the execute level: gathers calls into waves of tasks, plans the workspace and finds the waits."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import BlockProgram, Call, Launch, TaskGraph, Wait, workspace_lives
-from tilewright.ir.symbolic import Var
+from tilewright.ir.levels import BlockProgram, Call, Launch, TaskGraph, Wait, Wave, workspace_lives
+from tilewright.ir.statements import Let, Statement, transform
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import memory, regions
+from tilewright.passes import memory, regions, waves, workload
 
 # Work that can be shared out repays handing it to other cores from about here.
 PARALLEL_CYCLES = 15_000
@@ -18,27 +20,67 @@ MOST_TASKS_PER_CORE = 24
 # A launch is compared only with those of its own stage, and stages run one after another. That keeps
 # the waits, and the time to find them, linear in the number of launches.
 LAUNCHES_PER_STAGE = 12
+_LARGEST_GRAIN = 1 << 62
 
 
 def schedule(program: BlockProgram, machine: Machine) -> TaskGraph:
-    calls = [call for call in program.body if call.block.tiles != 0]
-    workspace = memory.plan(workspace_lives(calls), machine.alignment)
-    launches = [_launch(call, _task_count(call, machine)) for call in calls]
-    shared_cycles = sum(launch.call.cycles for launch in launches if launch.task.size != 1)
-    if machine.cores == 1 or shared_cycles < PARALLEL_CYCLES:
-        return TaskGraph(program.signature, tuple(_launch(call, 1) for call in calls), workspace, False)
-    return TaskGraph(program.signature, tuple(_with_waits(launches, dict(workspace))), workspace, True)
+    body = waves.gathered(program.body, lambda calls: _Cutter(machine.cores).wave(calls)) or (Wave(()),)
+    workspace = memory.plan(workspace_lives(body), machine.alignment)
+    offsets = dict(workspace)
+
+    def ordered(statement: Statement) -> list[Statement]:
+        if isinstance(statement, Wave) and statement.may_share:
+            return [replace(statement, body=tuple(_with_waits(statement.body, offsets)))]
+        return [statement]
+
+    return TaskGraph(program.signature, transform(body, ordered), workspace)
 
 
-def _task_count(call: Call, machine: Machine) -> int:
-    tasks = max(1, min(int(call.cycles // LEAST_TASK_CYCLES), MOST_TASKS_PER_CORE * machine.cores))
-    return tasks - tasks % machine.cores or tasks
+class _Cutter:
+    """Cuts one wave's calls into tasks. Whatever doesn't fold is left to Lets before the wave."""
+
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
+        self._lets: list[Let] = []
+
+    def wave(self, calls: Sequence[Call]) -> list[Statement]:
+        work = [self._named("work", workload.cycles(call), 0, workload.MOST_CYCLES) for call in calls]
+        whole = tuple(
+            Launch(call, n, _at_least_one(call.tiles), _task_variable(1))
+            for call, n in zip(calls, work, strict=True)
+        )
+        if self._cores > 1:
+            launches = tuple(map(self._cut, whole))
+            shared = sym.total(each.cycles * sym.minimum(each.task.size - 1, 1) for each in launches)
+            if (wave := Wave(launches, shared - PARALLEL_CYCLES + 1)).may_share:
+                return [*self._lets, wave]
+        return [*self._lets, Wave(whole)]
+
+    def _cut(self, launch: Launch) -> Launch:
+        cores, tiles = self._cores, launch.grain
+        if tiles == 1:
+            return launch
+        most = MOST_TASKS_PER_CORE * cores
+        worthwhile = sym.minimum(_at_least_one(launch.cycles // LEAST_TASK_CYCLES), most)
+        even = sym.maximum(worthwhile // cores * cores, sym.minimum(worthwhile, cores))
+        if even == 1:
+            return launch
+        grain = self._named("grain", (tiles - 1) // even + 1, 1, _LARGEST_GRAIN)
+        tasks = self._named("tasks", (tiles - 1) // grain + 1, 1, most)
+        return replace(
+            launch, grain=grain, task=_task_variable(tasks) if isinstance(tasks, int) else Var("task", tasks)
+        )
+
+    def _named(self, name: str, value: Int | ex.Expr, least: int, most: int) -> Int:
+        if isinstance(value, int):
+            return value
+        variable = Var(name, most + 1, least)
+        self._lets.append(Let(variable, value if isinstance(value, ex.Expr) else ex.index(value)))
+        return variable
 
 
-def _launch(call: Call, most_tasks: int) -> Launch:
-    tiles = sym.static(call.block.tiles)
-    grain = -(-tiles // most_tasks)
-    return Launch(call, grain, _task_variable(-(-tiles // grain)), ())
+def _at_least_one(value: Int) -> Int:
+    return sym.maximum(value, 1)
 
 
 @functools.cache

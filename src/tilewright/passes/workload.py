@@ -19,7 +19,7 @@ CYCLES_PER_POINT = (1 / 64, 4.0)
 
 
 def cycles(call: Call) -> int | ex.Expr:
-    """The call's estimate, scaled from the points that its statements typically cover to those that they do."""
+    """The call's estimate, scaled from the points that it typically covers to those that it does."""
     known: dict[Var, Int] = dict(zip(call.block.scalars, call.scalars, strict=True))
     if not any(map(sym.free, call.scalars)):
         return int(min(call.cycles, MOST_CYCLES))

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from tilewright.cpu import machines
 from tilewright.cpu.cache import cached_object
 from tilewright.cpu.llvm.builder import POINTER, Module
-from tilewright.cpu.runtime import linking, pool, sharing
-from tilewright.cpu.runtime.linking import Loaded, Routine, Unit
-from tilewright.cpu.runtime.sequential import RUN_IN_ORDER, caller
+from tilewright.cpu.routines.unit import Unit
+from tilewright.cpu.runtime import linking, pool, services, sharing
+from tilewright.cpu.runtime.control import Control, is_one_wave
+from tilewright.cpu.runtime.linking import Loaded
+from tilewright.cpu.runtime.sequential import RUN_WAVE, caller
 from tilewright.cpu.runtime.tables import Entry, Tables
 from tilewright.cpu.runtime.threads import thread_count
-from tilewright.ir import symbolic as sym
+from tilewright.cpu.runtime.watching import Watch
 from tilewright.ir.dtypes import I64
 from tilewright.ir.expressions import Failure
 from tilewright.ir.levels import Block, TaskGraph
 from tilewright.machine import Machine
 
-# Shorter work keeps the GIL: getting it back from another thread could take far longer than the work.
-GIL_RELEASE_CYCLES = 100_000
 COMMON_ARITIES = range(1, 9)
 
 
@@ -35,51 +35,65 @@ class BlockCode:
 class Executable:
     """`int64 main(void **frame)` is at `address` for as long as this object lives.
 
-    The frame holds the data pointers of the arguments, then of the results, and last the workspace:
-    `workspace_bytes` of any contents, aligned to 64 and private to the call. Main returns 0, or k to
-    raise `errors[k - 1]`.
+    `frames.Frame` lays out the frame. Its workspace is `workspace_bytes` of any contents, aligned to 64
+    and private to the call. Main returns 0, k to raise `errors[k - 1]`, or a negative status from `services`.
+    It is called with the GIL, and lets go of it by itself if the work turns out to be long.
     """
 
+    releases_gil = False
+
     def __init__(self, graph: TaskGraph, blocks: Mapping[Block, BlockCode], machine: Machine) -> None:
-        threads = min(thread_count(), _width(graph))
-        self.releases_gil = graph.cycles >= GIL_RELEASE_CYCLES
-        self.errors: list[tuple[type[Exception], str]] = []
+        runtime, control = _runtime(), None if is_one_wave(graph) else Control(graph, machine)
+        failures = list(control.failures if control else ())
         self._code: list[Loaded] = []
-        runtime, entries = _runtime(), {}
+        entries = {}
         for block, code in blocks.items():
-            call = linking.load(caller(len(block.parameters)), machines.host())
-            loaded = linking.load_all(code.units, machine)[0]
-            entries[block] = Entry(call.address, loaded.address, len(self.errors))
+            call = linking.load(caller(_arity(block)), machines.host())
+            own = (unit for unit in code.units if all(unit.name != s.name for s in runtime.services))
+            loaded = linking.load_all(own, machine, runtime.services)[0]
+            entries[block] = Entry(call.address, loaded.address, len(failures))
             self._code += call, loaded
-            self.errors += [(getattr(builtins, failure.error), str(failure)) for failure in code.failures]
-        self._tables = Tables(graph, entries, threads)
-        self.workspace_bytes = self._tables.workspace_bytes
-        run = runtime.run_on_pool if threads > 1 else runtime.run_in_order
-        self._main = Loaded("main", runtime.mains[run.name], [run], {"program": self._tables.address})
+            failures += code.failures
+        self.errors: list[tuple[type[Exception], str]] = [
+            (getattr(builtins, f.error), str(f)) for f in failures
+        ]
+        self._tables = tables = Tables(graph, entries, thread_count(), runtime.run_on_pool.address)
+        self.workspace_bytes = tables.workspace_bytes
+        if control:
+            source = control.unit.write()
+            compiled = cached_object(str(source), machine, lambda: source)
+            run = Loaded(control.unit.name, compiled, [runtime.run_wave, *runtime.services])
+            program = tables.table([*tables.waves, *map(tables.constant, control.constants)])
+        else:
+            run, (program,) = runtime.run_wave, tables.waves
+        self._main = Loaded("main", runtime.main, [run], {"program": program, "run": run.address})
         self.address = self._main.address
 
 
 def control_units(graph: TaskGraph, machine: Machine) -> list[Unit]:
-    """The code that leads from `main` to the graph's blocks."""
-    arities = sorted({len(launch.call.block.parameters) for launch in graph.launches})
-    shared = [pool.run_on_pool(machine), sharing.take_part(machine)] if graph.parallel else []
-    runners = [*shared, RUN_IN_ORDER]
-    return [_main(runners[0].name), *runners, *map(caller, arities)]
+    """The code that leads from `main` to the graph's blocks, and the services."""
+    arities = sorted({_arity(launch.call.block) for launch in graph.launches})
+    runners = [RUN_WAVE] if is_one_wave(graph) else [Control(graph, machine).unit, RUN_WAVE]
+    if any(wave.may_share for wave in graph.waves):
+        runners += pool.run_on_pool(machine), sharing.take_part(machine)
+    return [_main(runners[0].name), *runners, *map(caller, arities), *services.units(machine)]
 
 
-def _width(graph: TaskGraph) -> int:
-    """The most threads that have a use."""
-    return max((sym.static(launch.task.size) for launch in graph.launches if graph.parallel), default=1)
+def _arity(block: Block) -> int:
+    return len(block.parameters) + len(block.scalars)
 
 
-def _main(runner: str) -> Routine:
-    """All programs have this code. Only the tables that the linker supplies as `program` differ."""
+def _main(runner: str) -> Unit:
+    """All programs have this code. Only the `program` and the runner that the linker supplies differ."""
 
     def define(module: Module, name: str) -> None:
         with module.function(name, I64, POINTER) as code:
-            code.ret(code.call(runner, I64, code.address_of("program"), *code.arguments))
+            watch = Watch.start(code, is_caller=True)
+            status = code.call(runner, I64, code.address_of("program"), *code.arguments, watch.address)
+            watch.finish()
+            code.ret(status)
 
-    return Routine("main", define)
+    return linking.routine("main", define)
 
 
 class _Runtime:
@@ -87,12 +101,10 @@ class _Runtime:
 
     def __init__(self) -> None:
         host = machines.host()
-        self.run_in_order, self.run_on_pool = linking.load(RUN_IN_ORDER, host), pool.load()
+        self.run_wave, *self.services = linking.load_all([RUN_WAVE, *services.units(host)], host)
+        self.run_on_pool = pool.load()
         self.callers = [linking.load(caller(arity), host) for arity in COMMON_ARITIES]
-        self.mains = {
-            run.name: cached_object(f"main calls {run.name}", host, _main(run.name).write)
-            for run in (self.run_in_order, self.run_on_pool)
-        }
+        self.main = cached_object("main", host, _main("run").write)
 
 
 _runtime = functools.cache(_Runtime)

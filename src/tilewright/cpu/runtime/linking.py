@@ -1,37 +1,24 @@
 """Loads units of code into this process, each one once for as long as something uses it."""
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tilewright.cpu.cache import cached_object
 from tilewright.cpu.llvm.builder import Module
 from tilewright.cpu.llvm.engine import Library
-from tilewright.cpu.routines.unit import Unit as Unit_
+from tilewright.cpu.routines.unit import Unit
 from tilewright.machine import Machine
 
 
-class Unit(Protocol):
-    """A module that exports one function. That function's name determines the code."""
+def routine(name: str, define: Callable[[Module, str], None]) -> Unit:
+    """A unit of the runtime itself, which `define` writes into an empty module."""
 
-    @property
-    def name(self) -> str: ...
-
-    def write(self) -> Module: ...
-
-
-@dataclass(frozen=True)
-class Routine:
-    """A unit of the runtime itself."""
-
-    name: str
-    define: Callable[[Module, str], None]
-
-    def write(self) -> Module:
+    def write() -> Module:
         module = Module()
-        self.define(module, self.name)
+        define(module, name)
         return module
+
+    return Unit(name, write)
 
 
 class Loaded:
@@ -58,13 +45,9 @@ def load(
     return loaded
 
 
-def load_all(units: Iterable[Unit], machine: Machine) -> list[Loaded]:
-    """Loads units that call only those after them."""
+def load_all(units: Iterable[Unit], machine: Machine, shared: Sequence[Loaded] = ()) -> list[Loaded]:
+    """Loads units that call only those after them, and those that are `shared`."""
     loaded: list[Loaded] = []
     for unit in reversed(list(units)):
-        loaded.append(load(unit, machine, loaded))
+        loaded.append(load(unit, machine, [*loaded, *shared]))
     return loaded[::-1]
-
-
-def routine(name: str, define: Callable[[Module, str], None]) -> Unit_:
-    return Unit_(name, Routine(name, define).write)

@@ -8,15 +8,16 @@ only for busy seats, so never for a worker that didn't get a core.
 import ctypes
 import functools
 import os
-import time
 
 from tilewright.cpu import machines
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
+from tilewright.cpu.routines.unit import Unit
 from tilewright.cpu.runtime import linking, sharing
-from tilewright.cpu.runtime.sequential import RUN_IN_ORDER
+from tilewright.cpu.runtime.sequential import POOL_IS_TAKEN
 from tilewright.cpu.runtime.spinning import spin_until
-from tilewright.cpu.runtime.tables import LINE, ProgramRow, read
+from tilewright.cpu.runtime.tables import LINE, WaveRow, read
 from tilewright.cpu.runtime.threads import MOST_THREADS
+from tilewright.cpu.runtime.watching import POLL, Watch, nanoseconds
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import round_up
 from tilewright.machine import Machine
@@ -28,8 +29,6 @@ WAKES_PER_THREAD = 4
 # Processors fetch cache lines in pairs.
 _APART = 2 * LINE
 _POOL_BYTES = (2 + MOST_THREADS) * _APART
-# Python's portable threads and locks, which need no GIL.
-_PYTHON_API = ("start_new_thread", "allocate_lock", "acquire_lock", "release_lock")
 
 
 class _Seat:
@@ -51,28 +50,30 @@ class _Pool:
         self.code, self._machine = code, machine
         self._base = base = code.address_of("pool")
         self._taken, self._workers = (base.at(word, I64) for word in range(2))
-        self._job, self._threads, self._program, self._frame = (base.at(_APART).at(w, I64) for w in range(4))
+        self._job, self._threads, self._wave, self._frame = (base.at(_APART).at(w, I64) for w in range(4))
 
-    def lead(self, table: Value, frame: Value) -> None:
-        code, program = self.code, read(ProgramRow[Value], table)
+    def lead(self, table: Value, frame: Value, own_watch: Value) -> None:
+        code, wave, watch = self.code, read(WaveRow[Value], table), Watch(own_watch)
         with code.when(self._taken.atomic_update("xchg", 1, "acquire").ne(0)):
-            code.ret(code.call(RUN_IN_ORDER.name, I64, table, frame))
-        self._start_workers(program.threads)
-        sharing.reset(program, frame)
-        self._program.store(table)
+            code.ret(POOL_IS_TAKEN)
+        threads = sharing.width(wave, frame)
+        self._start_workers(threads)
+        sharing.reset(wave, frame)
+        self._wave.store(table)
         self._frame.store(frame)
-        self._threads.atomic_store(program.threads)
+        self._threads.atomic_store(threads)
         self._job.atomic_update("add", 1)
-        self._take_part(code.constant(0), program.threads)
+        self._take_part(watch, code.constant(0), threads)
         self._job.atomic_update("add", 1)
-        with code.count(1, program.threads) as thread:
+        with code.count(1, threads) as thread:
             seat = _Seat(self._base, thread)
-            spin_until(code, self._machine, lambda: seat.busy.atomic_load("seq_cst").eq(0))
+            spin_until(code, self._machine, lambda: seat.busy.atomic_load("seq_cst").eq(0), watch.poll)
         self._taken.atomic_store(0)
-        code.ret(sharing.outcome(program, frame))
+        watch.work_alone()
+        code.ret(sharing.outcome(wave, frame))
 
     def _start_workers(self, threads: Value) -> None:
-        """A worker that fails to start is like one that never gets a core."""
+        """A worker that fails to start is like one that never gets a core. Python's threads need no GIL."""
         code = self.code
         with code.count(self._workers.load(I64) + 1, threads) as thread:
             self._workers.store(thread)
@@ -93,11 +94,12 @@ class _Pool:
         ):
             code.call("PyThread_release_lock", None, seat.lock.load(POINTER))
 
-    def _take_part(self, thread: Value, threads: Value) -> None:
+    def _take_part(self, watch: Watch, thread: Value, threads: Value) -> None:
         code, first = self.code, thread * WAKES_PER_THREAD + 1
         with code.count(first, code.intrinsic("smin", first + WAKES_PER_THREAD, threads)) as other:
             self._wake(_Seat(self._base, other))
-        code.call("take_part", None, self._program.load(POINTER), self._frame.load(POINTER), thread)
+        wave, frame = self._wave.load(POINTER), self._frame.load(POINTER)
+        code.call("take_part", None, wave, frame, watch.address, thread, threads)
 
     def serve(self, thread: Value) -> None:
         code, seat = self.code, _Seat(self._base, thread)
@@ -108,49 +110,42 @@ class _Pool:
             return (job.value & 1).ne(0) & job.value.ne(served.value) & (thread < self._threads.atomic_load())
 
         def sleep_if_late() -> None:
-            with code.when(self._now() > bedtime.value):
+            with code.when(nanoseconds(code) > bedtime.value):
                 seat.asleep.atomic_store(1, "seq_cst")
                 # The caller of a job that opened just now may have missed the flag.
                 with code.when(wanted()):
                     self._wake(seat)
                 self._acquire(seat.lock.load(POINTER))
-                bedtime.value = self._now() + IDLE_NANOSECONDS
+                bedtime.value = nanoseconds(code) + IDLE_NANOSECONDS
 
         with code.forever():
-            bedtime.value = self._now() + IDLE_NANOSECONDS
+            bedtime.value = nanoseconds(code) + IDLE_NANOSECONDS
             spin_until(code, self._machine, wanted, sleep_if_late)
             served.value = job.value
             seat.busy.atomic_store(1, "seq_cst")
             with code.when(self._job.atomic_load("seq_cst").eq(served.value)):
-                self._take_part(thread, self._threads.atomic_load())
+                self._take_part(Watch.start(code, is_caller=False), thread, self._threads.atomic_load())
             # An exchange also drains streaming stores, which a plain release would not.
             seat.busy.atomic_update("xchg", 0)
-
-    def _now(self) -> Value:
-        moment = self.code.stack(I64, 2)
-        self.code.call("clock_gettime", I32, self.code.constant(time.CLOCK_MONOTONIC, I32), moment)
-        return moment.load(I64) * 10**9 + moment.at(1, I64).load(I64)
 
 
 def _define(machine: Machine, module: Module, name: str) -> None:
     with module.function("serve", None, POINTER) as code:
         _Pool(code, machine).serve(code.arguments[0].to(I64))
-    with module.function(name, I64, POINTER, POINTER) as code:
+    with module.function(name, I64, POINTER, POINTER, POINTER) as code:
         _Pool(code, machine).lead(*code.arguments)
 
 
-def run_on_pool(machine: Machine) -> linking.Routine:
-    """`int64 run_on_pool(program, frame)`. If another caller has the pool, it runs the program by itself."""
-    return linking.Routine("run_on_pool", functools.partial(_define, machine))
+def run_on_pool(machine: Machine) -> Unit:
+    """`int64 run_on_pool(wave, frame, watch)`, which gives the wave's status or POOL_IS_TAKEN."""
+    return linking.routine("run_on_pool", functools.partial(_define, machine))
 
 
 @functools.cache
 def load() -> linking.Loaded:
     machine, state = machines.host(), ctypes.create_string_buffer(_POOL_BYTES + _APART)
     imports = {"pool": round_up(ctypes.addressof(state), _APART)}
-    for name in (f"PyThread_{name}" for name in _PYTHON_API):
-        imports[name] = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-    callees = linking.load_all([RUN_IN_ORDER, sharing.take_part(machine)], machine)
+    callees = linking.load_all([sharing.take_part(machine), POLL], machine)
     pool = linking.load(run_on_pool(machine), machine, callees, imports)
     # Workers outlive the interpreter, so their code and state are never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((pool, state)))

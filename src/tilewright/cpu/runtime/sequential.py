@@ -1,51 +1,63 @@
-"""Generates the code that runs one task, and that runs all of a program's in order on one thread."""
+"""Generates the code that runs some of a launch's tiles, and that runs a wave."""
 
 import functools
 
-from tilewright.cpu.llvm.builder import POINTER, Module, Value
-from tilewright.cpu.runtime.linking import Routine
-from tilewright.cpu.runtime.tables import NO_SLOT, ArgumentRow, LaunchRow, ProgramRow, read, workspace_of
+from tilewright.cpu.llvm.builder import POINTER, Module, Operand, Value
+from tilewright.cpu.routines.unit import Unit
+from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.runtime.tables import NO_SLOT, ArgumentRow, LaunchRow, WaveRow, amount, read, workspace_of
+from tilewright.cpu.runtime.watching import INTERRUPTED, interrupted
 from tilewright.ir.dtypes import I64
+
+# What the pool answers when another caller has it.
+POOL_IS_TAKEN = -(1 << 32)
 
 
 def _define_caller(arity: int, module: Module, name: str) -> None:
-    with module.function(name, I64, POINTER, POINTER, POINTER, POINTER, I64, I64) as code:
-        block, arguments, frame, scratch, first_tile, stop_tile = code.arguments
-        pointers = []
+    with module.function(name, I64, *[POINTER] * 5, I64, I64) as code:
+        block, arguments, frame, *rest = code.arguments
+        words = []
         for place in range(arity):
             slot, offset = read(ArgumentRow[Value], arguments, place)
-            in_frame = frame.at(code.intrinsic("smax", slot, 0), POINTER).load(POINTER).at(offset)
-            pointers.append(slot.eq(NO_SLOT).select(offset.to(POINTER), in_frame))
-        code.ret(code.call(block, I64, *pointers, scratch, scratch, first_tile, stop_tile))
+            in_frame = frame.at(code.intrinsic("smax", slot, 0), I64).load(I64)
+            words.append(slot.eq(NO_SLOT).select(0, in_frame) + offset)
+        code.ret(code.call(block, I64, *words, *rest))
 
 
-def caller(arity: int) -> Routine:
-    """The routine that calls any block with `arity` parameters on a table of arguments."""
-    return Routine(f"call_with_{arity}", functools.partial(_define_caller, arity))
+def caller(arity: int) -> Unit:
+    """The routine that calls any block with `arity` parameters and scalars, which are passed alike."""
+    return routine(f"call_with_{arity}", functools.partial(_define_caller, arity))
 
 
-def run_task(launch: LaunchRow[Value], task: Value, frame: Value, scratch: Value) -> Value:
-    """Gives 0, or the number of the program's error."""
-    code, first_tile = task.code, task * launch.grain
-    stop_tile = code.intrinsic("smin", first_tile + launch.grain, launch.tiles)
+def run_tiles(
+    launch: LaunchRow[Value], first: Operand, stop: Value, frame: Value, scratch: Value, watch: Value
+) -> Value:
+    """Gives 0, the number of the program's error, or one of the runtime's own negative statuses."""
+    code, status = frame.code, frame.code.variable(0)
     call, block, arguments = (word.to(POINTER) for word in (launch.caller, launch.block, launch.arguments))
-    status = code.call(call, I64, block, arguments, frame, scratch, first_tile, stop_tile)
-    return status.eq(0).select(0, status + launch.earlier_errors)
+    with code.when(stop > first, likely=True):
+        status.value = code.call(call, I64, block, arguments, frame, scratch, watch, first, stop)
+    return status.value + (status.value > 0).select(launch.earlier_errors, 0)
 
 
-def _define_run_in_order(module: Module, name: str) -> None:
-    with module.function(name, I64, POINTER, POINTER) as code:
-        table, frame = code.arguments
-        program = read(ProgramRow[Value], table)
-        scratch = workspace_of(program, frame).at(program.scratch)
-        with code.count(0, program.launch_count) as number:
-            launch = read(LaunchRow[Value], program.launches, number)
-            with code.count(0, launch.tasks) as task:
-                error = run_task(launch, task, frame, scratch)
-                with code.when(error.ne(0), likely=False):
-                    code.ret(error)
+def _define_run_wave(module: Module, name: str) -> None:
+    with module.function(name, I64, POINTER, POINTER, POINTER) as code:
+        table, frame, watch = code.arguments
+        wave = read(WaveRow[Value], table)
+        with code.when(interrupted(code, watch, amount(wave.cycles, frame)), likely=False):
+            code.ret(INTERRUPTED)
+        with code.when((wave.threads > 1) & (amount(wave.surplus, frame) > 0)):
+            status = code.call(wave.run_on_pool.to(POINTER), I64, table, frame, watch)
+            with code.when(status.ne(POOL_IS_TAKEN)):
+                code.ret(status)
+        scratch = workspace_of(wave, frame).at(wave.scratch)
+        with code.count(0, wave.launch_count) as number:
+            launch = read(LaunchRow[Value], wave.launches, number)
+            error = run_tiles(launch, 0, amount(launch.tiles, frame), frame, scratch, watch)
+            with code.when(error.ne(0), likely=False):
+                code.ret(error)
         code.ret(0)
 
 
-# int64 run_in_order(program, frame)
-RUN_IN_ORDER = Routine("run_in_order", _define_run_in_order)
+# int64 run_wave(wave, frame, watch): on the pool if that pays and it is free, or else in order.
+RUN_WAVE = routine("run_wave", _define_run_wave)

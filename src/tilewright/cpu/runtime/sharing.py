@@ -1,40 +1,64 @@
-"""Generates the code by which several threads share one call's tasks.
+"""Generates the code by which several threads share one wave's tasks.
 
 Every thread goes through the launches in order. It drains its own share of a launch's tasks from the
 front, so that it meets the same data from call to call, and then the others' shares from the back.
 It moves on once all are claimed, so whatever a task waits for is already running or finished, and
-any one thread would complete the program by itself.
+any one thread would complete the wave by itself.
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
-from tilewright.cpu.runtime.linking import Routine
-from tilewright.cpu.runtime.sequential import run_task
+from tilewright.cpu.routines.unit import Unit
+from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.runtime.sequential import run_tiles
 from tilewright.cpu.runtime.spinning import spin_until
-from tilewright.cpu.runtime.tables import LINE, LaunchRow, ProgramRow, RangeRow, WaitRow, read, workspace_of
-from tilewright.ir.dtypes import BOOL, I64, U8
+from tilewright.cpu.runtime.tables import (
+    LINE,
+    LaunchRow,
+    RangeRow,
+    WaitRow,
+    WaveRow,
+    amount,
+    read,
+    workspace_of,
+)
+from tilewright.cpu.runtime.watching import Watch
+from tilewright.ir.dtypes import BOOL, I32, I64, U8
 from tilewright.machine import Machine
 
 # A share's counter holds two numbers: tasks taken from the back above, and from the front below.
-# The failure holds the failed task's distance from TASK_LIMIT above, and its error below.
+# The verdict holds the failed task's rank, its distance from TASK_LIMIT, above, and its status below.
 HALF = 32
 LOWER_HALF = (1 << HALF) - 1
 TASK_LIMIT = (1 << HALF - 1) - 1
 
 
-def reset(program: ProgramRow[Value], frame: Value) -> None:
-    """Readies the counters for a call."""
-    code, counters = frame.code, workspace_of(program, frame).at(program.counters)
-    size = program.scratch - program.counters
-    code.call("llvm.memset.p0.i64", None, counters, code.constant(0, U8), size, code.constant(False, BOOL))
+def _verdict(wave: WaveRow[Value], frame: Value) -> Value:
+    return workspace_of(wave, frame).at(wave.counters)
 
 
-def outcome(program: ProgramRow[Value], frame: Value) -> Value:
-    """0, or the error of the first task in program order that failed."""
-    return workspace_of(program, frame).at(program.counters).atomic_load() & LOWER_HALF
+def reset(wave: WaveRow[Value], frame: Value) -> None:
+    """Readies the counters for a run."""
+    code = frame.code
+    zero, volatile = code.constant(0, U8), code.constant(False, BOOL)
+    code.call("llvm.memset.p0.i64", None, _verdict(wave, frame), zero, wave.counter_bytes, volatile)
+
+
+def width(wave: WaveRow[Value], frame: Value) -> Value:
+    """How many threads have a use in this run."""
+    code, tasks = frame.code, frame.code.variable(1)
+    with code.count(0, wave.launch_count) as number:
+        launch = read(LaunchRow[Value], wave.launches, number)
+        tasks.value = code.intrinsic("smax", tasks.value, amount(launch.tasks, frame))
+    return code.intrinsic("smin", tasks.value, wave.threads)
+
+
+def outcome(wave: WaveRow[Value], frame: Value) -> Value:
+    """0, or the status of the first task in program order that failed."""
+    return _verdict(wave, frame).atomic_load().to(I32).to(I64)
 
 
 def _count(taken: Value) -> Value:
@@ -42,33 +66,39 @@ def _count(taken: Value) -> Value:
 
 
 class _Thread:
-    """One thread's pass through a program."""
+    """One thread's pass through a wave."""
 
     def __init__(self, code: Function, machine: Machine) -> None:
         self._code, self._machine = code, machine
-        table, self._frame, self._number = code.arguments
-        self._program = read(ProgramRow[Value], table)
-        self._workspace = workspace_of(self._program, self._frame)
+        table, self._frame, watch, self._number, self._threads = code.arguments
+        self._wave, self._watch = read(WaveRow[Value], table), Watch(watch)
+        self._workspace = workspace_of(self._wave, self._frame)
 
     def run(self) -> None:
         code = self._code
-        with code.count(0, self._program.launch_count) as number:
-            launch = read(LaunchRow[Value], self._program.launches, number)
-            awaited, finished = launch.finished.ne(0), code.variable(0)
+        self._watch.verdict.store(_verdict(self._wave, self._frame))
+        with code.count(0, self._wave.launch_count) as number:
+            launch, finished = self._launch(number), code.variable(0)
             with self._claims(launch) as task:
                 self._wait(launch, task)
                 self._run_unless_failed(launch, task)
                 finished.value += 1
                 # An exchange also drains streaming stores, which a plain release would not.
-                with code.when(awaited):
+                with code.when(launch.flags.ne(0)):
                     self._workspace.at(launch.flags).at(task, I64).atomic_update("xchg", 1)
-            with code.when(awaited & (finished.value > 0)):
+            with code.when(launch.finished.ne(0) & (finished.value > 0)):
                 self._workspace.at(launch.finished).atomic_update("add", finished.value)
+
+    def _launch(self, number: Value) -> LaunchRow[Value]:
+        """With its amounts looked up."""
+        row = read(LaunchRow[Value], self._wave.launches, number)
+        tiles, grain, tasks = (amount(word, self._frame) for word in (row.tiles, row.grain, row.tasks))
+        return row._replace(tiles=tiles, grain=grain, tasks=tasks)
 
     @contextmanager
     def _claims(self, launch: LaunchRow[Value]) -> Iterator[Value]:
         """A loop over the tasks that this thread wins."""
-        code, threads = self._code, self._program.threads
+        code, threads = self._code, self._threads
         with code.count(0, threads) as distance:
             owner, own = (self._number + distance) % threads, distance.eq(0)
             start, stop = ((launch.tasks * edge + threads - 1) // threads for edge in (owner, owner + 1))
@@ -85,29 +115,40 @@ class _Thread:
         code = self._code
         with code.count(0, launch.wait_count) as number:
             wait = read(WaitRow[Value], launch.waits, number)
-            with code.when(self._workspace.at(wait.finished).atomic_load() < wait.tasks):
-                producers = read(RangeRow[Value], wait.ranges, task)
-                with code.count(producers.start, producers.stop) as producer:
-                    flag = self._workspace.at(wait.flags).at(producer, I64)
-                    spin_until(code, self._machine, lambda: flag.atomic_load().ne(0))
+            producer = self._launch(wait.launch)
+            finished = self._workspace.at(producer.finished)
+            with (
+                code.when(finished.atomic_load() < producer.tasks),
+                code.either(wait.ranges.eq(0)) as branches,
+            ):
+                with branches[0]:
+                    self._spin_until(lambda: finished.atomic_load() >= producer.tasks)
+                with branches[1], code.count(*read(RangeRow[Value], wait.ranges, task)) as other:
+                    flag = self._workspace.at(producer.flags).at(other, I64)
+                    self._spin_until(lambda: flag.atomic_load().ne(0))
+
+    def _spin_until(self, ready: Callable[[], Value]) -> None:
+        spin_until(self._code, self._machine, ready, self._watch.poll)
 
     def _run_unless_failed(self, launch: LaunchRow[Value], task: Value) -> None:
-        """Only tasks after a failed one are skipped, so the first failure is always found."""
-        code, program = self._code, self._program
-        failure = self._workspace.at(program.counters)
-        priority = (TASK_LIMIT - launch.earlier_tasks - task) << HALF
-        with code.when(failure.atomic_load() < priority, likely=True):
-            scratch = self._workspace.at(program.scratch + self._number * program.scratch_bytes)
-            error = run_task(launch, task, self._frame, scratch)
-            with code.when(error.ne(0), likely=False):
-                failure.atomic_update("max", priority | error)
+        """Only tasks after a failed one are skipped or stopped, so the first failure is always found."""
+        code, wave, watch = self._code, self._wave, self._watch
+        verdict, rank = _verdict(wave, self._frame), (TASK_LIMIT - launch.earlier_tasks - task) << HALF
+        with code.when(verdict.atomic_load() < rank, likely=True):
+            watch.rank.store(rank)
+            scratch = self._workspace.at(wave.scratch + self._number * wave.scratch_bytes)
+            first = task * launch.grain
+            stop = first + code.intrinsic("smin", launch.grain, launch.tiles - first)
+            status = run_tiles(launch, first, stop, self._frame, scratch, watch.address)
+            with code.when(status.ne(0), likely=False):
+                verdict.atomic_update("max", rank | (status & LOWER_HALF))
 
 
 def _define_take_part(machine: Machine, module: Module, name: str) -> None:
-    with module.function(name, None, POINTER, POINTER, I64) as code:
+    with module.function(name, None, POINTER, POINTER, POINTER, I64, I64) as code:
         _Thread(code, machine).run()
 
 
-def take_part(machine: Machine) -> Routine:
-    """`void take_part(program, frame, thread)`, which returns once every task has been claimed."""
-    return Routine("take_part", functools.partial(_define_take_part, machine))
+def take_part(machine: Machine) -> Unit:
+    """`void take_part(wave, frame, watch, thread, threads)`, which returns once every task is claimed."""
+    return routine("take_part", functools.partial(_define_take_part, machine))

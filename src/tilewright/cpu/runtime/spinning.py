@@ -11,7 +11,10 @@ SPINS_PER_YIELD = 1024
 
 
 def spin_until(
-    code: Function, machine: Machine, ready: Callable[[], Value], on_yield: Callable[[], None] = lambda: None
+    code: Function,
+    machine: Machine,
+    ready: Callable[[], Value],
+    on_yield: Callable[[], object] = lambda: None,
 ) -> None:
     """Now and then the core is offered to other threads, since the awaited one may need it."""
     spins = code.variable(0)

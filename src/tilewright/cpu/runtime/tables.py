@@ -1,8 +1,8 @@
-"""A task graph as tables of int64, so that no control code is compiled for each program.
+"""A program's waves as tables of int64, so that no code is compiled for them.
 
 Each kind of row is declared once: with ints in it to be written here, and with generated values
-in it when `read` loads it. A call's workspace holds the intermediates, then the threads' counters,
-and then each thread's scratch.
+in it when `read` loads it. A call's workspace holds the intermediates, then each thread's scratch,
+and then the counters of the wave that is running.
 """
 
 import typing
@@ -12,11 +12,13 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from tilewright.cpu.llvm.builder import POINTER, Operand, Value
+from tilewright.cpu.runtime.frames import Frame
 from tilewright.ir import interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I64, U8, Array
-from tilewright.ir.levels import Block, Launch, TaskGraph, Wait
+from tilewright.ir.levels import Block, Launch, TaskGraph, Wait, Wave
+from tilewright.ir.symbolic import Int
 
 LINE = 64
 WORD = I64.itemsize
@@ -26,23 +28,31 @@ Word = TypeVar("Word", int, Value)
 Row = TypeVar("Row")
 
 
-class ProgramRow(NamedTuple, Generic[Word]):
-    """`counters` and `scratch` are offsets into the workspace. The first counter holds the failure."""
+class WaveRow(NamedTuple, Generic[Word]):
+    """`cycles` and `surplus` are amounts, and `counters` and `scratch` are offsets into the workspace.
+
+    `threads` is the most that may take part. The first counter holds the verdict.
+    """
 
     launches: Word
     launch_count: Word
+    cycles: Word
+    surplus: Word
     threads: Word
+    run_on_pool: Word
     workspace_slot: Word
     counters: Word
+    counter_bytes: Word
     scratch: Word
     scratch_bytes: Word
 
 
 class LaunchRow(NamedTuple, Generic[Word]):
-    """`caller` calls `block` on `arguments`. Tasks and errors are numbered through the whole program.
+    """`caller` calls `block` on `arguments`. Tasks are numbered through the wave, errors through the program.
 
-    The last three are offsets into the workspace: a line for each thread's share of the tasks, a line
-    that counts finished tasks, and a word for each task. The last two are 0 if nothing waits for them.
+    `tiles`, `grain` and `tasks` are amounts. The last three are offsets into the workspace: a line for
+    each thread's share of the tasks, a line that counts finished tasks, and a word for each task. The
+    last two are 0 if nothing looks at them.
     """
 
     caller: Word
@@ -61,19 +71,17 @@ class LaunchRow(NamedTuple, Generic[Word]):
 
 
 class ArgumentRow(NamedTuple, Generic[Word]):
-    """A pointer: an entry of the frame plus `offset`, or with NO_SLOT the offset alone."""
+    """A pointer or an integer: an entry of the frame plus `offset`, or with NO_SLOT the offset alone."""
 
     slot: Word
     offset: Word
 
 
 class WaitRow(NamedTuple, Generic[Word]):
-    """`ranges` has a RangeRow for each waiting task. The rest repeats the producer's LaunchRow."""
+    """`ranges` has a RangeRow for each waiting task, or is null if they all wait for the whole `launch`."""
 
+    launch: Word
     ranges: Word
-    tasks: Word
-    finished: Word
-    flags: Word
 
 
 class RangeRow(NamedTuple, Generic[Word]):
@@ -88,8 +96,13 @@ def read(kind: Callable[..., Row], table: Value, index: Operand = 0) -> Row:
     return kind(*(row.at(word, I64).load(I64) for word in range(words)))
 
 
-def workspace_of(program: ProgramRow[Value], frame: Value) -> Value:
-    return frame.at(program.workspace_slot, POINTER).load(POINTER)
+def amount(word: Value, frame: Value) -> Value:
+    """A number that may vary: the word itself, or if that is negative, the slot that is its complement."""
+    return (word < 0).select(frame.at(word.code.intrinsic("smax", ~word, 0), I64).load(I64), word)
+
+
+def workspace_of(wave: WaveRow[Value], frame: Value) -> Value:
+    return frame.at(wave.workspace_slot, POINTER).load(POINTER)
 
 
 class Entry(NamedTuple):
@@ -101,43 +114,38 @@ class Entry(NamedTuple):
 
 
 class Tables:
-    """The tables of one program, at `address`. They and its constants stay there while this object lives."""
+    """The tables of one program. They and its constants stay in place while this object lives."""
 
-    def __init__(self, graph: TaskGraph, entries: Mapping[Block, Entry], threads: int) -> None:
-        self.workspace_bytes = 0
+    def __init__(
+        self, graph: TaskGraph, entries: Mapping[Block, Entry], threads: int, run_on_pool: int
+    ) -> None:
+        self._frame, self._entries, self._run_on_pool = Frame(graph), entries, run_on_pool
         self._arrays: list[Array] = []
-        self._threads = threads
-        self._reserve(graph.workspace_bytes)
-        passed = (*graph.signature.arguments, *graph.signature.results)
-        self._places = {buffer: ArgumentRow(slot, 0) for slot, buffer in enumerate(passed)}
-        self._places |= {buffer: ArgumentRow(len(passed), offset) for buffer, offset in graph.workspace}
+        self._places = {buffer: ArgumentRow(slot, 0) for buffer, slot in self._frame.buffers.items()}
+        self._places |= {b: ArgumentRow(self._frame.workspace, offset) for b, offset in graph.workspace}
+        widths = [min(threads, _width(wave)) for wave in graph.waves]
+        self._scratch = sym.round_up(graph.workspace_bytes, LINE)
+        self._scratch_bytes = sym.round_up(max((block.scratch_bytes for block in entries), default=0), LINE)
+        self._counters = self._scratch + self._scratch_bytes * max(widths, default=1)
+        self.workspace_bytes = self._reserved = self._counters
+        self.waves = [self._wave(wave, width) for wave, width in zip(graph.waves, widths, strict=True)]
 
-        counters = self._reserve(LINE if threads > 1 else 0)
-        awaited = {wait.launch for launch in graph.launches for wait in launch.waits}
-        self._launches: list[LaunchRow[int]] = []
-        for number, launch in enumerate(graph.launches):
-            self._launches.append(self._launch(launch, entries[launch.call.block], number in awaited))
+    def table(self, rows: Iterable[int | tuple[int, ...]]) -> int:
+        return self._keep(np.array(list(rows), I64))
 
-        scratch_bytes = sym.round_up(max((block.scratch_bytes for block in entries), default=0), LINE)
-        scratch = self._reserve(scratch_bytes * threads)
-        launches = self._table(self._launches)
-        program = ProgramRow(
-            launches, len(graph.launches), threads, len(passed), counters, scratch, scratch_bytes
-        )
-        self.address = self._table([program])
+    def constant(self, buffer: Buffer) -> int:
+        return self._place(buffer).offset
 
     def _reserve(self, size: int) -> int:
-        """The offset of whole cache lines in the workspace."""
-        offset = self.workspace_bytes
-        self.workspace_bytes += sym.round_up(size, LINE)
+        """The offset of whole cache lines among the counters of one wave."""
+        offset = self._reserved
+        self._reserved += sym.round_up(size, LINE)
+        self.workspace_bytes = max(self.workspace_bytes, self._reserved)
         return offset
 
     def _keep(self, array: Array) -> int:
         self._arrays.append(array)
         return int(array.ctypes.data)
-
-    def _table(self, rows: Iterable[tuple[int, ...]]) -> int:
-        return self._keep(np.array(list(rows), I64))
 
     def _place(self, buffer: Buffer) -> ArgumentRow[int]:
         if buffer not in self._places:
@@ -145,34 +153,79 @@ class Tables:
             self._places[buffer] = ArgumentRow(NO_SLOT, self._keep(_aligned(buffer.data)))
         return self._places[buffer]
 
-    def _launch(self, launch: Launch, entry: Entry, awaited: bool) -> LaunchRow[int]:
-        tasks, shared = sym.static(launch.task.size), self._threads > 1
-        waits = [self._wait(launch, wait) for wait in launch.waits if shared]
-        return LaunchRow(
-            caller=entry.caller,
-            block=entry.block,
-            arguments=self._table(map(self._place, launch.call.arguments)),
-            tiles=sym.static(launch.call.block.tiles),
-            grain=launch.grain,
-            tasks=tasks,
-            earlier_tasks=sum(row.earlier_tasks + row.tasks for row in self._launches[-1:]),
-            earlier_errors=entry.earlier_errors,
-            waits=self._table(waits),
-            wait_count=len(waits),
-            shares=self._reserve(LINE * self._threads) if shared else 0,
-            finished=self._reserve(LINE) if shared and awaited else 0,
-            flags=self._reserve(WORD * tasks) if shared and awaited else 0,
+    def _wave(self, wave: Wave, threads: int) -> int:
+        extras = self._frame.extras(wave)
+        self._reserved = self._counters
+        self._reserve(LINE if threads > 1 else 0)
+        waits = [[self._wait(wave, each, wait) for wait in each.waits if threads > 1] for each in wave.body]
+        counted = {wait.launch for rows in waits for wait in rows}
+        flagged = {wait.launch for rows in waits for wait in rows if wait.ranges}
+        launches, earlier_tasks = [], 0
+        for number, launch in enumerate(wave.body):
+            call, entry, most_tasks = (
+                launch.call,
+                self._entries[launch.call.block],
+                sym.most(launch.task.size),
+            )
+            row = LaunchRow(
+                caller=entry.caller,
+                block=entry.block,
+                arguments=self.table(
+                    self._argument(word, extras) for word in (*call.arguments, *call.scalars)
+                ),
+                tiles=_amount(call.tiles, extras),
+                grain=_amount(launch.grain, extras),
+                tasks=_amount(launch.task.size, extras),
+                earlier_tasks=earlier_tasks,
+                earlier_errors=entry.earlier_errors,
+                waits=self.table(waits[number]),
+                wait_count=len(waits[number]),
+                shares=self._reserve(LINE * threads) if threads > 1 else 0,
+                finished=self._reserve(LINE) if number in counted else 0,
+                flags=self._reserve(WORD * most_tasks) if number in flagged else 0,
+            )
+            launches.append(row)
+            earlier_tasks += most_tasks
+        return self.table(
+            WaveRow(
+                launches=self.table(launches),
+                launch_count=len(launches),
+                cycles=_amount(wave.cycles, extras),
+                surplus=_amount(wave.surplus, extras),
+                threads=threads,
+                run_on_pool=self._run_on_pool,
+                workspace_slot=self._frame.workspace,
+                counters=self._counters,
+                counter_bytes=self._reserved - self._counters,
+                scratch=self._scratch,
+                scratch_bytes=self._scratch_bytes,
+            )
         )
 
-    def _wait(self, launch: Launch, wait: Wait) -> WaitRow[int]:
+    def _argument(self, word: Buffer | Int, extras: Mapping[Buffer | Int, int]) -> ArgumentRow[int]:
+        if word in extras:
+            return ArgumentRow(extras[word], 0)
+        return self._place(word) if isinstance(word, Buffer) else ArgumentRow(NO_SLOT, sym.static(word))
+
+    def _wait(self, wave: Wave, launch: Launch, wait: Wait) -> WaitRow[int]:
+        if (wait.start, wait.stop) == (0, wave.body[wait.launch].task.size):
+            return WaitRow(wait.launch, 0)
         # A launch has a few dozen tasks for each core at most, so its formulas are worth working out now.
-        tasks = np.arange(sym.static(launch.task.size))
+        tasks = np.arange(sym.most(launch.task.size))
         ranges = np.empty((len(tasks), 2), I64)
         ranges[:, 0], ranges[:, 1] = (
             interpreter.integer(end, {launch.task: tasks}) for end in (wait.start, wait.stop)
         )
-        producer = self._launches[wait.launch]
-        return WaitRow(self._keep(ranges), producer.tasks, producer.finished, producer.flags)
+        return WaitRow(wait.launch, self._keep(ranges))
+
+
+def _amount(value: Int, extras: Mapping[Buffer | Int, int]) -> int:
+    return max(value, 0) if isinstance(value, int) else ~extras[value]
+
+
+def _width(wave: Wave) -> int:
+    """The most threads that can have a use."""
+    return max((sym.most(launch.task.size) for launch in wave.body if wave.may_share), default=1)
 
 
 def _aligned(data: Array) -> Array:
