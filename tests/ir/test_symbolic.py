@@ -124,3 +124,33 @@ def test_what_tiling_relies_on():
     assert (row // 64, row % 64) == (t, i)
     assert ((7 * row + j) // 7, (7 * row + j) % 7) == (row, j)
     assert sym.bounds(row % 10) == (0, 9)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_absorbing_keeps_the_value(seed):
+    world = World(seed)
+    for (a, x), (b, y) in zip(world.expressions(), world.expressions(), strict=True):
+        value = sym.absorbed(sym.minimum(a + 3, b) - a)
+        assert np.array_equal(world.values(value), np.minimum(x + 3, y) - x), (a, b)
+
+
+def test_tiles_of_a_symbolic_size():
+    n = stop = Var("n", sym.LARGEST_SIZE)
+    for _ in range(3):
+        start = 64 * Var("t", sym.ceil_divide(stop, 64))
+        stop = sym.minimum(start + 64, stop)
+        assert sym.at_most(start + 1, stop) and sym.at_most(stop, n) and not sym.at_most(start + 2, stop)
+        assert sym.bounds(sym.absorbed(stop - start)) == (1, 64)
+
+
+def test_pages_of_a_symbolic_size():
+    page, length = Var("page", sym.LARGEST_SIZE), Var("length", 2**31, -(2**31))
+    p = Var("p", sym.maximum(sym.ceil_divide(length, page), 0))
+    assert sym.at_most(1, length - p * page) and not sym.at_most(2, length - p * page)
+    assert sym.at_most(0, sym.minimum(page, length - p * page))
+
+
+def test_digits_in_a_base_with_several_terms():
+    n = Var("n", 100)
+    i, j = Var("i", 7), Var("j", n + 1)
+    assert ((i * (n + 1) + j) // (n + 1), (i * (n + 1) + j) % (n + 1)) == (i, j)
