@@ -17,7 +17,9 @@ def _shaped_like(model):
 def cramped(machine):
     """Tiny caches and many cheap cores: small inputs are tiled, split and streamed as large ones are."""
     memories = (Memory("L1", 512, 64), Memory("L2", 2048, 8), Memory("L3", 8192, 1))
-    return dataclasses.replace(machine, name=f"cramped {machine.name}", cores=7, dispatch_cycles=0, memories=memories)
+    return dataclasses.replace(
+        machine, name=f"cramped {machine.name}", cores=7, dispatch_cycles=0, memories=memories
+    )
 
 
 # Real AVX2 code where the host can run it, whatever the host's own vectors are.

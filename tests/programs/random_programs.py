@@ -14,7 +14,17 @@ import tilewright as tw
 from tests.machines import MACHINES
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 40, 64, 67, 96, 130]
-DTYPES = ["float32"] * 6 + ["float64", "float64", "float16", "int32", "int64", "int8", "uint8", "int16", "bool"]
+DTYPES = ["float32"] * 6 + [
+    "float64",
+    "float64",
+    "float16",
+    "int32",
+    "int64",
+    "int8",
+    "uint8",
+    "int16",
+    "bool",
+]
 MOST_ELEMENTS = 120_000
 
 
@@ -27,7 +37,9 @@ class Writer:
         self.dtype = self.pick(DTYPES)
         self.inputs, self.lines, self.inexact = {}, [], set()
         self.values = {"np": np}
-        self.names = [self.new_input([self.pick(self.sizes) for _ in range(self.pick([1, 2, 2, 2, 3, 3, 4]))])]
+        self.names = [
+            self.new_input([self.pick(self.sizes) for _ in range(self.pick([1, 2, 2, 2, 3, 3, 4]))])
+        ]
         for _ in range(self.rng.integers(1, 10)):
             any(self.try_step() for _ in range(10))
         results = {self.names[-1], *(self.pick(self.names) for _ in range(self.pick([0, 0, 1, 2])))}
@@ -66,7 +78,9 @@ class Writer:
         return ", ".join(map(one, shape)) or "..."
 
     def indices(self, size, shape):
-        return self.new_input(shape, self.rng.integers(-size, size, shape).astype(self.pick(["int32", "int64"])))
+        return self.new_input(
+            shape, self.rng.integers(-size, size, shape).astype(self.pick(["int32", "int64"]))
+        )
 
     def expression(self, x):
         """Source for a new value, whether it needs exact operands, and whether it rounds."""
@@ -85,7 +99,9 @@ class Writer:
             lambda: f"{x}.cumsum({axis})",
             lambda: f"{x}[{self.slices(shape)}]",
             lambda: f"{x}.transpose({self.rng.permutation(len(shape)).tolist()})",
-            lambda: f"{x}.reshape({pick([(-1,), (-1, n), (n, -1), (2, -1, 4), (-1, shape[-1]), (shape[0], -1)])})",
+            lambda: (
+                f"{x}.reshape({pick([(-1,), (-1, n), (n, -1), (2, -1, 4), (-1, shape[-1]), (shape[0], -1)])})"
+            ),
             lambda: f"np.concatenate([{x}, {pick([x, f'-{x}', self.like(shape)])}], {axis})",
             lambda: f"np.pad({x}, {pick([1, (0, 3), (2, 1)])})",
             lambda: f"np.roll({x}, {pick([1, -3])}, {axis})",
@@ -131,7 +147,9 @@ class Writer:
                 lambda: f"{x}[{where}] = 1",
                 lambda: f"{x}[1:] {self.pick(['=', '+='])} {x}[:-1]",
                 lambda: f"{x}[...] = {x}[..., ::-1]",
-                lambda: f"{x}[{self.indices(shape[0], [rows])}] {self.pick(['=', '+='])} {self.like([rows, *shape[1:]])}",
+                lambda: (
+                    f"{x}[{self.indices(shape[0], [rows])}] {self.pick(['=', '+='])} {self.like([rows, *shape[1:]])}"
+                ),
                 lambda: f"np.add.at({x}, {self.indices(shape[0], [rows])}, {x}.dtype.type(1))",
             ]
         )()
@@ -150,7 +168,9 @@ class Writer:
             exec(line, trial)
             new = np.asarray(trial.get(name, trial[x]))
             limit = 100 if new.dtype == np.float16 else 1e5
-            narrow = (rounds or inexact) and any(np.float16 in (trial[n].dtype, new.dtype) for n in trial if n != "np" and n in line)
+            narrow = (rounds or inexact) and any(
+                np.float16 in (trial[n].dtype, new.dtype) for n in trial if n != "np" and n in line
+            )
             if new.size > MOST_ELEMENTS or (np.abs(new.astype(float)) > limit).any() or narrow:
                 raise ValueError
             if inexact and (needs_exact or not line.startswith(name)):
@@ -192,7 +212,9 @@ def check(seed):
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
             np.testing.assert_allclose(np.asarray(got, float), np.asarray(wanted, float), 0, 1e-3 * scale)
     except Exception as error:
-        layouts = [f"{values.dtype}{list(values.shape)} {layout}" for values, layout in writer.inputs.values()]
+        layouts = [
+            f"{values.dtype}{list(values.shape)} {layout}" for values, layout in writer.inputs.values()
+        ]
         error.add_note(f"seed {seed} on {machine.name}, tile={tile}, with {layouts}\n{writer.source}")
         raise
 

@@ -1,0 +1,117 @@
+"""Inputs on which tiling, reordering or streaming could change the answer."""
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+from benchmarks.programs import causal_attention, layer_norm, softmax
+from tests.machines import HOST, cramped
+from tests.programs.comparing import assert_equals_numpy
+
+F32 = np.float32
+
+
+def ramp(*shape):
+    return np.arange(np.prod(shape), dtype=F32).reshape(shape)
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal(shape, F32) for shape in shapes]
+
+
+def with_value(x, where, value):
+    x[where] = value
+    return x
+
+
+def shift_right(x):
+    x[1:] = x[:-1]
+
+
+def read_then_bump(target, source):
+    target[...] = source
+    source += 1
+
+
+def log_sum_exp(x):
+    top = x.max(-1, keepdims=True)
+    return top + np.log(np.exp(x - top).sum(-1, keepdims=True))
+
+
+def masked_attention(lowest, highest):
+    def attention(q, k, v):
+        offset = np.arange(len(k)) - np.arange(len(q))[:, None]
+        return softmax(np.where((offset >= lowest) & (offset <= highest), q @ k.T, -np.inf)) @ v
+
+    return attention
+
+
+def added_mask(q, k, v):
+    return softmax(q @ k.T / 3 + np.triu(np.full((len(q), len(k)), -np.inf, F32), 1)) @ v
+
+
+QKV = [(150, 20), (170, 20), (170, 9)]
+CASES = {
+    "tail of a transposed reduction": (lambda x: x.sum(2).T, lambda: [np.ones((66, 3, 35), F32)]),
+    "idle lanes in a minimum": (lambda x: x.min(), lambda: [np.full(67, 5, np.int8)]),
+    "ragged contraction": (lambda a, b: a @ b, lambda: [ramp(5, 385) / 999, ramp(385, 3) / 999]),
+    "NaN in extremes": (
+        lambda x: (x.max(-1), x.min(0), x.argmax(-1)),
+        lambda: [with_value(ramp(70, 70), ([0, 3, 69], [69, 0, 33]), [np.nan, -np.nan, -np.inf])],
+    ),
+    "infinity in a long sum": (lambda x: x.sum(-1), lambda: [with_value(ramp(2, 9000), (0, 5), np.inf)]),
+    "leading -inf in a softmax": (
+        softmax,
+        lambda: [with_value(np.full((1, 99_000), -np.inf, F32), (0, 50_000), 9)],
+    ),
+    "rows of only -inf": (
+        log_sum_exp,
+        lambda: [with_value(normal((9, 3000))[0], np.s_[::2, :2900], -np.inf) - F32([[np.inf]] + [[0]] * 8)],
+    ),
+    "large scale before a softmax": (lambda x: softmax(x * 1.7e14), lambda: normal((3, 70))),
+    "cancellation in a variance": (
+        layer_norm,
+        lambda: [ramp(1, 4) + 40_000, np.ones(4, F32), np.zeros(4, F32)],
+    ),
+    "narrowing cast kept": (
+        lambda x: x.astype(np.float16).astype(F32) == x,
+        lambda: [np.full(9, 1 / 7, F32)],
+    ),
+    "denormal divisor": (lambda x: x / x.max(-1, keepdims=True), lambda: [(ramp(2, 64) + 1) * F32(1e-42)]),
+    "quotient that is rounded": (
+        lambda x: np.floor(x / x[:, :1]),
+        lambda: [ramp(99, 1) * ramp(1, 64) + ramp(99, 1) + 0],
+    ),
+    "overlapping update": (shift_right, lambda: [ramp(300, 500)]),
+    "read before a later write": (read_then_bump, lambda: [np.zeros(12, F32), ramp(12)]),
+    "zero stride": (lambda x: x.sum(0), lambda: [np.broadcast_to(ramp(8), (40, 8))]),
+    "empty tensors": (lambda x, w: (x.sum(1), x @ w), lambda: [ramp(2, 0), ramp(0, 3)]),
+    "sliding window": (masked_attention(-30, 5), lambda: normal(*QKV)),
+    "rows that a mask leaves empty": (masked_attention(-500, -70), lambda: normal(*QKV)),
+    "mask that is added": (added_mask, lambda: normal(*QKV)),
+    "triangular product": (lambda q, k, v: np.tril(q @ k.T) @ v, lambda: normal(*QKV)),
+}
+
+
+@pytest.mark.parametrize("machine", [HOST, cramped(HOST)], ids=lambda machine: machine.name)
+@pytest.mark.parametrize("case", CASES)
+def test_it_equals_numpy(case, machine):
+    assert_equals_numpy(*CASES[case], target=machine)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(3_000_001,), (3, 1_000_003), (40, 3, 20_001)])
+def test_long_sums_are_as_exact_as_numpys(shape, dtype):
+    x = np.full(shape, 0.1, dtype)
+    axes = (0, 2) if len(shape) == 3 else -1
+    exact = x.astype(np.longdouble).sum(axes)
+    error = np.abs(tw.jit(lambda x: x.sum(axes))(x) - exact) / exact
+    assert np.max(error) < 4 * np.finfo(dtype).eps
+
+
+def test_the_future_is_skipped_even_if_it_holds_nan():
+    q, k, v = normal(*[(1, 512, 16)] * 3)
+    expected = causal_attention(q, k, v)[:, :256]
+    k[:, 256:] = v[:, 384:] = np.nan
+    np.testing.assert_allclose(tw.jit(causal_attention)(q, k, v)[:, :256], expected, atol=1e-5)
