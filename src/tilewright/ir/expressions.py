@@ -301,8 +301,10 @@ def cost(roots: Iterable[Expr], along: Var | None = None) -> float:
 class Rewriter:
     """Rebuilds expressions bottom-up: substitutes `values`, then lets `rule` replace each node."""
 
-    def __init__(self, values: Substitution = {}, rule: Callable[[Expr], Expr] | None = None) -> None:
-        self._values, self._rule = values, rule
+    def __init__(
+        self, values: Substitution | None = None, rule: Callable[[Expr], Expr] | None = None
+    ) -> None:
+        self._values, self._rule = values or {}, rule
         self._done: dict[Expr, Expr] = {}
 
     def __call__(self, expr: Expr) -> Expr:

@@ -68,7 +68,7 @@ def _dimension_order(target: Element, order: Sequence[Var]) -> list[int]:
 
 
 def lay_out(stage: Assign, order: Sequence[Var]) -> None:
-    """Gives the stage's target, if it has no layout yet, the one that a walk in `order` writes in sequence."""
+    """Gives a target with no layout yet the one that a walk in `order` writes in sequence."""
     buffer = stage.target.buffer
     if buffer.strides is None:
         buffer.strides = sym.dense_strides(map(padded, buffer.shape), _dimension_order(stage.target, order))

@@ -61,7 +61,7 @@ def _kept(group: Group) -> int:
 
 
 def _partner(group: Group, later: list[Group]) -> tuple[int, set[Buffer]]:
-    """The group to merge with and the buffers that link them: the first that must wait, else one with the same input."""
+    """The first group that must wait for this one, or else one with the same input; and their links."""
     places = range(len(later) - 1, -1, -1)
     for place in places:
         if links := group.conflicts(later[place]):

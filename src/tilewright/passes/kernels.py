@@ -128,19 +128,13 @@ class KernelFormer:
         return statement
 
     def _parallel_nest(self, loop: Loop) -> tuple[tuple[Var, ...], tuple[Statement, ...]]:
-        """The counters of the loop and of those directly in it, as far as they are parallel, and what they run."""
-        if not is_parallel(loop, self._private(loop.body)):
+        """The counters of the loop and of those right inside it, while they are parallel; and their body."""
+        if not loop.body or not is_parallel(loop, self._private(loop.body)):
             return (), (loop,)
-        *ahead, last = loop.body or (loop,)
-        own = {loop.variable, *(variable for statement in ahead for variable in statement.binds)}
-        repeatable = all(isinstance(s, Let | Check) for s in ahead) and read_by(ahead).isdisjoint(
-            written_by([last])
-        )
-        if loop.body and isinstance(last, Loop) and repeatable and own.isdisjoint(sym.free(last.stop)):
-            # What is checked ahead of the inner loop must be checked even if that has no trips.
-            if sym.at_most(1, last.stop) or not any(isinstance(statement, Check) for statement in ahead):
-                grid, body = self._parallel_nest(last)
-                return (loop.variable, *grid), (*ahead, *body)
+        *ahead, last = loop.body
+        if isinstance(last, Loop) and _can_sink(ahead, last) and loop.variable not in sym.free(last.stop):
+            grid, body = self._parallel_nest(last)
+            return (loop.variable, *grid), (*ahead, *body)
         return (loop.variable,), loop.body
 
     def _task(self, grid: tuple[Var, ...], body: Sequence[Statement], private: set[Buffer]) -> Kernel:
@@ -153,6 +147,15 @@ class KernelFormer:
         ]
         locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides) for b in own}
         return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes)
+
+
+def _can_sink(ahead: list[Statement], loop: Loop) -> bool:
+    """Whether the statements ahead of a loop can as well start each of its runs."""
+    # A check must run even if the loop doesn't.
+    kinds = (Let, Check) if sym.at_most(1, loop.stop) else (Let,)
+    bound = {variable for statement in ahead for variable in statement.binds}
+    unaffected = read_by(ahead).isdisjoint(written_by([loop])) and bound.isdisjoint(sym.free(loop.stop))
+    return unaffected and all(isinstance(statement, kinds) for statement in ahead)
 
 
 def _as_loops(kernel: Kernel) -> tuple[Statement, ...]:

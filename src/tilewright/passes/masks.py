@@ -60,7 +60,7 @@ def _adds_nothing(stream: Stream, standard: dict[Var, Int], condition: Int) -> b
 
 
 def _absorbed(expr: Apply) -> Expr:
-    """The operand that decides the result by itself. Excluded terms count for nothing, even if they are NaN."""
+    """The operand that decides the result alone. Excluded terms count for nothing, even if NaN."""
     for place, operand in enumerate(expr.operands):
         if isinstance(operand, Constant):
             match expr.operator, place:

@@ -113,27 +113,21 @@ def _locals(grid: list[Axis], private: set[Buffer]) -> frozenset[Buffer]:
 def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:
     """What a tile's size should be a multiple of, to fill the matrix unit, vectors and cache lines."""
     quantum = 1
-    for stage in schedule.group.stages:
-        if (variable := axis.of(stage)) is None:
-            continue
-        if stage.kind == "contract" and variable in stage.axes and variable not in schedule.lanes:
-            if any(variable in own for own in access.own_variables(stage)):
-                quantum = max(quantum, 2 * machine.matrix_tile[0])
-        elif variable in schedule.lanes:
+    stages = [stage for stage in schedule.group.stages if axis.of(stage) is not None]
+    for stage in stages:
+        variable = axis.within(stage)
+        if variable in schedule.lanes:
             return machine.panel(stage.value.dtype)
-    stages = [
-        (stage, variable) for stage in schedule.group.stages if (variable := axis.of(stage)) is not None
-    ]
-    rows = [
-        a
-        for stage, v in stages
-        for a in stage.accesses
-        if a.buffer not in schedule.locals
-        and v in a.free
-        and len(stage.variables) == len(a.free.intersection(stage.variables))
-        and access.stride(a, v) == 1
-    ]
-    return math.lcm(quantum, machine.alignment // max(4, rows[0].dtype.itemsize)) if rows else quantum
+        if stage.kind == "contract" and any(variable in own for own in access.own_variables(stage)):
+            quantum = 2 * machine.matrix_tile[0]
+    # Only the largest accesses matter; a row's total or scale doesn't.
+    accesses = [(e, s) for s in stages for e in s.accesses if e.buffer not in schedule.locals]
+    largest = max((access.points(access.used(*pair)) for pair in accesses), default=0)
+    for element, stage in accesses:
+        large = 8 * access.points(access.used(element, stage)) >= largest
+        if large and stage.kind != "contract" and access.stride(element, axis.within(stage)) == 1:
+            return math.lcm(quantum, machine.alignment // max(4, element.dtype.itemsize))
+    return quantum
 
 
 def _candidates(axis: Axis, quantum: int) -> list[int]:
@@ -145,7 +139,7 @@ def _candidates(axis: Axis, quantum: int) -> list[int]:
 
 
 def _settled(axis: Axis, size: int, schedule: Schedule, machine: Machine) -> int | None:
-    """What a size means if it covers the axis. One of unknown length may turn out longer, so it is still cut."""
+    """What a size that covers the axis means. One of unknown length may be longer, so it is still cut."""
     if size < axis.typical:
         return size
     group, streamed = schedule.group, axis not in schedule.grid

@@ -78,7 +78,7 @@ class _Stager:
         return self._statements
 
     def _want(self, destinations: list[tuple[Buffer, Node]], scope: Scope | None) -> None:
-        """Notes the nodes of `scope` that can be computed where they must end up, through updates and loops."""
+        """Notes the nodes of `scope` that can be computed where they must end up."""
         claimed: dict[Node, Buffer] = {}
         for buffer, node in destinations:
             claimed.setdefault(node, buffer)
@@ -169,7 +169,7 @@ class _Stager:
         self._settle(node, home)
 
     def _vacate(self, home: Buffer, now: float) -> None:
-        """Keeps whatever is read after `now` and depends on what `home` holds, as that is about to be written."""
+        """`home` is about to be written. Keeps whatever depends on it and is read after `now`."""
         occupant = self._occupants.get(home)
         pending = [occupant] if occupant and self._homes[occupant] is home else []
         for node in pending:

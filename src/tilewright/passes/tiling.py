@@ -72,7 +72,7 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
 
 
 def _mirrored(plan: Plan, machine: Machine) -> Iterator[Assign]:
-    """The stages, with a local twin for each large result that they read back, so that it can skip the caches."""
+    """The stages, with a local twin for each large result that they read, so that it can skip the caches."""
     stages, twins = plan.schedule.group.stages, dict[Buffer, Buffer]()
 
     def move(element: Element) -> Element:
@@ -128,7 +128,7 @@ def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list
 def _split_reductions(
     stages: Iterable[Assign], grid: list[_Cut]
 ) -> tuple[dict[Buffer, tuple[Buffer, tuple[Int, ...]]], list[Assign]]:
-    """Where the grid cuts through a reduction, each tile writes a partial result, and a later stage combines them."""
+    """Where the grid cuts a reduction, each tile writes a partial result, and a later stage combines them."""
     partials, finishing = {}, []
     for stage in stages:
         if cuts := [cut for cut in grid if cut.axis.of(stage) in stage.over]:

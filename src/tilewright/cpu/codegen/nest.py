@@ -69,7 +69,7 @@ class _NestWriter:
                         self._down_lanes([version.across(span) for span in spans], inner)
 
     def _versions(self, row: Scope, streamed: tuple[Buffer, ...]) -> Iterator[Scope]:
-        """Streaming stores need a large target, and rows that start a cache line. Either may be known only now."""
+        """Streaming stores need a large target whose rows start a cache line, which only a run may tell."""
         line, code = self.machine.alignment, self.code
         targets = [stage.target for stage in self.stages if stage.target.buffer in streamed]
         excess: list[Int] = []
@@ -185,7 +185,7 @@ class _NestWriter:
                 scope.prefetch(element.substituted({self.vector: self.vector + offset}))
 
     def _spans(self, scope: Scope, start: Int, stop: Int) -> Iterator[list[Span]]:
-        """Loops over the vector variable from `start`, a multiple of their step. Each gives a step's spans."""
+        """Loops from `start`, which is a multiple of their step. Each gives the spans of one step."""
         lanes, code, length = self.lanes, self.code, stop - start
         done: Int = 0
         for count in sorted({self.unroll, 1}, reverse=True):

@@ -1,7 +1,7 @@
 """Brings each contraction into a form that the matrix routines take.
 
 Afterwards its value is `multiply(a, b)` on two plain elements, and either
-- the last of `axes` runs along the lanes: `b` and the target are contiguous along it, `b` perhaps in panels; or
+- `b` (perhaps in panels) and the target are contiguous along the last of `axes`, for outer products; or
 - both are contiguous along the last of `over`, for dot products, and `b` is the larger.
 """
 

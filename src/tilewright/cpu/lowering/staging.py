@@ -38,7 +38,7 @@ def is_linear(element: Element, variables: Sequence[Var]) -> bool:
 
 
 def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
-    """A loop variable, and the part of a reduction that it runs: about `most` terms, resuming after the first."""
+    """A loop variable, and the part of a reduction that each step runs: about `most` terms."""
     outer = stage.over[0]
     if most is None:
         return None, stage
