@@ -7,12 +7,14 @@ import sys
 
 import pytest
 import samples
+import steered
 
 from tilewright.cpu.machines import AVX2, AVX512
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
 from tilewright.ir.printer import fingerprint, text
 from tilewright.ir.statements import Assign
+from tilewright.passes.schedule import schedule
 
 
 def test_the_tensor_level():
@@ -39,6 +41,36 @@ def test_the_block_and_execute_levels():
         samples.gather_program()
     )
     assert "wait(launch0[task:task + 1])" in text(samples.task_graph())
+
+
+def test_bodies_are_indented():
+    assert "        if not carried1: break\n        v3: int64[n] = iota(" in text(steered.graph())
+    lines = text(steered.tile_program()).splitlines()
+    assert lines[0].startswith("def steered[n](x: int64[n], ")
+    assert lines[7:11] == [
+        "    require(steps[0] < cap[0], ValueError('too many steps'))  # model.py:12",
+        "    runs = steps[0]  # model.py:12",
+        "    for step in range(0, runs):  # model.py:12",
+        "        if 2*(step // 2) - step >= 0:",
+    ]
+    assert "(state: int64[n], n: int, step: int):" in text(steered.block_program())
+
+
+def test_the_execute_level_says_where_integers_are_computed():
+    printed = text(steered.task_graph())
+    assert "runs = steps[0]  # model.py:12; by the host before launch\n" in printed
+    assert "count = length[0]  # model.py:12; by the control program, after launch2\n" in printed
+    assert "in count(0):  # model.py:12; in the task\n" in text(schedule(steered.endless("task"), AVX2))
+
+
+def test_a_fingerprint_tells_whether_a_loop_looks_out_for_signals():
+    block = steered.endless("task").body[0].block
+    (loop,) = block.body
+    places = [None, steered.HERE, Location("elsewhere.py", 1)]
+    blind, here, there = (
+        fingerprint(dataclasses.replace(block, body=(loop.replace(location=p),)), AVX2) for p in places
+    )
+    assert blind != here == there
 
 
 def test_equal_names_are_told_apart():

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import samples
+import steered
 
 from tilewright.ir import tensor
 from tilewright.ir.evaluator import evaluate
@@ -20,6 +21,14 @@ def test_a_round_trip_keeps_text_sharing_and_meaning(make):
     assert text(loaded) == text(level) and to_json(loaded) == saved
     np.testing.assert_equal(*(evaluate(each, samples.arguments_for(each)) for each in (loaded, level)))
     json.loads(saved, parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("make", steered.ALL)
+def test_a_round_trip_keeps_control_flow(make):
+    level = make()
+    loaded = from_json(saved := to_json(level))
+    assert text(loaded) == text(level) and to_json(loaded) == saved
+    np.testing.assert_equal(*(evaluate(each, *steered.arguments_for(each)) for each in (loaded, level)))
 
 
 def test_a_graph_deeper_than_the_stack():

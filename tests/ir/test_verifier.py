@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 import samples
+import steered
 
 from tilewright.errors import InvalidIRError
+from tilewright.ir import control, tensor
 from tilewright.ir import expressions as ex
-from tilewright.ir import tensor
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import F32, F64
 from tilewright.ir.levels import Wait
@@ -21,7 +22,7 @@ def rejects(level, message):
         verify(level)
 
 
-@pytest.mark.parametrize("make", samples.ALL)
+@pytest.mark.parametrize("make", samples.ALL + steered.ALL)
 def test_sound_programs_pass(make):
     verify(make())
 
@@ -70,6 +71,44 @@ def test_blocks_and_calls():
     rejects(replace(program, body=(replace(call, arguments=(x,)),)), "it takes 2 arguments")
     wide = Buffer("wide", "workspace", F64, y.shape)
     rejects(replace(program, body=(replace(call, arguments=(x, wide)),)), "wide is .*, but is passed as")
+
+
+def test_control_programs():
+    program = steered.tile_program()
+    _, kernel, check, let, loop, *_ = program.body
+    faults = {
+        "nothing binds {runs}": (loop,),
+        "runs is bound twice": (let, let),
+        "a bool steers the program where a int64 must": (let.replace(value=check.valid),),
+        "control program can't hold a Assign": kernel.body,
+        "a Kernel belongs to the control program": (kernel.replace(body=(kernel,)),),
+        "nothing binds {count}": (),
+    }
+    for message, body in faults.items():
+        rejects(replace(program, body=body), message)
+
+
+def test_a_blocks_scalars_must_agree_with_its_body():
+    program = steered.block_program()
+    allocate, call, *rest = program.body
+
+    def with_call(**changes):
+        return replace(program, body=(allocate, call.replace(**changes), *rest))
+
+    rejects(with_call(scalars=()), "it takes 1 integers")
+    rejects(with_call(scalars=(5,)), "x is .*, but is passed as")
+    rejects(with_call(block=replace(call.block, scalars=()), scalars=()), "it needs {n}, but doesn't say so")
+
+
+def test_scopes_and_declarations_at_the_tensor_level(monkeypatch):
+    graph = steered.graph()
+    loop = next(node for node in graph.effects if isinstance(node, control.Loop))
+    escaped = tensor.Map("negative", loop.results[:1])
+    rejects(replace(graph, effects=(*graph.effects, escaped)), "a body that it isn't part of")
+    rejects(replace(graph, effects=graph.effects[2:]), "nothing binds {last}")
+    total = tensor.Reduce("add", tensor.Input(graph.arguments[0]), (0,))
+    monkeypatch.setattr(tensor.Reduce, "tiling_needs", ())
+    rejects(replace(graph, effects=(*graph.effects, total)), "its tiling needs {n}, but doesn't say so")
 
 
 def test_the_execute_level():

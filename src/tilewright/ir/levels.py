@@ -147,7 +147,7 @@ class Launch(Statement):
 
     @property
     def integers(self) -> tuple[Int, ...]:
-        return *self.call.scalars, self.call.tiles, self.grain, self.task.size
+        return *self.call.scalars, self.cycles, self.call.tiles, self.grain, self.task.size
 
 
 @dataclass(frozen=True, eq=False)

@@ -65,7 +65,8 @@ class _Cutter:
         even = sym.maximum(worthwhile // cores * cores, sym.minimum(worthwhile, cores))
         if even == 1:
             return launch
-        grain = self._named("grain", (tiles - 1) // even + 1, 1, _LARGEST_GRAIN)
+        wanted = self._named("wanted", even, 1, most)
+        grain = self._named("grain", (tiles - 1) // wanted + 1, 1, _LARGEST_GRAIN)
         tasks = self._named("tasks", (tiles - 1) // grain + 1, 1, most)
         return replace(
             launch, grain=grain, task=_task_variable(tasks) if isinstance(tasks, int) else Var("task", tasks)

@@ -28,4 +28,5 @@ class Frame:
         """The slots that the control program fills before it starts the wave."""
         buffers = [b for launch in wave.body for b in launch.call.arguments if b in self.allocated]
         integers = [n for part in (wave, *wave.body) for n in part.integers if not isinstance(n, int)]
-        return {word: self.pointers + n for n, word in enumerate(dict.fromkeys([*buffers, *integers]))}
+        words: list[Buffer | Int] = [*buffers, *integers]
+        return {word: self.pointers + n for n, word in enumerate(dict.fromkeys(words))}

@@ -5,12 +5,23 @@ import functools
 from tilewright.cpu.llvm.builder import POINTER, Module, Operand, Value
 from tilewright.cpu.routines.unit import Unit
 from tilewright.cpu.runtime.linking import routine
-from tilewright.cpu.runtime.tables import NO_SLOT, ArgumentRow, LaunchRow, WaveRow, amount, read, workspace_of
-from tilewright.cpu.runtime.watching import INTERRUPTED, interrupted
+from tilewright.cpu.runtime.tables import (
+    NO_SLOT,
+    ArgumentRow,
+    LaunchRow,
+    WaveRow,
+    amount,
+    read,
+    read_launch,
+    workspace_of,
+)
+from tilewright.cpu.runtime.watching import INTERRUPTED, Watch, interrupted
 from tilewright.ir.dtypes import I64
 
 # What the pool answers when another caller has it.
 POOL_IS_TAKEN = -(1 << 32)
+# A longer launch, such as a user's loop that became a grid, pauses this often to look out for signals.
+STRETCH_CYCLES = 50_000_000
 
 
 def _define_caller(arity: int, module: Module, name: str) -> None:
@@ -33,10 +44,19 @@ def run_tiles(
     launch: LaunchRow[Value], first: Operand, stop: Value, frame: Value, scratch: Value, watch: Value
 ) -> Value:
     """Gives 0, the number of the program's error, or one of the runtime's own negative statuses."""
-    code, status = frame.code, frame.code.variable(0)
+    code = frame.code
     call, block, arguments = (word.to(POINTER) for word in (launch.caller, launch.block, launch.arguments))
-    with code.when(stop > first, likely=True):
-        status.value = code.call(call, I64, block, arguments, frame, scratch, watch, first, stop)
+    status, start, stretch = code.variable(0), code.variable(first), code.variable(launch.tiles)
+    is_long = launch.cycles > STRETCH_CYCLES
+    with code.when(is_long, likely=False):
+        stretch.value = launch.tiles // (launch.cycles // STRETCH_CYCLES) + 1
+    with code.forever() as loop:
+        loop.break_if((start.value >= stop) | status.value.ne(0))
+        end = start.value + code.intrinsic("smin", stretch.value, stop - start.value)
+        status.value = code.call(call, I64, block, arguments, frame, scratch, watch, start.value, end)
+        start.value = end
+        with code.when(is_long & status.value.eq(0), likely=False):
+            status.value = Watch(watch).poll().select(INTERRUPTED, 0)
     return status.value + (status.value > 0).select(launch.earlier_errors, 0)
 
 
@@ -52,8 +72,8 @@ def _define_run_wave(module: Module, name: str) -> None:
                 code.ret(status)
         scratch = workspace_of(wave, frame).at(wave.scratch)
         with code.count(0, wave.launch_count) as number:
-            launch = read(LaunchRow[Value], wave.launches, number)
-            error = run_tiles(launch, 0, amount(launch.tiles, frame), frame, scratch, watch)
+            launch = read_launch(wave, number, frame)
+            error = run_tiles(launch, 0, launch.tiles, frame, scratch, watch)
             with code.when(error.ne(0), likely=False):
                 code.ret(error)
         code.ret(0)

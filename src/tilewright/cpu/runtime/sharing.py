@@ -21,8 +21,8 @@ from tilewright.cpu.runtime.tables import (
     RangeRow,
     WaitRow,
     WaveRow,
-    amount,
     read,
+    read_launch,
     workspace_of,
 )
 from tilewright.cpu.runtime.watching import Watch
@@ -51,8 +51,7 @@ def width(wave: WaveRow[Value], frame: Value) -> Value:
     """How many threads have a use in this run."""
     code, tasks = frame.code, frame.code.variable(1)
     with code.count(0, wave.launch_count) as number:
-        launch = read(LaunchRow[Value], wave.launches, number)
-        tasks.value = code.intrinsic("smax", tasks.value, amount(launch.tasks, frame))
+        tasks.value = code.intrinsic("smax", tasks.value, read_launch(wave, number, frame).tasks)
     return code.intrinsic("smin", tasks.value, wave.threads)
 
 
@@ -78,7 +77,7 @@ class _Thread:
         code = self._code
         self._watch.verdict.store(_verdict(self._wave, self._frame))
         with code.count(0, self._wave.launch_count) as number:
-            launch, finished = self._launch(number), code.variable(0)
+            launch, finished = read_launch(self._wave, number, self._frame), code.variable(0)
             with self._claims(launch) as task:
                 self._wait(launch, task)
                 self._run_unless_failed(launch, task)
@@ -88,12 +87,6 @@ class _Thread:
                     self._workspace.at(launch.flags).at(task, I64).atomic_update("xchg", 1)
             with code.when(launch.finished.ne(0) & (finished.value > 0)):
                 self._workspace.at(launch.finished).atomic_update("add", finished.value)
-
-    def _launch(self, number: Value) -> LaunchRow[Value]:
-        """With its amounts looked up."""
-        row = read(LaunchRow[Value], self._wave.launches, number)
-        tiles, grain, tasks = (amount(word, self._frame) for word in (row.tiles, row.grain, row.tasks))
-        return row._replace(tiles=tiles, grain=grain, tasks=tasks)
 
     @contextmanager
     def _claims(self, launch: LaunchRow[Value]) -> Iterator[Value]:
@@ -115,7 +108,7 @@ class _Thread:
         code = self._code
         with code.count(0, launch.wait_count) as number:
             wait = read(WaitRow[Value], launch.waits, number)
-            producer = self._launch(wait.launch)
+            producer = read_launch(self._wave, wait.launch, self._frame)
             finished = self._workspace.at(producer.finished)
             with (
                 code.when(finished.atomic_load() < producer.tasks),

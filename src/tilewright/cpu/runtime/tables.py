@@ -50,7 +50,7 @@ class WaveRow(NamedTuple, Generic[Word]):
 class LaunchRow(NamedTuple, Generic[Word]):
     """`caller` calls `block` on `arguments`. Tasks are numbered through the wave, errors through the program.
 
-    `tiles`, `grain` and `tasks` are amounts. The last three are offsets into the workspace: a line for
+    From `cycles` to `tasks` are amounts. The last three are offsets into the workspace: a line for
     each thread's share of the tasks, a line that counts finished tasks, and a word for each task. The
     last two are 0 if nothing looks at them.
     """
@@ -58,6 +58,7 @@ class LaunchRow(NamedTuple, Generic[Word]):
     caller: Word
     block: Word
     arguments: Word
+    cycles: Word
     tiles: Word
     grain: Word
     tasks: Word
@@ -99,6 +100,13 @@ def read(kind: Callable[..., Row], table: Value, index: Operand = 0) -> Row:
 def amount(word: Value, frame: Value) -> Value:
     """A number that may vary: the word itself, or if that is negative, the slot that is its complement."""
     return (word < 0).select(frame.at(word.code.intrinsic("smax", ~word, 0), I64).load(I64), word)
+
+
+def read_launch(wave: WaveRow[Value], number: Value, frame: Value) -> LaunchRow[Value]:
+    """With its amounts looked up."""
+    row = read(LaunchRow[Value], wave.launches, number)
+    cycles, tiles, grain, tasks = (amount(w, frame) for w in (row.cycles, row.tiles, row.grain, row.tasks))
+    return row._replace(cycles=cycles, tiles=tiles, grain=grain, tasks=tasks)
 
 
 def workspace_of(wave: WaveRow[Value], frame: Value) -> Value:
@@ -173,6 +181,7 @@ class Tables:
                 arguments=self.table(
                     self._argument(word, extras) for word in (*call.arguments, *call.scalars)
                 ),
+                cycles=_amount(launch.cycles, extras),
                 tiles=_amount(call.tiles, extras),
                 grain=_amount(launch.grain, extras),
                 tasks=_amount(launch.task.size, extras),
