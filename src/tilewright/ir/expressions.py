@@ -95,6 +95,7 @@ class Element(Expr):
 
     def __post_init__(self) -> None:
         self.dtype = self.buffer.dtype
+        self._steps: dict[Var, Int | None] = {}
 
     @property
     def integers(self) -> tuple[Int, ...]:
@@ -102,7 +103,18 @@ class Element(Expr):
 
     @property
     def address(self) -> Int:
+        return self.buffer.address(self.index) if self.buffer.strides is None else self._settled_address
+
+    @functools.cached_property
+    def _settled_address(self) -> Int:
         return self.buffer.address(self.index)
+
+    def step(self, variable: Var) -> Int | None:
+        """How far the address moves for each step of `variable`; None where that isn't constant."""
+        if self.buffer.strides is None or variable not in self._steps:
+            step = sym.coefficient(self.address, variable)
+            return step if self.buffer.strides is None else self._steps.setdefault(variable, step)
+        return self._steps[variable]
 
     def rebuilt(self, expr: Callable[[Expr], Expr], integer: Callable[[Int], Int]) -> Element:
         return Element(self.buffer, tuple(map(integer, self.index)))

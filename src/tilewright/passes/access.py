@@ -18,14 +18,14 @@ LARGEST_PADDED = 4096
 
 def stride(access: Element, variable: Var) -> float:
     """The distance in elements between neighbours along `variable`; infinite where it isn't regular."""
-    step = sym.coefficient(access.address, variable)
+    step = access.step(variable)
     if isinstance(step, sym.Sym):
         return max(abs(sym.typical(step)), LEAST_UNKNOWN_STRIDE)
     return math.inf if step is None else abs(step)
 
 
 def contiguous_variable(access: Element, variables: Iterable[Var]) -> Var | None:
-    return next((v for v in variables if sym.coefficient(access.address, v) == 1), None)
+    return next((v for v in variables if access.step(v) == 1), None)
 
 
 def points(variables: Iterable[Var]) -> int:

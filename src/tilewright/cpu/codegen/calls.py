@@ -22,9 +22,7 @@ def _operands(contraction: Assign) -> tuple[Element, Element]:
 
 
 def _takes_dots(contraction: Assign) -> bool:
-    return all(
-        sym.coefficient(operand.address, contraction.over[-1]) == 1 for operand in _operands(contraction)
-    )
+    return all(operand.step(contraction.over[-1]) == 1 for operand in _operands(contraction))
 
 
 def routine(stage: Assign, machine: Machine) -> Unit:

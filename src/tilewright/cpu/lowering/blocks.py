@@ -8,8 +8,8 @@ from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.fingerprint import fingerprint
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
-from tilewright.ir.printer import fingerprint
 from tilewright.ir.statements import (
     Statement,
     assignments,

@@ -9,7 +9,6 @@ from collections.abc import Iterable
 
 from tilewright.cpu.lowering import staging
 from tilewright.ir import expressions as ex
-from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import (
     Assign,
@@ -69,7 +68,7 @@ def _lower(
 
     before, after = [], []
     if not staging.is_linear(stage.target, stage.axes) or (
-        lane in stage.axes and sym.coefficient(stage.target.address, lane) != 1
+        lane in stage.axes and stage.target.step(lane) != 1
     ):
         total = staging.local("total", stage.target.dtype, stage.axes, stage)
         before = [staging.copy(total, stage.target, stage)] if stage.resume != 0 else []
@@ -100,7 +99,7 @@ def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:
         return True
     if not staging.is_linear(factor, stage.variables):
         return False
-    if lane in factor.free and sym.coefficient(factor.address, lane) != 1:
+    if lane in factor.free and factor.step(lane) != 1:
         return False
     rows = access.points(v for v in stage.axes if v not in factor.free)
     return lane in stage.over or not matrix.repays_packing(factor, stage, rows, machine)

@@ -86,7 +86,7 @@ def _sort_rows(stage: Assign, machine: Machine) -> Statement:
     room = (size := access.padded(term.size)) + 1 + sorting.scratch_elements(size) * (8 // dtype.itemsize)
     keys = Element(Buffer("keys", "local", dtype, (room,), (1,)), (term,))
     found = stage.target
-    if sym.coefficient(found.address, place) != 1:
+    if found.step(place) != 1:
         found = staging.local("positions", found.dtype, [place], stage)
     body: tuple[Statement, ...] = (
         *_steps(Assign(keys, stage.value, (term,), location=location), machine),
@@ -154,7 +154,7 @@ def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | N
     assert isinstance(copy.value, Element)
     across = access.contiguous_variable(copy.value, copy.axes)
     assert across is not None
-    if staging.is_linear(copy.target, copy.axes) and sym.coefficient(copy.target.address, vector) == 1:
+    if staging.is_linear(copy.target, copy.axes) and copy.target.step(vector) == 1:
         return copy.replace(axes=tuple(staging.innermost(staging.innermost(copy.axes, across), vector)))
     # Into packed panels, one at a time.
     width = machine.panel(copy.value.dtype)
@@ -169,7 +169,7 @@ def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | N
     if (
         copy.target.buffer.space == "local"
         and staging.is_linear(part.target, part.axes)
-        and sym.coefficient(part.target.address, column) == 1
+        and part.target.step(column) == 1
     ):
         return Loop(
             panel,

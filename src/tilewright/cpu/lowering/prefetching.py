@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
 from tilewright.ir import expressions as ex
-from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Loop, Nest, Statement
@@ -54,10 +53,5 @@ def _distant(elements: Iterable[Element], nest: Nest, host: Nest, machine: Machi
     for element in elements:
         distant = element.buffer.space != "local" and element.buffer.typical_bytes > room
         fits = access.points(nest.order) * element.dtype.itemsize <= room // 2
-        if (
-            distant
-            and fits
-            and not element.children
-            and sym.coefficient(element.address, nest.order[-1]) == 1
-        ):
+        if distant and fits and not element.children and element.step(nest.order[-1]) == 1:
             yield element.substituted(dict(zip(nest.order, host.order, strict=True)))

@@ -33,7 +33,7 @@ def innermost(variables: Sequence[Var], last: Var) -> list[Var]:
 
 
 def is_linear(element: Element, variables: Sequence[Var]) -> bool:
-    slopes = (sym.coefficient(element.address, variable) for variable in variables)
+    slopes = (element.step(variable) for variable in variables)
     return all(slope is not None and sym.free(slope).isdisjoint(variables) for slope in slopes)
 
 
