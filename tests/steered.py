@@ -14,9 +14,9 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BOOL, I64, U64
+from tilewright.ir.fingerprint import fingerprint
 from tilewright.ir.formulas import ENDLESS
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, Signature, TileProgram, calls_in
-from tilewright.ir.printer import fingerprint
 from tilewright.ir.statements import (
     Allocate,
     Assign,

@@ -12,7 +12,8 @@ import steered
 from tilewright.cpu.machines import AVX2, AVX512
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
-from tilewright.ir.printer import fingerprint, text
+from tilewright.ir.fingerprint import fingerprint
+from tilewright.ir.printer import text
 from tilewright.ir.statements import Assign
 from tilewright.passes.schedule import schedule
 
@@ -116,8 +117,8 @@ def test_a_fingerprint_covers_what_affects_code():
 @pytest.mark.parametrize("make", ["block", "gather_block"])
 def test_a_fingerprint_is_the_same_in_another_process(make):
     script = (
-        "import samples; from tilewright.cpu.machines import AVX2; from tilewright.ir import printer;"
-        f"print(printer.fingerprint(samples.{make}(), AVX2))"
+        "import samples; from tilewright.cpu.machines import AVX2; from tilewright.ir import fingerprint as f;"
+        f"print(f.fingerprint(samples.{make}(), AVX2))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=os.path.dirname(samples.__file__))
     assert printed.decode().strip() == fingerprint(getattr(samples, make)(), AVX2)

@@ -95,6 +95,8 @@ def test_a_blocks_scalars_must_agree_with_its_body():
     def with_call(**changes):
         return replace(program, body=(allocate, call.replace(**changes), *rest))
 
+    greedy = replace(call.block, scalars=(*call.scalars, Var("spare")))
+    rejects(with_call(block=greedy, scalars=(*call.scalars, 0)), "it asks for {spare}, but doesn't need it")
     rejects(with_call(scalars=()), "it takes 1 integers")
     rejects(with_call(scalars=(5,)), "x is .*, but is passed as")
     rejects(with_call(block=replace(call.block, scalars=()), scalars=()), "it needs {n}, but doesn't say so")

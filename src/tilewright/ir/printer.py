@@ -1,15 +1,8 @@
-"""Text for every level: Python-like for people, and a fingerprint for caches."""
+"""Python-like text for every level."""
 
-import dataclasses
-import functools
-import hashlib
-from collections.abc import Callable, Iterable
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterable
 
 from tilewright.ir import control, dependence, tensor
-from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.formulas import ENDLESS
@@ -28,9 +21,8 @@ from tilewright.ir.levels import (
     calls_in,
 )
 from tilewright.ir.spelling import Speller
-from tilewright.ir.statements import Loop, Statement, buffers_of
+from tilewright.ir.statements import Statement, buffers_of
 from tilewright.ir.symbolic import Int, Var
-from tilewright.machine import Machine
 
 _SITES = {
     "folded": "folded",
@@ -200,47 +192,3 @@ class _ProgramPrinter(Speller):
                 producer = self._launches[wave.body[wait.launch]]
                 self.line(f"wait({producer}[{self.integer(wait.start)}:{self.integer(wait.stop)}])")
             self.line(self._call(launch.call))
-
-
-def fingerprint(block: Block, machine: Machine) -> str:
-    """Equal for blocks that differ only in names and statements' locations, in this process or any other."""
-    rows = [machine.traits]
-    numbers: dict[int, str] = {}
-
-    def spell(value: Any) -> str:
-        if type(value) is tuple:
-            return f"({','.join(map(spell, value))})"
-        if (number := numbers.get(id(value))) is not None:
-            return number
-        if (fields := _structure(value.__class__)) is None:
-            return _spell_leaf(value, spell)
-        # Operands first, so that a long chain of operations doesn't recurse.
-        for expr in value.expressions if isinstance(value, Statement) else ():
-            spell(expr)
-        # Only a loop with a location looks out for signals.
-        watches = isinstance(value, Loop) and value.location is not None
-        rows.append(
-            type(value).__name__
-            + "!" * watches
-            + ",".join([spell(getattr(value, field)) for field in fields])
-        )
-        return numbers.setdefault(id(value), f"#{len(rows)}")
-
-    spell(block)
-    return hashlib.sha256("\n".join(rows).encode()).hexdigest()[:32]
-
-
-@functools.cache
-def _structure(kind: type) -> tuple[str, ...] | None:
-    """The fields that can affect code. A failure is spelt whole: its location is part of its message."""
-    if not dataclasses.is_dataclass(kind) or kind is ex.Failure:
-        return None
-    return tuple(field.name for field in dataclasses.fields(kind) if field.name not in ("name", "location"))
-
-
-def _spell_leaf(value: Any, spell: Callable[[Any], str]) -> str:
-    if isinstance(value, np.dtype):
-        return f"{value.kind}{value.itemsize}"
-    if isinstance(value, frozenset):
-        return repr(sorted(map(spell, value)))
-    return repr(value.tobytes() if isinstance(value, np.ndarray) else value)

@@ -540,12 +540,13 @@ def absorbed(value: Int) -> Int:
 def text(value: Int, name: Callable[[Atom], str] = lambda atom: getattr(atom, "name", "?")) -> str:
     """Python syntax. `name` spells variables, and atoms that other modules define."""
     pieces = []
-    for monomial, factor in sorted(terms(value).items(), key=lambda term: term[1] < 0):
-        factors = [str(abs(factor))] * (abs(factor) != 1 or not monomial) + [
-            atom.text(name) for atom in monomial
-        ]
-        pieces.append(("- " if factor < 0 else "+ ") + "*".join(factors))
-    joined = " ".join(pieces) or "+ 0"
+    for monomial, factor in terms(value).items():
+        factors, negative = [atom.text(name) for atom in monomial], factor < 0
+        if len(monomial) == 1 and isinstance(atom := monomial[0], Minimum) and bounds(atom)[1] <= 0:
+            factors, negative = [f"max({text(-atom.left, name)}, {text(-atom.right, name)})"], not negative
+        scale = [str(abs(factor))] * (abs(factor) != 1 or not monomial)
+        pieces.append(("- " if negative else "+ ") + "*".join(scale + factors))
+    joined = " ".join(sorted(pieces, key=lambda piece: piece[0])) or "+ 0"
     return joined[2:] if joined[0] == "+" else "-" + joined[2:]
 
 

@@ -148,7 +148,8 @@ def _block(block: Block) -> None:
     require(set(block.streamed) <= set(block.parameters), "only parameters can be streamed")
     for buffer, offset in block.locals:
         _placed(buffer, "local", offset)
-    _declared("it", block.scalars, dependence.block_needs(block))
+    _declared("it", block.scalars, needed := dependence.block_needs(block))
+    require(not (unused := {*block.scalars} - needed), "it asks for {}, but doesn't need it", unused)
     rules.statements(block.body, Scope.of(block.scalars).covering(block.grid), set(), _in_block)
     for buffer in buffers_of(block.body):
         _reachable(buffer, own | allocated_by(block.body), ())
