@@ -10,15 +10,23 @@ from tilewright.errors import CompileError
 
 if TYPE_CHECKING:
     from tilewright.frontend.capture import constant
+    from tilewright.frontend.flow import parallel, tiles
     from tilewright.jitted import jit
     from tilewright.machine import Machine
     from tilewright.program import Program
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "Machine", "Program", "constant", "jit"]
+__all__ = ["CompileError", "Machine", "Program", "constant", "jit", "parallel", "tiles"]
 
 # These load on first use, so that importing the package costs nothing.
-_HOMES = {"constant": "frontend.capture", "jit": "jitted", "Machine": "machine", "Program": "program"}
+_HOMES = {
+    "constant": "frontend.capture",
+    "jit": "jitted",
+    "Machine": "machine",
+    "Program": "program",
+    "parallel": "frontend.flow",
+    "tiles": "frontend.flow",
+}
 
 
 def __getattr__(name: str) -> Any:

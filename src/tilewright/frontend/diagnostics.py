@@ -4,6 +4,7 @@ Operations raise what NumPy would, or NotImplementedError with a way out. `perfo
 CompileErrors.
 """
 
+import contextlib
 import functools
 import os
 import sys
@@ -28,12 +29,16 @@ SEE_THE_TABLE = f"Write it with the operations in docs/operations.md, or {OUTSID
 def _is_library(file: str) -> bool:
     own, numpy = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(np.__file__)
     scipy = os.path.join(os.path.dirname(numpy), "scipy")
-    return file.startswith((own + os.sep, numpy + os.sep, scipy + os.sep))
+    return file.startswith((own + os.sep, numpy + os.sep, scipy + os.sep, contextlib.__file__))
+
+
+def is_users(frame: FrameType) -> bool:
+    return not _is_library(frame.f_code.co_filename)
 
 
 def user_location() -> Location | None:
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _is_library(frame.f_code.co_filename):
+    while frame is not None and not is_users(frame):
         frame = frame.f_back
     return frame and Location(frame.f_code.co_filename, frame.f_lineno)
 

@@ -20,7 +20,7 @@ from tilewright.frontend.tracer import ScalarTracer, Traced, Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Graph, IndexMap, Input, Node, Shape
+from tilewright.ir.tensor import Graph, IndexMap, Input, Node, Shape, inside
 
 __all__ = ["Recording", "Returned", "Tracer", "is_traced", "substitute"]
 
@@ -63,7 +63,8 @@ class Recording:
         is_argument = buffer.space == "argument"
         if is_argument:
             self._arguments.append(buffer)
-        return Storage(Input(buffer), buffer.layout, is_argument, self._trace)
+        with inside(None):  # A global may be first read in a loop.
+            return Storage(Input(buffer), buffer.layout, is_argument, self._trace)
 
     def size(self, variable: Var, example: int) -> None:
         """Declares an integer that each call passes in, with its value in this one."""

@@ -6,7 +6,7 @@ import contextvars
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tilewright.frontend.diagnostics import compile_error
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.symbolic import Var
-from tilewright.ir.tensor import Node, Shape
+from tilewright.ir.tensor import Node, Scope, Shape, current_scope
 
 current_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
 
@@ -32,11 +32,20 @@ class Pinned(NamedTuple):
     sizes: dict[Var, int]
 
 
+class Journal(Protocol):
+    """The innermost traced loop or branch, which must hear of each change to a storage before it is made."""
+
+    def note_write(self, storage: Storage) -> None: ...
+
+    def note_outdated(self, storage: Storage) -> None: ...
+
+
 @dataclass(eq=False)
 class Trace:
     checks: list[Node] = field(default_factory=list)
     floats: dict[Buffer, FloatArgument] = field(default_factory=dict)
     example: guards.Example = field(default_factory=guards.Example)
+    journal: Journal | None = None
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -75,11 +84,58 @@ def require_active(trace: Trace | None) -> Trace:
     return trace
 
 
+def is_known_while_compiling(node: Node) -> bool:
+    return require_active(current_trace.get()).can_pin(node)
+
+
+def is_visible(scope: Scope | None) -> bool:
+    """Whether what was made in `scope` can be used here."""
+    return scope is None or scope.encloses(current_scope())
+
+
+_MAY_BE_SHARED = (
+    "which memory this array shares depends on a loop or a branch, and {}. "
+    "Use .copy() where it is rebound, or write x = x + y in place of x += y"
+)
+
+
 @dataclass(eq=False)
 class Storage:
-    """The memory that an array shares with its views. A write replaces `node`, and so all of them see it."""
+    """The memory that an array shares with its views. A write replaces `node`, and so all of them see it.
+
+    `aliases` are the same memory on some paths only. A write can't reach them, so it leaves them outdated.
+    """
 
     node: Node
     strides: Shape
     is_argument: bool = False
     trace: Trace | None = field(default_factory=current_trace.get)
+    scope: Scope | None = field(default_factory=current_scope)
+    aliases: set[Storage] = field(default_factory=set, repr=False)
+    is_outdated: bool = False
+
+    def readable(self) -> Node:
+        require_active(self.trace if is_visible(self.scope) else None)
+        if self.is_outdated:
+            raise compile_error(_MAY_BE_SHARED.format("that memory has been written in place"))
+        return self.node
+
+    def writable(self) -> Node:
+        """The contents to base a write on."""
+        self.readable()
+        for alias in self.aliases:
+            if is_visible(alias.scope):
+                alias.outdate()
+        return self.journalled()
+
+    def journalled(self) -> Node:
+        if journal := require_active(self.trace).journal:
+            journal.note_write(self)
+        return self.node
+
+    def outdate(self) -> None:
+        if self.is_argument:
+            raise compile_error(_MAY_BE_SHARED.format("a write to it may or may not reach an argument"))
+        if not self.is_outdated and (journal := require_active(self.trace).journal):
+            journal.note_outdated(self)
+        self.is_outdated = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from tilewright.composites import constants, guards
 from tilewright.errors import CompileError
-from tilewright.frontend.diagnostics import perform, user_location
+from tilewright.frontend.diagnostics import is_users, perform, user_location
 from tilewright.frontend.dispatch import METHODS
 from tilewright.frontend.trace import Pinned, current_trace, require_active
 from tilewright.ir.dtypes import Array, DType
@@ -93,13 +94,17 @@ class TracedNumber(Traced):
         return hash(self.known("a dictionary key", "Index an array instead"))
 
     def __repr__(self) -> str:
-        return format(self)
+        return self._text("")
 
     def __format__(self, specification: str) -> str:
+        return self._text(specification)
+
+    def _text(self, specification: str) -> str:
+        """The user's code may look something up by the text, so only messages get a placeholder."""
         trace = current_trace.get()
-        if trace is None or trace is not self.trace or not trace.can_pin(self.node):
-            return f"<traced {self.__class__.__name__}>"
-        return format(self.known(), specification)
+        if trace and trace is self.trace and (is_users(sys._getframe(2)) or trace.can_pin(self.node)):
+            return format(self.known("making a string", "Leave it out of the string"), specification)
+        return f"<traced {self.__class__.__name__}>"
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return operator.floordiv(self, other), operator.mod(self, other)

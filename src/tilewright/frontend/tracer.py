@@ -47,8 +47,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     @property
     def node(self) -> Node:
         """The present contents."""
-        require_active(self.storage.trace)
-        contents = self.storage.node
+        contents = self.storage.readable()
         if self.region is None:
             return contents
         if self._last_read is None or self._last_read[0] != (contents, current_scope()):
@@ -68,8 +67,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         require_active(storage.trace)
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
+        contents = storage.writable()
         if self.region or reducer or storage.is_argument:
-            storage.node = (self.region or Region.whole(self.sizes)).write(storage.node, value, reducer)
+            storage.node = (self.region or Region.whole(self.sizes)).write(contents, value, reducer)
         else:
             storage.node = views.broadcast_to(value, self.sizes)
 

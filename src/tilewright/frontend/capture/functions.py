@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from tilewright.frontend import flow, syntax
+from tilewright.frontend.capture.boundary import Boundary
 from tilewright.frontend.capture.ledger import MISSING, Slot
+from tilewright.frontend.capture.libraries import is_library_namespace
 from tilewright.frontend.capture.objects import Reader
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.steps import Op
@@ -44,9 +47,12 @@ class Namespace(dict[str, Any]):
         module = __import__(name, self._slot.value, None, *rest, **named)
         return self._lifter.lift(self._lifter.ledger.held(module, name))
 
+    def assigned(self) -> list[str]:
+        return [name for name in self if not name.startswith("__") or not name.endswith("__")]
+
     def publish(self) -> None:
         real = self._slot.value
-        for name in [name for name in self if not name.startswith("__") or not name.endswith("__")]:
+        for name in self.assigned():
             value = self.pop(name)
             if not self._lifter.stands_for(value, real.get(name, MISSING)):
                 real[name] = self._lifter.exported(value, name)
@@ -80,6 +86,7 @@ class Functions:
         self._lifter = lifter
         self._namespaces: dict[int, Namespace] = {}
         self._cells: dict[int, _Cell] = {}
+        self.session = flow.Session(Boundary(lifter))
 
     def copy(self, slot: Slot) -> FunctionType:
         real: FunctionType = slot.value
@@ -88,8 +95,12 @@ class Functions:
             slot.attribute("__globals__", slot.name).require_identity()
         if id(real.__globals__) not in self._namespaces:
             self._namespaces[id(real.__globals__)] = Namespace(self._lifter, real.__globals__)
-        cells = tuple(self._cell(_cell_slot(slot, k), name) for k, name in enumerate(code.co_freevars))
-        copy = FunctionType(code, self._namespaces[id(real.__globals__)], real.__name__, None, cells)
+        cells = {name: self._cell(_cell_slot(slot, k), name) for k, name in enumerate(code.co_freevars)}
+        cells[syntax.FLOW] = CellType(flow)
+        if not is_library_namespace(real.__globals__):
+            code = syntax.rewritten(code) or code
+        closure = tuple(cells[name] for name in code.co_freevars)
+        copy = FunctionType(code, self._namespaces[id(real.__globals__)], real.__name__, None, closure)
         if real.__defaults__:
             copy.__defaults__ = self._lifter.lift(slot.attribute("__defaults__"))
         if real.__kwdefaults__:
@@ -107,6 +118,9 @@ class Functions:
                 slot.attribute("cell_contents", name)
             )
         return cell.copy
+
+    def assigned_globals(self) -> list[Any]:
+        return [namespace[name] for namespace in self._namespaces.values() for name in namespace.assigned()]
 
     def publish_assignments(self) -> None:
         """Passes what `global` and `nonlocal` statements assigned on to the real variables."""
@@ -137,7 +151,11 @@ class FunctionReader(Reader):
         return self.lifter.functions.copy(self.slot)
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._copy(*args, **kwargs)
+        # Rewritten code reports its own assignments.
+        if self._copy.__code__ is self.real.__code__ and syntax.assigns_outside(self.real.__code__):
+            flow.side_effect(f"calling {self.real.__name__}, which assigns to an outer variable,")
+        with self.lifter.functions.session.active():
+            return self._copy(*args, **kwargs)
 
 
 class MethodReader(Reader):
