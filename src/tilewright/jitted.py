@@ -2,6 +2,7 @@
 
 import functools
 import pkgutil
+import warnings
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -9,7 +10,8 @@ from typing import Any, overload
 from tilewright.cpu import machines
 from tilewright.cpu.backend import compile_graph
 from tilewright.cpu.launcher import Launcher
-from tilewright.frontend.capture import FloatHistory, Inlined, capture, is_part_of_a_trace
+from tilewright.frontend import flow
+from tilewright.frontend.capture import History, Inlined, capture, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.machine import Machine
 from tilewright.options import Options, Tile
@@ -19,6 +21,8 @@ from tilewright.program import COMPILE_LOCK, Program
 MOST_PROGRAMS = 64
 # Another thread may change what a trace has read before it ends, but not time after time.
 MOST_TRACES = 3
+# State that is set up on first use soon settles. State that is still changing after this many calls won't.
+CALLS_TO_SETTLE = 8
 
 
 class Jitted(Inlined):
@@ -37,7 +41,8 @@ class Jitted(Inlined):
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self.compilations = 0
         """How many programs it has built or loaded so far."""
-        self._options, self._history = options, FloatHistory()
+        self._options, self._stateful_calls = options, 0
+        self._history: History = {}
         self._programs: list[Program] = []  # The latest first.
         self._launcher: Launcher | None = None  # Decorating shouldn't cost a build of the runtime.
         self._on_miss = self._compile_and_call
@@ -46,23 +51,40 @@ class Jitted(Inlined):
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, compiled now unless there is one already. Runs nothing."""
         with COMPILE_LOCK:
-            for program in self._programs:
-                if program.fits(*args, **kwargs):
+            for _ in range(MOST_TRACES):
+                program, state = self._program_for(args, kwargs)
+                if state is None:
                     return program
-            program = self._build(args, kwargs)
-            self._programs = [program, *self._programs][:MOST_PROGRAMS]
-            self.compilations += 1
-            return program
+            raise state_error(program.name, str(state))
 
-    def _build(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
-        machine = self._options.machine
+    def _candidates(self) -> list[Program]:
+        """In the order to try them: the most specialised is the fastest."""
+        return sorted(self._programs, key=lambda program: len(program.sizes))
+
+    def _program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, str | None]:
+        """A program that fits, and the name of any state that makes it fit only this once."""
+        for program in self._candidates():
+            if program.fits(*args, **kwargs):
+                return program, None
+        program, state = self._build(args, kwargs)
+        if state is None:
+            self._programs = [program, *self._programs][:MOST_PROGRAMS]
+        self.compilations += 1
+        return program, state
+
+    def _build(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, str | None]:
+        machine, dynamic = self._options.machine, self._options.dynamic
         for _ in range(MOST_TRACES):
-            graph, plan = capture(self.__wrapped__, args, kwargs, self._history)
+            with flow.compiling(self._options.tile):
+                graph, plan, state = capture(self.__wrapped__, args, kwargs, self._history, dynamic)
             program = Program(graph.name, plan, compile_graph(graph, machine, self._options.tile))
             if program.fits(*args, **kwargs):
                 if machines.runs_here(machine):
                     program.load()
-                return program
+                return program, state
+            if state is not None:
+                raise state_error(graph.name, state)
+            dynamic = False  # The cause may be a formula too large for the launcher's 64 bits.
         raise compile_error(
             f"{graph.name} reads something that is different each time: {program.misfit(*args, **kwargs)}. "
             "Pass its value as an argument."
@@ -72,8 +94,14 @@ class Jitted(Inlined):
         if is_part_of_a_trace((args, kwargs)):
             return self.__wrapped__(*args, **kwargs)
         with COMPILE_LOCK:
-            self.compile(*args, **kwargs)
-            tables = [program.load() for program in self._programs]
+            program, state = self._program_for(args, kwargs)
+            if state is not None:
+                self._stateful_calls += 1
+                if self._stateful_calls == CALLS_TO_SETTLE:
+                    message = f"every call is compiled anew: {state_error(program.name, state)}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+                return program(*args, **kwargs)
+            tables = [program.load() for program in self._candidates()]
             if self._launcher is None:
                 self._launcher = Launcher(tables, self._on_miss)
                 self._forward_to(self._launcher.call)
@@ -138,7 +166,8 @@ def jit(
     Args:
         fn: Any callable that computes with NumPy.
         target: "cpu", which is the default, or a `tw.Machine`.
-        dynamic: None or False. Each new shape compiles a new program.
+        dynamic: None specialises on the first shapes and Python ints, and makes each symbolic once it
+            changes. True makes those of the arguments symbolic at once. False always specialises.
         tile: Tile sizes to use in place of the compiler's choice.
         precision: "fast" lets a target multiply float32 with less precision. CPUs never do.
     """

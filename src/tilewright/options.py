@@ -20,10 +20,8 @@ class Options:
     def __post_init__(self) -> None:
         if not (isinstance(self.target, Machine) or self.target in (None, "cpu")):
             raise CompileError(f'the target {self.target!r} is not supported. Use "cpu" or a tw.Machine.')
-        if self.dynamic not in (None, False):
-            raise CompileError(
-                f"dynamic={self.dynamic!r} is not supported. Without it, each shape gets its own program."
-            )
+        if not (self.dynamic is None or isinstance(self.dynamic, bool)):
+            raise ValueError(f"dynamic must be None, True or False, not {self.dynamic!r}")
         sizes = self.tile if isinstance(self.tile, tuple) and self.tile else (self.tile,)
         if self.tile is not None and not all(type(size) is int and size > 0 for size in sizes):
             raise ValueError(f"tile must be a positive int or a tuple of them, not {self.tile!r}")

@@ -21,6 +21,8 @@ class Program:
 
     def __init__(self, name: str, plan: Plan, compiled: Compiled) -> None:
         self.name = name
+        self.sizes = plan.sizes
+        """The symbolic dimensions, strides and ints that it reads from each call."""
         self._plan, self._compiled = plan, compiled
         self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
         self._launcher = Launcher([], self._refuse)

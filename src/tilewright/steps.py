@@ -1,7 +1,8 @@
 """A call as a table of steps: what the front end writes and a launcher runs.
 
 A step fills the next slot with a Python object, or checks the object in an earlier slot, its `source`.
-`held` is an object that the table keeps, and `numbers` are plain integers.
+`held` is an object that the table keeps. `numbers` are integers, which may be formulas over the
+variables that earlier steps have read.
 """
 
 import enum
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tilewright.ir.dtypes import DType
+from tilewright.ir.symbolic import Int, Var, static
 
 # Bits of NumPy's array flags.
 ALIGNED, WRITEABLE = 0x100, 0x400
@@ -24,6 +26,12 @@ class Op(enum.IntEnum):
     TUPLE = enum.auto()  # numbers: the slots of its items
     ALLOCATE = enum.auto()  # held: the dtype; numbers: the size in bytes, the shape, the strides
 
+    # Steps that give the variable `held` a value, clamped to the range that their first two numbers give.
+    # A value out of range then fails the check that follows.
+    READ_SIZE = enum.auto()  # further numbers: the axis
+    READ_STRIDE = enum.auto()  # further numbers: the axis, and what to divide its bytes by
+    READ_INTEGER = enum.auto()
+
     # Checks. Strides and addresses count bytes.
     HAS_SIGNATURE = enum.auto()  # held: the keywords; numbers: the counts of positional and keyword arguments
     IS = enum.auto()  # source is held
@@ -32,6 +40,8 @@ class Op(enum.IntEnum):
     HAS_TYPE = enum.auto()  # type(source) is held
     EQUALS = enum.auto()  # source has the type of held, and equals it
     HAS_BITS = enum.auto()  # a scalar of held's type has held's bits; numbers: their size in bytes
+    HAS_VALUE = enum.auto()  # numbers: what a Python int must equal
+    NOT_NEGATIVE = enum.auto()  # numbers: a condition on sizes
     LACKS_ITEM = enum.auto()  # held not in source
     LACKS_ATTRIBUTE = enum.auto()  # not hasattr(source, held)
     HAS_LAYOUT = enum.auto()  # held: the dtype; numbers: a mask, the flags under it, the shape, the strides
@@ -41,9 +51,15 @@ class Op(enum.IntEnum):
     # Steps that a back end adds, to run its code on the addresses passed so far.
     PASS_ARRAY = enum.auto()  # numbers: how far from the array's first element the buffer starts
     PASS_SCALAR = enum.auto()
-    RUN = (
-        enum.auto()
-    )  # held: the errors it may raise; numbers: its address, its workspace, if it drops the GIL
+    PASS_NULL = enum.auto()  # in place of a late result
+    RUN = enum.auto()  # held: its errors; numbers: its address, its workspace, if it drops the GIL, the sizes
+    READ_REPORTED = enum.auto()  # held: a variable; numbers: its place in the frame
+    COPY_LATE = enum.auto()  # numbers: the place in the frame of the array's contents, and their size
+
+    # Steps by which a back end works out formulas, from their numbers a, b and c.
+    MULTIPLY_ADD = enum.auto()
+    FLOOR_DIVIDE = enum.auto()
+    MINIMUM = enum.auto()
 
     @property
     def fills(self) -> bool:
@@ -56,7 +72,7 @@ class Step(NamedTuple):
     op: Op
     source: int = 0
     held: object = None
-    numbers: tuple[int, ...] = ()
+    numbers: tuple[Int, ...] = ()
     subject: str = ""
 
     def expectation(self) -> str:
@@ -69,9 +85,13 @@ class Step(NamedTuple):
                 return f"{self.subject} must be of type {getattr(self.held, '__name__', self.held)}"
             case Op.EQUALS | Op.HAS_BITS:
                 return f"{self.subject} must be {self.held!r}"
+            case Op.HAS_VALUE:
+                return f"{self.subject} must equal {self.numbers[0]}, within the range of the example"
+            case Op.NOT_NEGATIVE:
+                return f"its sizes must satisfy {self.numbers[0]} >= 0"
             case Op.HAS_LAYOUT:
-                _, flags, *sizes = self.numbers
-                shape, strides = tuple(sizes[: len(sizes) // 2]), tuple(sizes[len(sizes) // 2 :])
+                flags, sizes = static(self.numbers[1]), self.numbers[2:]
+                shape, strides = sizes[: len(sizes) // 2], sizes[len(sizes) // 2 :]
                 kind = "a writeable" if flags & WRITEABLE else "an aligned" if flags else "an unaligned"
                 return (
                     f"{self.subject} must be {kind} {self.held} array of shape {shape} and strides {strides}"
@@ -90,22 +110,29 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
-    """An array that a call makes for one of the graph's results. `strides` count bytes."""
+    """An array that a call makes for one of the graph's results. `strides` count bytes.
+
+    The shape of one that `is_late` is known only after the computation.
+    """
 
     dtype: DType
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: tuple[Int, ...]
+    strides: tuple[Int, ...]
+    is_late: bool = False
 
 
 @dataclass(frozen=True)
 class Plan:
     """Everything about a call but the computation.
 
-    `guards` find the `inputs`, and check that the call is like the traced one. The next slots hold the
-    `outputs`. After the computation, `epilogue` fills the slots that follow: the last is the return value.
+    `guards` find the `inputs` and the `sizes`, and check that the call is like the traced one. The next
+    slots hold the `outputs`, late ones last. The computation tells the `reported` variables, and then
+    `epilogue` fills the slots that follow: the last is the return value.
     """
 
     guards: tuple[Step, ...]
     inputs: tuple[Input, ...]
     outputs: tuple[Output, ...]
     epilogue: tuple[Step, ...]
+    sizes: tuple[Var, ...] = ()
+    reported: tuple[Var, ...] = ()

@@ -38,7 +38,7 @@ def swapped(array):
 
 
 def test_dtype_shape_and_strides_each_specialise():
-    fast, x = tw.jit(lambda x: x + 1), ramp(4, 4)
+    fast, x = tw.jit(lambda x: x + 1, dynamic=False), ramp(4, 4)
     kinds = [
         x,
         x.T,

@@ -61,7 +61,7 @@ def test_as_a_decorator_with_options(options):
     ("options", "error"),
     [
         ({"target": "tpu"}, tw.CompileError),
-        ({"dynamic": True}, tw.CompileError),
+        ({"dynamic": "yes"}, ValueError),
         ({"tile": 0}, ValueError),
         ({"tile": (8, "a")}, ValueError),
         ({"precision": "low"}, ValueError),
@@ -138,7 +138,7 @@ def test_a_warm_call_runs_no_python():
 
 def test_only_the_latest_programs_are_kept(monkeypatch):
     monkeypatch.setattr(jitted, "MOST_PROGRAMS", 2)
-    fast = tw.jit(lambda x, n: x + n)
+    fast = tw.jit(lambda x, n: x + n, dynamic=False)
     assert [fast(X, n)[0] for n in (1, 2, 3, 2, 1)] == [1, 2, 3, 2, 1]
     assert fast.compilations == 4
 

@@ -3,50 +3,79 @@
 from tilewright.cpu.launcher import cpython as py
 from tilewright.cpu.launcher import pool, tables
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value
-from tilewright.ir.dtypes import BOOL, I32, I64, U8
+from tilewright.cpu.runtime.services import OUT_OF_MEMORY
+from tilewright.ir.dtypes import BOOL, F64, I32, I64, U8, DType
 from tilewright.steps import Op
 
-# A table of more steps than this keeps its slots on the heap.
-STEPS_ON_STACK = 256
+# A call that needs more room than this takes it from the heap.
+WORDS_ON_STACK = 1024
+# A formula that gets this large has overflowed, or is about to.
+TOO_LARGE = 2.0**62
 
 
 def _word(words: Value, position: Operand) -> Value:
     return words.at(position, I64).load(I64)
 
 
+class _List:
+    """Words that are appended one by one, where there is room for them all."""
+
+    def __init__(self, start: Value) -> None:
+        self.start, self.length = start, start.code.variable(0)
+
+    def item(self, position: Value, dtype: DType = I64) -> Value:
+        return self.start.at(position, dtype).load(dtype)
+
+    def append(self, value: Value) -> None:
+        self.start.at(self.length.value, I64).store(value)
+        self.length.value += 1
+
+
 class _Interpreter:
-    """Writes `interpret(table, arguments, count, keywords, slots, progress)`.
+    """Writes `interpret(table, arguments, count, keywords, room, progress)`.
 
     It stores how many steps succeeded at `progress[0]`, and how many slots they filled at `progress[1]`.
-    `slots` has room for two words a step: the slots, and then the frame of addresses for the program.
-    Each `Op` has a method of its name.
+    The slots are at the start of `room`. Each `Op` has a method of its name.
     """
 
     def __init__(self, code: Function) -> None:
         self.code = code
-        table, self.arguments, self.positional, self.keywords, self.slots, progress = code.arguments
+        table, self.arguments, self.positional, self.keywords, room, progress = code.arguments
         steps = _word(table, tables.STEPS)
-        self.frame = self.slots.at(steps, POINTER)
-        self.filled, self.passed, done = code.variable(0), code.variable(0), code.variable(0)
-        cursor = code.variable(table.at(tables.HEADER_WORDS, I64))
+        self.slots, self.frame, self.registers, self.late = (
+            _List(room.at((steps + 1) * position, I64)) for position in range(tables.LISTS)
+        )
+        self.registers.append(code.constant(0))
+        done, cursor = code.variable(0), code.variable(table.at(tables.HEADER_WORDS, I64))
         with code.forever() as self.loop:
             self.loop.break_if(done.value.eq(steps))
             self.step = cursor.value
             self.held = self.step.at(tables.HELD, I64).load(POINTER)
             self.count = _word(self.step, tables.COUNT)
-            self.numbers = self.step.at(tables.NUMBERS, I64)
+            self.numbers, cursor.value = self.decode_numbers(room.at((steps + 1) * tables.LISTS, I64))
             wanted = _word(self.step, tables.OP)
             for op in Op:  # LLVM makes a jump table of this.
                 with code.when(wanted.eq(op)):
                     getattr(self, f"op_{op.name.lower()}")()
-                    cursor.value = self.numbers.at(self.count, I64)
                     done.value += 1
                     self.loop.continue_if(code.constant(True, BOOL))
+        with code.count(0, self.late.length.value) as k:
+            code.call("free", None, self.frame.item(self.late.item(k), POINTER))
         progress.store(done.value)
-        progress.at(1, I64).store(self.filled.value)
+        progress.at(1, I64).store(self.slots.length.value)
+
+    def decode_numbers(self, spare: Value) -> tuple[Value, Value]:
+        """Where the values of this step's numbers are, and where the next step is."""
+        words = self.step.at(tables.NUMBERS, I64)
+        numbers, end = self.code.variable(words), self.code.variable(words.at(self.count, I64))
+        with self.code.when(_word(self.step, tables.IS_SYMBOLIC).ne(0), likely=False):
+            with self.code.count(0, self.count) as k:
+                spare.at(k, I64).store(self.registers.item(_word(words, 2 * k)) + _word(words, 2 * k + 1))
+            numbers.value, end.value = spare, words.at(2 * self.count, I64)
+        return numbers.value, end.value
 
     def slot(self, position: Value) -> Value:
-        return self.slots.at(position, POINTER).load(POINTER)
+        return self.slots.item(position, POINTER)
 
     @property
     def source(self) -> Value:
@@ -60,8 +89,7 @@ class _Interpreter:
 
     def fill(self, new_reference: Value) -> None:
         self.require(new_reference.ne(0))
-        self.slots.at(self.filled.value, POINTER).store(new_reference)
-        self.filled.value += 1
+        self.slots.append(new_reference)
 
     # Steps that fill a slot.
 
@@ -91,6 +119,49 @@ class _Interpreter:
         self.fill(
             self.code.call("allocate", POINTER, self.held, self.number(0), ndim, shape, shape.at(ndim, I64))
         )
+
+    # Integers.
+
+    def read(self, value: Value) -> None:
+        at_least_low = self.code.intrinsic("smax", value, self.number(0))
+        self.registers.append(self.code.intrinsic("smin", at_least_low, self.number(1)))
+
+    def of_axis(self, field: int) -> Value:
+        """An array's size or stride. It is 0 if there is no such axis."""
+        value, axis = self.code.variable(0), self.number(2)
+        with self.code.when(axis < self.source.at(py.NDIM).load(I32).to(I64)):
+            value.value = _word(self.source.at(field).load(POINTER), axis)
+        return value.value
+
+    def python_int(self) -> Value:
+        overflow = self.code.stack(I32)
+        value = self.code.call("PyLong_AsLongLongAndOverflow", I64, self.source, overflow)
+        self.require(overflow.load(I32).eq(0))
+        return value
+
+    def op_read_size(self) -> None:
+        self.read(self.of_axis(py.SHAPE))
+
+    def op_read_stride(self) -> None:
+        self.read(self.of_axis(py.STRIDES) // self.number(3))
+
+    def op_read_integer(self) -> None:
+        self.read(self.python_int())
+
+    def op_multiply_add(self) -> None:
+        a, b, c = map(self.number, range(3))
+        fits = self.code.intrinsic("fabs", a.to(F64) * b.to(F64) + c.to(F64)) < TOO_LARGE
+        with self.code.when(~fits, likely=False):
+            self.code.call("PyErr_NoMemory", POINTER)
+        self.require(fits)
+        self.registers.append(a * b + c)
+
+    def op_floor_divide(self) -> None:
+        value, divisor = self.number(0), self.code.intrinsic("smax", self.number(1), 1)
+        self.registers.append(value // divisor - (value % divisor < 0).to(I64))
+
+    def op_minimum(self) -> None:
+        self.registers.append(self.code.intrinsic("smin", self.number(0), self.number(1)))
 
     # Checks.
 
@@ -125,6 +196,12 @@ class _Interpreter:
         with self.code.count(py.SCALAR_VALUE, py.SCALAR_VALUE + self.number(0)) as k:
             self.require(self.source.at(k).load(U8).eq(self.held.at(k).load(U8)))
 
+    def op_has_value(self) -> None:
+        self.require(self.python_int().eq(self.number(0)))
+
+    def op_not_negative(self) -> None:
+        self.require(self.number(0) >= 0)
+
     def op_lacks_item(self) -> None:
         self.require(self.code.call("PySequence_Contains", I32, self.source, self.held).eq(0))
 
@@ -139,10 +216,13 @@ class _Interpreter:
         self.require(array.at(py.NDIM).load(I32).to(I64).eq(ndim))
         self.require((array.at(py.FLAGS).load(I32).to(I64) & self.number(0)).eq(self.number(1)))
         shape, strides = array.at(py.SHAPE).load(POINTER), array.at(py.STRIDES).load(POINTER)
+        is_empty, differs = (code.variable(code.constant(False, BOOL)) for _ in range(2))
         with code.count(0, ndim) as axis:
             size = _word(shape, axis)
-            same_stride = _word(strides, axis).eq(self.number(2 + ndim + axis))
-            self.require(size.eq(self.number(2 + axis)) & (same_stride | (size <= 1)))
+            self.require(size.eq(self.number(2 + axis)))
+            is_empty.value |= size.eq(0)
+            differs.value |= _word(strides, axis).ne(self.number(2 + ndim + axis)) & (size > 1)
+        self.require(is_empty.value | ~differs.value)
 
     def op_is_offset(self) -> None:
         other = py.data_of(self.slot(self.number(0)))
@@ -153,19 +233,20 @@ class _Interpreter:
         start, end = mine.at(self.number(0)), mine.at(self.number(1))
         with self.code.count(2, self.count, 3) as k:
             other = py.data_of(self.slot(self.number(k)))
-            self.require((end <= other.at(self.number(k + 1))) | (start >= other.at(self.number(k + 2))))
+            first, last = other.at(self.number(k + 1)), other.at(self.number(k + 2))
+            self.require((end <= first) | (start >= last) | start.eq(end) | first.eq(last))
 
     # Running the program.
 
-    def pass_address(self, address: Value) -> None:
-        self.frame.at(self.passed.value, POINTER).store(address)
-        self.passed.value += 1
-
     def op_pass_array(self) -> None:
-        self.pass_address(py.data_of(self.source).at(self.number(0)))
+        self.frame.append(py.data_of(self.source).at(self.number(0)))
 
     def op_pass_scalar(self) -> None:
-        self.pass_address(self.source.at(py.SCALAR_VALUE))
+        self.frame.append(self.source.at(py.SCALAR_VALUE))
+
+    def op_pass_null(self) -> None:
+        self.late.append(self.frame.length.value)
+        self.frame.append(py.null(self.code))
 
     def op_run(self) -> None:
         code = self.code
@@ -174,17 +255,34 @@ class _Interpreter:
             workspace.value = pool.take_block(self.number(1))
             self.require(workspace.value.ne(0))
             start.value = pool.aligned_start(workspace.value)
-        self.pass_address(start.value)
+        self.frame.append(start.value)
+        with code.count(3, self.count) as k:
+            self.frame.append(self.number(k))
         with code.when(self.number(2).ne(0)):
             thread.value = code.call("PyEval_SaveThread", POINTER)
-        status = code.call(self.numbers.load(POINTER), I64, self.frame)
+        status = code.call(self.numbers.load(POINTER), I64, self.frame.start)
         with code.when(thread.value.ne(0)):
             code.call("PyEval_RestoreThread", None, thread.value)
         py.release(workspace.value)
         with code.when(status.ne(0), likely=False):
-            error = py.tuple_item(self.held, status - 1)
-            code.call("PyErr_SetObject", None, py.tuple_item(error, 0), py.tuple_item(error, 1))
+            self.late.length.value = 0  # The program has freed them.
+            self.raise_error(status)
         self.require(status.eq(0))
+
+    def raise_error(self, status: Value) -> None:
+        """A program that was interrupted has set its own exception."""
+        with self.code.when(status.eq(OUT_OF_MEMORY)):
+            self.code.call("PyErr_NoMemory", POINTER)
+        with self.code.when(status > 0):
+            error = py.tuple_item(self.held, status - 1)
+            self.code.call("PyErr_SetObject", None, py.tuple_item(error, 0), py.tuple_item(error, 1))
+
+    def op_read_reported(self) -> None:
+        self.registers.append(self.frame.item(self.number(0)))
+
+    def op_copy_late(self) -> None:
+        contents = self.frame.item(self.number(0), POINTER)
+        self.code.call("memcpy", POINTER, py.data_of(self.source), contents, self.number(1))
 
 
 def _define_attempt(module: Module) -> None:
@@ -194,10 +292,10 @@ def _define_attempt(module: Module) -> None:
     """
     with module.function("attempt", POINTER, POINTER, POINTER, I64, POINTER) as code:
         table = code.arguments[0]
-        steps = _word(table, tables.STEPS)
-        slots = code.variable(code.stack(POINTER, 2 * STEPS_ON_STACK))
-        with code.when(steps > STEPS_ON_STACK):
-            slots.value = code.call("PyMem_Malloc", POINTER, steps * 16)
+        steps, room = _word(table, tables.STEPS), _word(table, tables.ROOM)
+        slots = code.variable(code.stack(POINTER, WORDS_ON_STACK))
+        with code.when(room > WORDS_ON_STACK):
+            slots.value = code.call("PyMem_Malloc", POINTER, room * 8)
             with code.when(slots.value.eq(0)):
                 code.ret(code.call("PyErr_NoMemory", POINTER))
 
@@ -216,7 +314,7 @@ def _define_attempt(module: Module) -> None:
             result.value = py.retain(slots.value.at(filled - 1, POINTER).load(POINTER))
         with code.count(0, filled) as k:
             py.release(slots.value.at(k, POINTER).load(POINTER))
-        with code.when(steps > STEPS_ON_STACK):
+        with code.when(room > WORDS_ON_STACK):
             code.call("PyMem_Free", None, slots.value)
         code.ret(result.value)
 

@@ -5,9 +5,9 @@ tracers, and other objects become proxies that lift whatever is read from them. 
 in a ledger, as steps that a launcher repeats on each later call.
 """
 
-from tilewright.frontend.capture.calls import capture, is_part_of_a_trace
+from tilewright.frontend.capture.calls import Captured, capture, is_part_of_a_trace, state_error
 from tilewright.frontend.capture.constants import constant
 from tilewright.frontend.capture.functions import Inlined
-from tilewright.frontend.capture.lifting import FloatHistory
+from tilewright.frontend.capture.history import History
 
-__all__ = ["FloatHistory", "Inlined", "capture", "constant", "is_part_of_a_trace"]
+__all__ = ["Captured", "History", "Inlined", "capture", "constant", "is_part_of_a_trace", "state_error"]

@@ -3,35 +3,74 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from tilewright.errors import CompileError
+from tilewright.frontend import flow
 from tilewright.frontend.capture import overlaps
+from tilewright.frontend.capture.history import History, Observer
 from tilewright.frontend.capture.inputs import Inputs
 from tilewright.frontend.capture.ledger import Ledger, Slot
-from tilewright.frontend.capture.lifting import FloatHistory, Lifter
+from tilewright.frontend.capture.lifting import Lifter
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.capture.results import Results
+from tilewright.frontend.capture.sizes import Sizes
 from tilewright.frontend.diagnostics import compile_error
-from tilewright.frontend.recording import Recording, is_traced
+from tilewright.frontend.recording import Recording, Returned, is_traced
+from tilewright.ir import symbolic as sym
+from tilewright.ir.levels import Signature
 from tilewright.ir.tensor import Graph
 from tilewright.steps import Op, Output, Plan, Step
 
 
+class Captured(NamedTuple):
+    """`state` names something that the function changed and also used: the plan then serves one call."""
+
+    graph: Graph
+    plan: Plan
+    state: str | None
+
+
 def capture(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], history: FloatHistory
-) -> tuple[Graph, Plan]:
-    """Traces `function(*args, **kwargs)`. No array is written."""
-    trace = _Trace(function, args, kwargs, history, shared=())
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    history: History,
+    dynamic: bool | None,
+) -> Captured:
+    """Traces `function(*args, **kwargs)`, and adds what it saw to `history`. No array is written."""
+    trace = _Trace(function, args, kwargs, history, dynamic)
+    try:
+        trace.run()
+    except Exception:
+        if trace.ledger.forgive_side_effects():
+            raise
+        # What worked for the first shapes must go on working, even if it can't cope with symbolic ones.
+        if not dynamic and trace.inputs.sizes.examples:
+            return capture(function, args, kwargs, history, dynamic=False)
+        if flow.unroll_blurring_loops():
+            return capture(function, args, kwargs, history, dynamic)
+        raise
     if trace.conflicts:  # Only now is it known which arrays are written.
+        if state := trace.ledger.forgive_side_effects():
+            raise state_error(trace.name, state)
         shared = overlaps.shared_regions(trace.inputs.arrays, (written for written, _ in trace.conflicts))
-        trace = _Trace(function, args, kwargs, history, shared)
+        trace = _Trace(function, args, kwargs, history, dynamic=False, shared=shared)
+        trace.run()
     if trace.conflicts:
         written, other = (array.slot.name for array in trace.conflicts[0])
         raise compile_error(
             f"{written} is written and shares memory with {other}, which works only for aligned arrays "
             "of one dtype in native byte order. Pass a copy of one of them."
         )
-    return trace.graph, trace.plan()
+    return trace.finish()
+
+
+def state_error(name: str, state: str) -> CompileError:
+    return compile_error(
+        f"{name} changes {state} and also computes with it, but Python's side effects happen only while "
+        "tracing. Change it outside the function, or keep it in an array and write that in place."
+    )
 
 
 def is_part_of_a_trace(value: object) -> bool:
@@ -50,22 +89,26 @@ class _Trace:
         function: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        history: FloatHistory,
-        shared: Sequence[overlaps.Region],
+        history: History,
+        dynamic: bool | None,
+        shared: Sequence[overlaps.Region] = (),
     ) -> None:
-        name = _name_of(function)
-        self.ledger = Ledger()
-        with Recording(name) as recording:
-            self.inputs = Inputs(recording, shared)
-            lifter = Lifter(self.ledger, self.inputs, history)
+        self.name, self._call = _name_of(function), (function, args, kwargs)
+        self.ledger, self._observer, self._recording = Ledger(), Observer(history), Recording(self.name)
+        self.inputs = Inputs(self._recording, Sizes(self._recording, self._observer, dynamic), shared)
+
+    def run(self) -> None:
+        function, args, kwargs = self._call
+        with self._recording:
+            lifter = Lifter(self.ledger, self.inputs, self._observer)
             lifted = [lifter.lift(slot) for slot in self._arguments(function, args, kwargs)]
             keywords = dict(zip(kwargs, lifted[len(args) :], strict=True))
             try:
-                value = lifter.lift(self.ledger.held(function, name))(*lifted[: len(args)], **keywords)
+                value = lifter.lift(self.ledger.held(function, self.name))(*lifted[: len(args)], **keywords)
             finally:
                 lifter.functions.publish_assignments()
             self.results = Results(lifter, value)
-            self.graph, self.returned = recording.finish(self.results.computed)
+            self.graph, self.returned = self._recording.finish(self.results.computed)
         self.written = {buffer for buffer, _ in self.graph.outputs if buffer.space == "argument"}
         self.conflicts = overlaps.conflicts(self.inputs.arrays, self.written)
 
@@ -77,25 +120,32 @@ class _Trace:
             for position, (name, value) in enumerate(named)
         ]
 
-    def plan(self) -> Plan:
-        ledger = self.ledger
+    def finish(self) -> Captured:
+        ledger, signature = self.ledger, Signature.of(self.graph)
         self.inputs.guard_writes(self.written)
-        ledger.forgive_side_effects()
+        ledger.steps += (Step(Op.NOT_NEGATIVE, numbers=(guard,)) for guard in self._recording.guards)
+        state = ledger.forgive_side_effects()
         guards = tuple(ledger.steps)
 
         forms = {form.buffer: form for form in self.returned}
-        results = [forms[buffer] for buffer, _ in self.graph.outputs if buffer.space == "result"]
-        outputs = tuple(
-            Output(r.buffer.dtype, r.shape, tuple(stride * r.buffer.dtype.itemsize for stride in r.strides))
-            for r in results
-        )
+        outputs = {buffer: _output(forms[buffer], signature) for buffer in signature.results}
         # The back end allocates the outputs. Here they only take up their slots.
-        slots = {form.buffer: ledger.fill(Step(Op.ALLOCATE)) for form in results}
+        slots = {b: ledger.fill(Step(Op.ALLOCATE)) for b in sorted(outputs, key=lambda b: outputs[b].is_late)}
         ledger.steps.clear()
         self.inputs.publish_writes(self.written)
         self.results.put_together([(form, slots[form.buffer]) for form in self.returned])
-        inputs = tuple(self.inputs.sources[buffer] for buffer in self.graph.arguments)
-        return Plan(guards, inputs, outputs, tuple(ledger.steps))
+
+        self.inputs.sizes.settle_hints()
+        self._observer.commit()
+        inputs = tuple(self.inputs.sources[buffer] for buffer in signature.arguments)
+        parts = guards, inputs, tuple(outputs.values()), tuple(ledger.steps)
+        return Captured(self.graph, Plan(*parts, signature.sizes, signature.reported), state)
+
+
+def _output(form: Returned, signature: Signature) -> Output:
+    dtype = form.buffer.dtype
+    is_late = any(sym.free(size).intersection(signature.reported) for size in form.buffer.shape)
+    return Output(dtype, form.shape, tuple(stride * dtype.itemsize for stride in form.strides), is_late)
 
 
 def _name_of(function: Any) -> str:

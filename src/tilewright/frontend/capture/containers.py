@@ -16,7 +16,7 @@ from tilewright.steps import Op
 
 _CHANGING_METHODS = """__setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__ add append
     appendleft clear difference_update discard extend extendleft insert intersection_update move_to_end pop
-    popitem popleft remove reverse rotate setdefault sort subtract symmetric_difference_update update"""
+    popitem popleft remove reverse rotate sort subtract symmetric_difference_update update"""
 
 
 class _ContainerReader(Reader):
@@ -99,7 +99,13 @@ class MappingReader(_ContainerReader):
             "__iter__": lambda: iter(self.keys()),
             "keys": self.keys,
             "get": lambda key, default=None: self.item(key) if self.has(key) else default,
+            "setdefault": self.set_default,
         }
+
+    def set_default(self, key: object, default: object = None) -> Any:
+        if not self.has(key):
+            self.proxy[key] = default
+        return self.item(key)
 
     def keys(self) -> Any:
         return dict.fromkeys(self.slot.through(tuple, f"the keys of {self.slot.name}").require_value()).keys()

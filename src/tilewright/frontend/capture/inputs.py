@@ -1,6 +1,5 @@
 """Turns the arrays and numbers that a trace meets into the arguments of its graph."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -11,11 +10,14 @@ from tilewright.frontend.capture import foreign, overlaps
 from tilewright.frontend.capture.constants import is_constant
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.overlaps import Placed, Region, address_of
+from tilewright.frontend.capture.sizes import Geometry, Sizes, identifier
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording
 from tilewright.ir import dtypes
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer, Space
 from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.tensor import Shape
 from tilewright.steps import ALIGNED, WRITEABLE, Input, Op
 
 
@@ -30,7 +32,8 @@ class _Flat(NamedTuple):
 class Inputs:
     """`sources` says where a call finds each buffer, and `arrays` lists the memory that they cover."""
 
-    def __init__(self, recording: Recording, shared: Sequence[Region]) -> None:
+    def __init__(self, recording: Recording, sizes: Sizes, shared: Sequence[Region]) -> None:
+        self.sizes = sizes
         self.sources: dict[Buffer, Input] = {}
         self.arrays: list[Placed] = []
         self.foreign: dict[Slot, Slot] = {}  # Other libraries' arrays, by their NumPy views.
@@ -72,21 +75,29 @@ class Inputs:
             return self._recording.array(buffer, writeable=False)
 
         slot.require_type()
-        _require_layout(slot, ALIGNED)
-        region, passed = Region.of(array), slot
-        if not (array.flags.aligned and array.dtype.isnative):
-            passed = self._copies[slot] = slot.through(_plain_copy, slot.name)
-        elif array.size and (shared := next((r for r in self._shared if r.contains(region)), None)):
+        is_plain, region = array.flags.aligned and array.dtype.isnative, Region.of(array)
+        if (
+            is_plain
+            and array.size
+            and (shared := next((r for r in self._shared if r.contains(region)), None))
+        ):
             return self._window(slot, shared)
-        buffer = self._buffer(slot, "argument", dtype, array.shape, _element_strides(passed.value))
+        geometry = self.sizes.geometry(slot, array.itemsize if is_plain else 1)
+        _require_layout(slot, geometry, ALIGNED)
+        passed, strides = slot, geometry.strides
+        if not is_plain:
+            passed = self._copies[slot] = slot.through(_plain_copy, slot.name)
+            strides = sym.dense_strides(geometry.shape)
+        buffer = self._buffer(slot, "argument", dtype, geometry.shape, strides)
         self.sources[buffer] = Input(passed.index)
-        if array.size:
-            self.arrays.append(Placed(slot, region, buffer))
+        if 0 not in geometry.shape:
+            self.arrays.append(Placed(slot, region, buffer, geometry))
         return self._recording.array(buffer, _is_writeable(array))
 
     def _window(self, slot: Slot, shared: Region) -> Any:
         array: Array = slot.value
-        offset = address_of(array) - shared.start
+        offset, geometry = address_of(array) - shared.start, Geometry.of(array, array.itemsize)
+        _require_layout(slot, geometry, ALIGNED)
         if shared in self._flats:
             overlaps.guard_distance(slot, self._flats[shared].anchor)
         else:
@@ -95,34 +106,36 @@ class Inputs:
             self.sources[buffer] = Input(slot.index, offset=-offset)
             self._flats[shared] = _Flat(buffer, self._recording.array(buffer), slot)
         flat = self._flats[shared]
-        self.arrays.append(Placed(slot, Region.of(array), flat.buffer))
-        layout = (array.shape, _element_strides(array), offset // array.itemsize)
+        self.arrays.append(Placed(slot, Region.of(array), flat.buffer, geometry))
+        layout = (array.shape, geometry.strides, offset // array.itemsize)
         return self._recording.window(flat.tracer, *layout, _is_writeable(array))
 
-    def _buffer(
-        self, slot: Slot, space: Space, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None
-    ) -> Buffer:
-        name = re.sub(r"\W+", "_", slot.name, flags=re.ASCII).strip("_") or "x"
+    def _buffer(self, slot: Slot, space: Space, dtype: DType, shape: Shape, strides: Shape | None) -> Buffer:
+        name = identifier(slot.name)
         if name in self._names:
             name = f"{name}_{slot.index}"
         self._names.add(name)
         return Buffer(name, space, dtype, shape, strides)
 
-    def _written(self, written: Collection[Buffer]) -> list[Slot]:
-        return [a.slot for a in self.arrays if a.buffer in written and _is_writeable(a.slot.value)]
+    def _written(self, written: Collection[Buffer]) -> list[Placed]:
+        return [a for a in self.arrays if a.buffer in written and _is_writeable(a.slot.value)]
 
     def guard_writes(self, written: Collection[Buffer]) -> None:
-        for slot in self._written(written):
-            if overlaps.may_overlap_itself(slot.value):
-                raise compile_error(
-                    f"{slot.name} is written, but its elements overlap each other. Pass a copy."
-                )
-            _require_layout(slot, ALIGNED | WRITEABLE)
-        overlaps.guard_overlaps(self.arrays, written)
+        for array in self._written(written):
+            for condition in array.conditions_for_distinct_elements():
+                if self.sizes.example(condition) < 0:
+                    raise compile_error(
+                        f"{array.slot.name} is written, but its elements overlap each other. Pass a copy."
+                    )
+                if not sym.at_most(0, condition):
+                    array.slot.require(Op.NOT_NEGATIVE, numbers=[condition])
+            _require_layout(array.slot, array.geometry, ALIGNED | WRITEABLE)
+        for array in overlaps.guard_overlaps(self.arrays, written):
+            _require_layout(array.slot, Geometry.of(array.slot.value, array.geometry.unit), ALIGNED)
 
     def publish_writes(self, written: Collection[Buffer]) -> None:
         """Adds the steps that follow the computation, where it didn't write the caller's own NumPy array."""
-        for slot in self._written(written):
+        for slot in (array.slot for array in self._written(written)):
             ledger = slot.ledger
             if slot in self._copies:
                 ledger.call(_copy_back, ledger.tuple_of([slot, self._copies[slot]]))
@@ -141,9 +154,9 @@ def _is_writeable(array: Array) -> bool:
     return bool(array.flags.num & WRITEABLE)
 
 
-def _require_layout(slot: Slot, flags: int) -> None:
+def _require_layout(slot: Slot, geometry: Geometry, flags: int) -> None:
     array: Array = slot.value
-    slot.require(Op.HAS_LAYOUT, array.dtype, (flags, array.flags.num & flags, *array.shape, *array.strides))
+    slot.require(Op.HAS_LAYOUT, array.dtype, (flags, array.flags.num & flags, *geometry.numbers))
 
 
 def _checked_dtype(slot: Slot, dtype: DType) -> DType:
@@ -154,15 +167,6 @@ def _checked_dtype(slot: Slot, dtype: DType) -> DType:
             "Convert it to bool, an integer type, float16, bfloat16, float32 or float64."
         )
     return dtypes.SUPPORTED[dtypes.SUPPORTED.index(native)]
-
-
-def _element_strides(array: Array) -> tuple[int, ...]:
-    """An axis with one element may have any stride, so it gets the one that C order would give it."""
-    strides, following = [], 1
-    for size, stride in zip(array.shape[::-1], array.strides[::-1], strict=True):
-        strides.append(stride // array.itemsize if size > 1 and array.size else following)
-        following = strides[-1] * max(size, 1)
-    return tuple(strides[::-1])
 
 
 def _plain_copy(array: Array) -> Array:

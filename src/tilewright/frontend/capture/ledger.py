@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from types import BuiltinMethodType, MethodType
+from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
 
+from tilewright.frontend.capture.effects import WHOLE, Access, Effects, access
+from tilewright.ir.symbolic import Int
 from tilewright.steps import Op, Step
 
 MISSING: Any = object()
@@ -48,13 +50,16 @@ class Slot:
     def _child(self, op: Op, key: object, name: str) -> Slot:
         step = Step(op, self.index, key, subject=name)
         value = _perform(step, self.value)
+        self.ledger.effects.reads.append(_access(step, self.value))
         known = self._children.get((op, key))
         if known is None or not _is_unchanged(known.value, value):
             known = self._children[op, key] = self.ledger.fill(step, value, self.is_argument)
         return known
 
-    def require(self, op: Op, held: object = None, numbers: Iterable[int] = ()) -> None:
+    def require(self, op: Op, held: object = None, numbers: Iterable[Int] = ()) -> None:
         step = Step(op, self.index, held, tuple(numbers), self.name)
+        if op in _IS_PRESENT:
+            self.ledger.effects.reads.append(_access(step, self.value))
         if (key := (op, id(held), step.numbers)) not in self._checks:
             self._checks.add(key)
             self.ledger.steps.append(step)
@@ -80,6 +85,7 @@ class Ledger:
         self.steps: list[Step] = []
         self.slots: list[Slot] = []
         self.has_side_effects = False
+        self.effects = Effects()
         self._held: dict[int, Slot] = {}
 
     def fill(self, step: Step, value: object = None, is_argument: bool = False) -> Slot:
@@ -98,27 +104,42 @@ class Ledger:
         """A step that only real calls perform."""
         return self.fill(Step(Op.CALL, argument.index, function))
 
-    def forgive_side_effects(self) -> None:
-        """Stops guarding what the trace itself changed: a counter would otherwise recompile every call."""
+    def forgive_side_effects(self) -> str | None:
+        """Stops guarding what the trace itself changed: a counter would otherwise recompile every call.
+
+        If the function also used such a thing, this returns its name, and the steps serve only this call.
+        """
         if not self.has_side_effects:
-            return
+            return None
+        outdated = []
+        for position, step, replacement in list(self._outdated()):
+            self.steps[position] = replacement
+            self.slots[step.source].require_identity()
+            outdated.append(_access(step, self.slots[step.source].value))
+        functions = [slot.value for slot in self.slots if type(slot.value) is FunctionType]
+        return self.effects.state(outdated, functions)
+
+    def _outdated(self) -> Iterator[tuple[int, Step, Step]]:
+        """The steps that would now turn out otherwise, with their positions and with steps that wouldn't."""
         slots = iter(self.slots)
-        for position, step in enumerate(list(self.steps)):
+        for position, step in enumerate(self.steps):
             slot = next(slots) if step.op.fills else None
             if step.op in (Op.ITEM, Op.ATTRIBUTE, Op.CALL) and slot is not None:
-                source = self.slots[step.source]
-                now, again = (_perform_quietly(step, source.value) for _ in range(2))
+                now, again = (_perform_quietly(step, self.slots[step.source].value) for _ in range(2))
                 if _is_unchanged(now, again) and not _is_unchanged(now, slot.value):
-                    self.steps[position] = Step(Op.HELD, held=slot.value, subject=slot.name)
-                    source.require_identity()
+                    yield position, step, Step(Op.HELD, held=slot.value, subject=slot.name)
             elif step.op in _IS_PRESENT and _IS_PRESENT[step.op](self.slots[step.source].value, step.held):
-                self.steps[position] = step._replace(op=Op.IS, held=self.slots[step.source].value)
+                yield position, step, step._replace(op=Op.IS, held=self.slots[step.source].value)
 
 
 _IS_PRESENT: dict[Op, Callable[[Any, Any], bool]] = {
     Op.LACKS_ITEM: lambda container, key: key in container,
     Op.LACKS_ATTRIBUTE: hasattr,
 }
+
+
+def _access(step: Step, source: object) -> Access:
+    return access(source, WHOLE if step.op is Op.CALL else step.held, step.subject)
 
 
 def _perform(step: Step, source: Any) -> Any:
@@ -136,9 +157,11 @@ def _perform_quietly(step: Step, source: Any) -> Any:
 
 
 def _is_unchanged(before: Any, after: Any) -> bool:
-    """Identity, or equality for what a fetch makes afresh: bound methods, lengths and collections of keys."""
+    """Identity, or equality for what a fetch makes afresh: methods, numbers, text and collections of keys."""
     if before is after or type(before) is not type(after):
         return before is after
     if type(before) is tuple:
         return len(before) == len(after) and all(map(_is_unchanged, before, after))
-    return type(before) in (MethodType, BuiltinMethodType, int, frozenset) and bool(before == after)
+    return type(before) in (MethodType, BuiltinMethodType, int, float, str, frozenset) and bool(
+        before == after
+    )

@@ -19,7 +19,9 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.frontend import flow
 from tilewright.frontend.capture import containers, foreign, functions, objects
+from tilewright.frontend.capture.history import Observer
 from tilewright.frontend.capture.inputs import Inputs, require_bits
 from tilewright.frontend.capture.ledger import MISSING, Ledger, Slot
 from tilewright.frontend.capture.libraries import (
@@ -55,28 +57,11 @@ _READERS: tuple[tuple[type, type[objects.Reader]], ...] = (
 )
 
 
-class FloatHistory:
-    """The floats that one function has read from outside its arguments.
-
-    Such a float is a constant, which the compiler can fold, until it is seen to change.
-    """
-
-    def __init__(self) -> None:
-        self._first: dict[tuple[str, int], str] = {}
-        self._varying: set[tuple[str, int]] = set()
-
-    def varies(self, slot: Slot) -> bool:
-        key, value = (slot.name, slot.index), float(slot.value).hex()
-        if self._first.setdefault(key, value) != value:
-            self._varying.add(key)
-        return key in self._varying
-
-
 class Lifter:
     """The state of one trace's view of the world."""
 
-    def __init__(self, ledger: Ledger, inputs: Inputs, history: FloatHistory) -> None:
-        self.ledger, self.inputs, self._history = ledger, inputs, history
+    def __init__(self, ledger: Ledger, inputs: Inputs, observer: Observer) -> None:
+        self.ledger, self.inputs, self._observer = ledger, inputs, observer
         self.functions = functions.Functions(self)
         self._readers: dict[int, objects.Reader] = {}  # By the identity of the real object.
         self._origins: dict[int, Slot] = {}  # By the identity of the stand-in.
@@ -87,6 +72,8 @@ class Lifter:
             slot.lifted = self._stand_in(slot)
             if slot.lifted is not slot.value:
                 self._origins.setdefault(id(slot.lifted), slot)
+        if slot.lifted is slot.value and isinstance(slot.value, abc.Iterator):
+            flow.side_effect(f"advancing {slot.name}")
         return slot.lifted
 
     def _stand_in(self, slot: Slot) -> Any:
@@ -99,6 +86,8 @@ class Lifter:
             return self.inputs.array(slot)
         if type(value) is float or isinstance(value, np.number | np.bool_) or _is_other_scalar(value):
             return self._number(slot)
+        if type(value) is int:
+            return self.inputs.sizes.integer(slot)
         if isinstance(value, enum.Enum):
             return slot.require_identity()
         if isinstance(value, _COMPARED_BY_VALUE):
@@ -124,8 +113,11 @@ class Lifter:
         return slot.require_identity()
 
     def _number(self, slot: Slot) -> Any:
+        """A float from outside the arguments is a constant, which the compiler can fold, until it changes."""
         is_float = isinstance(slot.value, float | np.floating)
-        if slot.is_argument or (is_float and self._history.varies(slot)):
+        if slot.is_argument or (
+            is_float and self._observer.observe(slot.name, float(slot.value).hex()).varies
+        ):
             return self.inputs.number(slot)
         return require_bits(slot)
 
@@ -176,14 +168,16 @@ class Lifter:
 
     def exported(self, value: Any, place: str, is_stored: bool = True) -> Any:
         """`value` without stand-ins, to be stored in or looked up in `place`, which is outside the trace."""
+        if is_stored:
+            flow.side_effect(f"changing {place}")
         self.ledger.has_side_effects |= is_stored
         if reader_of(value):
             return self.unwrap(value)
         if (slot := self.origin(value)) and not is_traced(value) and not isinstance(value, tuple):
             return slot.value
         if is_traced(value):
-            if value.__class__ is float:
-                return float(value)
+            if value.__class__ in (bool, int, float):
+                return value.__class__(value)
             raise compile_error(
                 f"a traced array can't be {'stored in' if is_stored else 'a key of'} {place}: Python's "
                 "side effects happen only while tracing. Return it, or write in place with a[...] = value."

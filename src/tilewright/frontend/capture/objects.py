@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
 
+from tilewright.frontend.capture.effects import WHOLE, Access, access
 from tilewright.frontend.capture.ledger import MISSING, Slot
 from tilewright.frontend.capture.libraries import has_user_methods
 from tilewright.frontend.capture.proxies import class_member, make_proxy, reader_of
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from tilewright.frontend.capture.lifting import Lifter
 
 _C_METHODS = (MethodDescriptorType, WrapperDescriptorType)
+_KEYED = ("setattr", "delattr", "__setitem__", "__delitem__")
 
 
 class Reader:
@@ -70,8 +72,13 @@ class Reader:
         """A side effect: `action(real, *args)`."""
         args, kwargs = self.lifter.exported((args, kwargs), self.slot.name)
         result = action(self.real, *args, **kwargs)
+        effects = self.lifter.ledger.effects
+        effects.changes.append(
+            access(self.real, args[0] if action.__name__ in _KEYED else WHOLE, self.slot.name)
+        )
         if result is None or result is self.real:
             return result if result is None else self.proxy
+        effects.reads.append(Access(self.real, WHOLE, self.slot.name, line=None))
         self.slot.require_identity()
         return self.lifter.lift(self.lifter.ledger.held(result, f"an item of {self.slot.name}"))
 

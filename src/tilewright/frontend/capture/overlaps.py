@@ -9,8 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tilewright.frontend.capture.ledger import Slot
+from tilewright.frontend.capture.sizes import Geometry
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.symbolic import Int
 from tilewright.steps import Op
 
 
@@ -30,7 +33,7 @@ class Region(NamedTuple):
         return Region(*byte_bounds(array), array.dtype)
 
     def meets(self, other: "Region") -> bool:
-        return self.start < other.end and other.start < self.end
+        return max(self.start, other.start) < min(self.end, other.end)
 
     def contains(self, other: "Region") -> bool:
         return self.dtype == other.dtype and self.start <= other.start and other.end <= self.end
@@ -38,17 +41,31 @@ class Region(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """A non-empty NumPy array of the call, where it lay, and the buffer that stands for it."""
+    """A NumPy array of the call that may have elements, where it lay, and the buffer that stands for it."""
 
     slot: Slot
     region: Region
     buffer: Buffer
+    geometry: Geometry
 
     @property
-    def extent(self) -> tuple[int, int]:
-        """Its region, in bytes from its first element."""
-        address = address_of(self.slot.value)
-        return self.region.start - address, self.region.end - address
+    def extent(self) -> tuple[Int, Int]:
+        """Its region, in bytes from its first element. It is empty if the array is."""
+        shape, strides, unit, _ = self.geometry
+        reaches: tuple[list[Int], list[Int]] = [], [self.slot.value.itemsize]
+        for size, stride in zip(shape, strides, strict=True):
+            reaches[sym.at_most(0, stride)].append((size - 1) * stride * unit)
+        has_elements = sym.minimum(sym.product(shape), 1)
+        return sym.total(reaches[0]) * has_elements, sym.total(reaches[1]) * has_elements
+
+    def conditions_for_distinct_elements(self) -> Iterator[Int]:
+        """None of these is negative if each stride steps over everything that the smaller ones reach."""
+        shape, strides, unit, order = self.geometry
+        reach: Int = self.slot.value.itemsize
+        for axis in order:
+            length = strides[axis] * (unit if sym.at_most(0, strides[axis]) else -unit)
+            yield sym.maximum(length - reach, 1 - shape[axis]) if length != reach else 0
+            reach += length * (shape[axis] - 1)
 
 
 def _share_memory(first: Array, second: Array) -> bool:
@@ -88,29 +105,25 @@ def shared_regions(arrays: Iterable[Placed], conflicting: Iterable[Placed]) -> l
     return [region for region in merged if any(map(region.contains, needed))]
 
 
-def guard_overlaps(arrays: Sequence[Placed], written: Collection[Buffer]) -> None:
-    """Arrays that were apart must stay so. Those that overlapped or interleaved must keep their distance."""
-    apart: dict[Placed, list[int]] = {}
+def guard_overlaps(arrays: Sequence[Placed], written: Collection[Buffer]) -> list[Placed]:
+    """Arrays that were apart must stay so. Those that interleaved must keep their distance.
+
+    That is enough only while they keep their shapes and strides too, so they are returned.
+    """
+    apart: dict[Placed, list[Int]] = {}
+    interleaved: list[Placed] = []
     for a, b in _pairs(arrays, written):
         if a.buffer is b.buffer:
             continue  # Windows guard their own places.
         if a.region.meets(b.region):
             guard_distance(a.slot, b.slot)
+            interleaved += a, b
         else:
             apart.setdefault(a, list(a.extent)).extend((b.slot.index, *b.extent))
     for array, numbers in apart.items():
         array.slot.require(Op.IS_APART, numbers=numbers)
+    return interleaved
 
 
 def guard_distance(array: Slot, other: Slot) -> None:
     array.require(Op.IS_OFFSET, numbers=(other.index, address_of(array.value) - address_of(other.value)))
-
-
-def may_overlap_itself(array: Array) -> bool:
-    """False if each stride steps over everything that the smaller ones reach."""
-    reach = array.itemsize
-    for stride, size in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
-        if stride < reach:
-            return True
-        reach += stride * (size - 1)
-    return False

@@ -36,6 +36,7 @@ _IMMUTABLE = (
     type,
     enum.Enum,
 )
+_PYTHON_NUMBERS: dict[str, type] = {"bool": bool, "int": int, "float": float}
 _ONLY_ELEMENT = operator.itemgetter(())
 _COPY = operator.methodcaller("copy", "K")
 
@@ -76,8 +77,8 @@ class Results:
     def put_together(self, returned: list[tuple[Returned, Slot]]) -> None:
         """`returned` says how each of `computed` is handed back, and which slot holds its array."""
         for value, (form, slot) in zip(self.computed, returned, strict=True):
-            if form.kind == "float":
-                slot = self._ledger.call(float, slot)
+            if form.kind in _PYTHON_NUMBERS:
+                slot = self._ledger.call(_PYTHON_NUMBERS[form.kind], slot)
             elif form.kind == "scalar" and self._converter is None:
                 slot = self._ledger.call(_ONLY_ELEMENT, slot)
             else:
