@@ -117,7 +117,8 @@ def test_a_fingerprint_covers_what_affects_code():
 @pytest.mark.parametrize("make", ["block", "gather_block"])
 def test_a_fingerprint_is_the_same_in_another_process(make):
     script = (
-        "import samples; from tilewright.cpu.machines import AVX2; from tilewright.ir import fingerprint as f;"
+        "import samples; from tilewright.cpu.machines import AVX2;"
+        "from tilewright.ir import fingerprint as f;"
         f"print(f.fingerprint(samples.{make}(), AVX2))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=os.path.dirname(samples.__file__))

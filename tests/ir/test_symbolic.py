@@ -73,7 +73,7 @@ class World:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_values_bounds_divisors_and_text(seed):
     world = World(seed)
-    names = {v.name: values for v, values in world.points.items()} | {"min": np.minimum}
+    names = {v.name: values for v, values in world.points.items()} | {"min": np.minimum, "max": np.maximum}
     for value, truth in world.expressions():
         assert np.array_equal(world.values(value), truth), value
         low, high = sym.bounds(value)

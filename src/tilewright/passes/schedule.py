@@ -46,12 +46,12 @@ class _Cutter:
     def wave(self, calls: Sequence[Call]) -> list[Statement]:
         work = [self._named("work", workload.cycles(call), 0, workload.MOST_CYCLES) for call in calls]
         whole = tuple(
-            Launch(call, n, _at_least_one(call.tiles), _task_variable(1))
+            Launch(call, n, _greater(call.tiles, 1), _task_variable(1))
             for call, n in zip(calls, work, strict=True)
         )
         if self._cores > 1:
             launches = tuple(map(self._cut, whole))
-            shared = sym.total(each.cycles * sym.minimum(each.task.size - 1, 1) for each in launches)
+            shared = sym.total(each.cycles * _lesser(each.task.size - 1, 1) for each in launches)
             if (wave := Wave(launches, shared - PARALLEL_CYCLES + 1)).may_share:
                 return [*self._lets, wave]
         return [*self._lets, Wave(whole)]
@@ -61,8 +61,8 @@ class _Cutter:
         if tiles == 1:
             return launch
         most = MOST_TASKS_PER_CORE * cores
-        worthwhile = sym.minimum(_at_least_one(launch.cycles // LEAST_TASK_CYCLES), most)
-        even = sym.maximum(worthwhile // cores * cores, sym.minimum(worthwhile, cores))
+        worthwhile = _lesser(_greater(launch.cycles // LEAST_TASK_CYCLES, 1), most)
+        even = _greater(worthwhile // cores * cores, _lesser(worthwhile, cores))
         if even == 1:
             return launch
         wanted = self._named("wanted", even, 1, most)
@@ -80,8 +80,13 @@ class _Cutter:
         return variable
 
 
-def _at_least_one(value: Int) -> Int:
-    return sym.maximum(value, 1)
+def _lesser(left: Int, right: Int) -> Int:
+    """Unlike `sym.minimum` it attempts no proofs, which here would all fail, and take milliseconds to."""
+    return min(left, right) if isinstance(left, int) and isinstance(right, int) else sym.Minimum(left, right)
+
+
+def _greater(left: Int, right: Int) -> Int:
+    return -_lesser(-left, -right)
 
 
 @functools.cache
