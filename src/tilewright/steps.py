@@ -52,7 +52,7 @@ class Op(enum.IntEnum):
     PASS_ARRAY = enum.auto()  # numbers: how far from the array's first element the buffer starts
     PASS_SCALAR = enum.auto()
     PASS_NULL = enum.auto()  # in place of a late result
-    RUN = enum.auto()  # held: its errors; numbers: its address, its workspace, if it drops the GIL, the sizes
+    RUN = enum.auto()  # held: its errors; numbers: its address, its workspace, the sizes
     READ_REPORTED = enum.auto()  # held: a variable; numbers: its place in the frame
     COPY_LATE = enum.auto()  # numbers: the place in the frame of the array's contents, and their size
 

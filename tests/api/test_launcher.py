@@ -23,20 +23,22 @@ class Fill:
 
     errors = ((IndexError, "minus one"),)
 
-    def __init__(self, workspace_bytes, releases_gil):
-        self.workspace_bytes, self.releases_gil = workspace_bytes, releases_gil
+    def __init__(self, workspace_bytes):
+        self.workspace_bytes = workspace_bytes
         module = Module()
         with module.function("main", I64, POINTER) as code:
             argument, result, workspace = (code.arguments[0].at(k, POINTER).load(POINTER) for k in range(3))
             workspace.atomic_store(argument.load(I64))
+            thread = code.call("PyEval_SaveThread", POINTER)
             code.call("sched_yield", None)
+            code.call("PyEval_RestoreThread", None, thread)
             result.store(workspace.atomic_load())
             code.ret((argument.load(I64).eq(-1) | (workspace.to(I64) & 63).ne(0)).to(I64))
         self.library = engine.Library([engine.object_code(str(module), machines.host())], ["main"])
         self.address = self.library["main"]
 
 
-def filler(length, workspace_bytes=8, releases_gil=False):
+def filler(length, workspace_bytes=8):
     guards = (
         Step(Op.HAS_SIGNATURE, held=(), numbers=(1, 0)),
         Step(Op.ARGUMENT, numbers=(0,)),
@@ -44,7 +46,7 @@ def filler(length, workspace_bytes=8, releases_gil=False):
         Step(Op.HAS_LAYOUT, 0, I64, (ALIGNED, ALIGNED, 1, 8)),
     )
     plan = Plan(guards, (Input(0),), (Output(I64, (length,), (8,)),), ())
-    return Launcher([running(plan, Fill(workspace_bytes, releases_gil))], lambda *args, **kwargs: MISSED).call
+    return Launcher([running(plan, Fill(workspace_bytes))], lambda *args, **kwargs: MISSED).call
 
 
 def one(value):
@@ -144,7 +146,7 @@ def test_calls_leak_nothing(length):
 
 
 def test_threads_get_their_own_results_and_workspaces():
-    fill, wrong = filler(1000, releases_gil=True), []
+    fill, wrong = filler(1000), []
 
     def work(number):
         wrong.extend(number for _ in range(300) if fill(one(number))[0] != number)

@@ -250,19 +250,15 @@ class _Interpreter:
 
     def op_run(self) -> None:
         code = self.code
-        workspace, start, thread = (code.variable(py.null(code)) for _ in range(3))
+        workspace, start = (code.variable(py.null(code)) for _ in range(2))
         with code.when(self.number(1) > 0):
             workspace.value = pool.take_block(self.number(1))
             self.require(workspace.value.ne(0))
             start.value = pool.aligned_start(workspace.value)
         self.frame.append(start.value)
-        with code.count(3, self.count) as k:
+        with code.count(2, self.count) as k:
             self.frame.append(self.number(k))
-        with code.when(self.number(2).ne(0)):
-            thread.value = code.call("PyEval_SaveThread", POINTER)
         status = code.call(self.numbers.load(POINTER), I64, self.frame.start)
-        with code.when(thread.value.ne(0)):
-            code.call("PyEval_RestoreThread", None, thread.value)
         py.release(workspace.value)
         with code.when(status.ne(0), likely=False):
             self.late.length.value = 0  # The program has freed them.

@@ -27,8 +27,6 @@ class Executable(Protocol):
     @property
     def workspace_bytes(self) -> int: ...
     @property
-    def releases_gil(self) -> bool: ...
-    @property
     def errors(self) -> Sequence[tuple[type[Exception], str]]: ...
 
 
@@ -113,7 +111,7 @@ def running(plan: Plan, executable: Executable) -> Table:
         steps += (
             [Step(Op.PASS_NULL)] if output.is_late else [_allocation(output), _passing(Input(next(slots)))]
         )
-    numbers = (executable.address, executable.workspace_bytes, executable.releases_gil)
+    numbers = (executable.address, executable.workspace_bytes)
     steps.append(Step(Op.RUN, held=tuple(executable.errors), numbers=(*numbers, *plan.sizes)))
 
     first_reported = len(plan.inputs) + len(plan.outputs) + 1 + len(plan.sizes)

@@ -40,8 +40,6 @@ class Executable:
     It is called with the GIL, and lets go of it by itself if the work turns out to be long.
     """
 
-    releases_gil = False
-
     def __init__(self, graph: TaskGraph, blocks: Mapping[Block, BlockCode], machine: Machine) -> None:
         runtime, control = _runtime(), None if is_one_wave(graph) else Control(graph, machine)
         failures = list(control.failures if control else ())
