@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tilewright.composites import checks, constants, guards
-from tilewright.frontend.diagnostics import compile_error
+from tilewright.errors import Location
+from tilewright.frontend.diagnostics import compile_error, user_location
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.symbolic import Var
@@ -94,7 +95,7 @@ def is_visible(scope: Scope | None) -> bool:
 
 
 _MAY_BE_SHARED = (
-    "which memory this array shares depends on a loop or a branch, and {}. "
+    "which memory an array shares depends on a loop or a branch, and {}. "
     "Use .copy() where it is rebound, or write x = x + y in place of x += y"
 )
 
@@ -113,11 +114,14 @@ class Storage:
     scope: Scope | None = field(default_factory=current_scope)
     aliases: set[Storage] = field(default_factory=set, repr=False)
     is_outdated: bool = False
+    outdated_at: Location | None = None
 
     def readable(self) -> Node:
         require_active(self.trace if is_visible(self.scope) else None)
         if self.is_outdated:
-            raise compile_error(_MAY_BE_SHARED.format("that memory has been written in place"))
+            raise compile_error(
+                _MAY_BE_SHARED.format("it is read after this write"), location=self.outdated_at
+            )
         return self.node
 
     def writable(self) -> Node:
@@ -138,4 +142,4 @@ class Storage:
             raise compile_error(_MAY_BE_SHARED.format("a write to it may or may not reach an argument"))
         if not self.is_outdated and (journal := require_active(self.trace).journal):
             journal.note_outdated(self)
-        self.is_outdated = True
+        self.is_outdated, self.outdated_at = True, self.outdated_at or user_location()

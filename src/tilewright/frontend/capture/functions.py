@@ -163,7 +163,7 @@ class MethodReader(Reader):
         function = self.lifter.lift(self.slot.attribute("__func__", self.slot.name))
         owner = self.lifter.lift(self.slot.attribute("__self__", "self"))
         if isinstance(owner, type) and not reader_of(function):  # Such as a named tuple's `_make`.
-            owner = self.lifter.unwrap(owner)
+            return self.adopt(function(self.lifter.unwrap(owner), *args, **kwargs))
         return function(owner, *args, **kwargs)
 
 

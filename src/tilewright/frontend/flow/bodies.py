@@ -11,7 +11,7 @@ from tilewright.frontend.flow.session import current_session
 from tilewright.frontend.flow.snapshots import reachable
 from tilewright.frontend.integers import Integer
 from tilewright.frontend.trace import Storage, current_trace, is_visible, require_active
-from tilewright.frontend.traced import Traced
+from tilewright.frontend.traced import Traced, is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir import tensor
@@ -109,7 +109,7 @@ class Outside:
         if type(value) is Integer:
             return self.knows(value.value)
         if not isinstance(value, Tracer):
-            return is_visible(value.node.scope)
+            return is_python_number(value) and is_visible(value.node.scope)
         if value.region is None or not is_visible(value.storage.scope):
             return is_visible(value.storage.scope)
         map = value.region.map

@@ -13,8 +13,8 @@ from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.flow import forms, snapshots
 from tilewright.frontend.flow.bodies import Body, Outside, rebuilt
 from tilewright.frontend.flow.exceptions import postpone
-from tilewright.frontend.flow.forms import IGNORED, Form, Same
-from tilewright.frontend.flow.frames import UNBOUND, Frame, Site, Way
+from tilewright.frontend.flow.forms import Form, Same
+from tilewright.frontend.flow.frames import IGNORED, Frame, Site, Way
 from tilewright.frontend.flow.passages import Passage, results_of
 from tilewright.frontend.flow.sharing import share, sharing_of
 from tilewright.ir import tensor
@@ -30,7 +30,7 @@ class _Arm:
 
     body: Body = field(default_factory=Body)
     values: dict[str, Any] = field(default_factory=dict)
-    changed: set[str] = field(default_factory=set)
+    changed: list[str] = field(default_factory=list)
     ways: frozenset[Way] = frozenset()
     error: Exception | None = None
 
@@ -40,31 +40,23 @@ class Fork:
 
     def __init__(self, frame: Frame, site: Site, condition: Node) -> None:
         self._frame, self._site, self._condition = frame, site, condition
-        self._before, self._ways = frame.values(), frame.ways
-        self._outside = Outside()
+        self._before, self._outside = frame.values(), Outside()
         self._arms: list[_Arm] = []
 
     @contextmanager
     def arm(self) -> Iterator[None]:
         frame = self._frame
         self._arms.append(arm := _Arm())
-        frame.depth += 1
-        try:
-            with arm.body.entered(), snapshots.unchanged(frame.roots(self._site)):
-                try:
-                    yield
-                except Exception as error:
-                    if not postpone(error):
-                        raise
-                    arm.error = error
-                else:
-                    values, live = frame.values(), self._site.live(frame.ways)
-                    arm.values, arm.ways = {name: values[name] for name in values if name in live}, frame.ways
-                    arm.changed = {name for name, value in values.items() if value is not self._before[name]}
-        finally:
-            frame.depth -= 1
-            frame.assign(self._before)
-            frame.ways = self._ways
+        with frame.tracing(), arm.body.entered(), snapshots.unchanged(frame.roots(self._site)):
+            try:
+                yield
+            except Exception as error:
+                if not postpone(error):
+                    raise
+                arm.error = error
+            else:
+                arm.values = {name: frame[name] for name in self._site.live(frame.ways) & frame.cells.keys()}
+                arm.changed, arm.ways = frame.changed_since(self._before), frame.ways
 
     def join(self) -> None:
         first, second = self._arms
@@ -84,13 +76,13 @@ class Fork:
         for arm in arms:
             with arm.body.entered():
                 results.append([leaf.node(value) for _, leaf, value in forms.leaves(merged, arm.values)])
-        passages = [leaf.passage for _, leaf, _ in forms.leaves(merged, {})]
+        passages = [leaf.passage for leaf in forms.leaf_forms(merged)]
         nodes = iter(_chosen(self._condition, arms, passages, results))
         values = forms.assembled(merged, lambda leaf: leaf.value(next(nodes)))
         share(merged, values, sharing_of(merged, arms[0].values) | sharing_of(merged, arms[1].values))
         for storage in outdated:
             storage.outdate()
-        self._frame.assign({name: UNBOUND if value is IGNORED else value for name, value in values.items()})
+        self._frame.assign(values)
         self._frame.narrow(arms[0].ways | arms[1].ways)
 
 

@@ -11,27 +11,30 @@ from tilewright.composites import elementwise as el
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.flow.branches import Fork
 from tilewright.frontend.flow.frames import Frame, Site, Way
-from tilewright.frontend.integers import Boolean, Integer
+from tilewright.frontend.integers import Boolean
+from tilewright.frontend.operands import as_array
 from tilewright.frontend.trace import is_known_while_compiling
-from tilewright.frontend.traced import Traced
-from tilewright.frontend.tracer import Tracer
+from tilewright.frontend.traced import Traced, is_python_number
 
 _VALUE = "this expression"
 
 
 def truth(value: Any) -> Any:
     """A bool, or a `Boolean` if only the run can tell."""
-    if type(value) is Integer:
-        value = value != 0
-    if not issubclass(type(value), Traced) or is_known_while_compiling(value.node):
+    if not issubclass(type(value), Traced):
         return bool(value)
-    if isinstance(value, Tracer) and value.ndim:
-        if value.size != 1:
-            return perform(bool, np.zeros(2))  # NumPy's own error.
-        value = value.reshape(())
-    return (
-        value if type(value) is Boolean else Boolean((value if value.node.dtype == bool else value != 0).node)
-    )
+    if is_python_number(value):
+        condition = value if type(value) is Boolean else value != 0
+        return condition if type(condition) is bool else _settled(condition)
+    array = perform(as_array, value)
+    if array.size != 1:
+        return perform(bool, np.zeros(2))  # NumPy's own error.
+    array = array.reshape(()) if array.ndim else array
+    return _settled(Boolean((array if array.dtype == bool else array != 0).node))
+
+
+def _settled(condition: Boolean) -> Any:
+    return bool(condition) if is_known_while_compiling(condition.node) else condition
 
 
 def negation(condition: Any) -> Any:

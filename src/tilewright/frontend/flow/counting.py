@@ -14,7 +14,7 @@ from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.flow.session import current_compilation
 from tilewright.frontend.integers import unwrap, wrap
 from tilewright.frontend.trace import current_trace
-from tilewright.frontend.tracer import Tracer
+from tilewright.frontend.tracer import is_array
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int
 
@@ -47,7 +47,7 @@ class Counted:
 def as_counted(iterable: Any) -> Counted | None:
     if type(iterable) is range:
         return _range(iterable.start, iterable.stop, iterable.step)
-    if type(iterable) is Tracer and iterable.ndim:
+    if is_array(iterable) and iterable.ndim:
         return Counted(iterable.sizes[0], lambda place: iterable[wrap(place)])
     return iterable if type(iterable) is Counted else None
 

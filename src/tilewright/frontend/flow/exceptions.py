@@ -33,7 +33,7 @@ class _Placeholder(str):
 
 
 def shown(value: object, source: str) -> object:
-    """A field of an exception's f-string. A message is fixed while compiling, so a traced value keeps its name."""
+    """A field of an exception's f-string. A message is fixed, so a traced value keeps its name."""
     is_late = tensor.current_scope() and any(issubclass(type(part), Traced) for part in reachable([value]))
     return _Placeholder(f"{{{source}}}") if is_late else value
 

@@ -8,27 +8,26 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tilewright.composites import sizes, views
+from tilewright.errors import CompileError
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.floats import TracedFloat
 from tilewright.frontend.flow.bodies import Outside
-from tilewright.frontend.flow.frames import UNBOUND, Unsure
+from tilewright.frontend.flow.frames import IGNORED, UNBOUND, Unsure
 from tilewright.frontend.flow.passages import Passage, Varying
 from tilewright.frontend.integers import Boolean, Integer, unwrap, wrap
 from tilewright.frontend.operands import as_array, convert
 from tilewright.frontend.trace import Storage
-from tilewright.frontend.traced import is_python_number
-from tilewright.frontend.tracer import Tracer
+from tilewright.frontend.traced import Traced, is_python_number
+from tilewright.frontend.tracer import Tracer, is_array
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.tensor import Full, Node
 
-# What a path brings that will never read the variable.
-IGNORED: Any = object()
 LEAST, GREATEST = -(2**63), 2**63 - 1
 
 # A variable's name, and then the keys that lead to a part of its value.
@@ -91,6 +90,8 @@ class Array:
         dtype, shape = self.passage
         if value is IGNORED:
             return Full(None if shape else dtype.type(0).item(), self.passage.least_shape, dtype)
+        if is_python_number(value) and self.passage.varies:
+            raise _refusal(f"a Python number on one path meets {_described(self)} on another")
         node = convert(value, dtype)
         return views.broadcast_to(node, self.passage.least_shape) if is_python_number(value) else node
 
@@ -106,7 +107,7 @@ Leaf: TypeAlias = Number | Array
 def _is_same(left: Any, right: Any) -> bool:
     if left is right or type(left) is not type(right):
         return left is right
-    if type(left) is Tracer:
+    if is_array(left):
         return bool(left.is_same_view(right) and left.writeable == right.writeable)
     if type(left) is Integer:
         return bool(left.value == right.value)
@@ -148,7 +149,7 @@ def opened(form: Form) -> Form:
         return _group(value, kind)
     if is_python_number(value):
         return Number(kind, *map(int, sym.bounds(unwrap(value)))) if kind is int else Number(kind)
-    if issubclass(type(value), Tracer | np.ndarray | np.number | np.bool_):
+    if issubclass(type(value), Traced | np.ndarray | np.number | np.bool_):
         array = as_array(value)
         is_scalar, order = isinstance(value, np.generic), tuple(array.layout.copy_order())
         return Array(Passage(array.dtype, array.sizes), is_scalar, array.writeable, order)
@@ -182,7 +183,7 @@ def joined(old: Form, new: Form, name: str) -> Form:
                 left.is_writeable and right.is_writeable,
             )
             return Array(passage, is_scalar, is_writeable, right.order)
-    _refuse(f"{name} is {_described(left)} on one path and {_described(right)} on another")
+    raise _refusal(f"{name} is {_described(left)} on one path and {_described(right)} on another")
 
 
 def _as_unsure(form: Form) -> Group:
@@ -198,17 +199,13 @@ def _as_unsure(form: Form) -> Group:
 
 def _fits(number: Number, array: Array) -> bool:
     """Whether the number can become such an array, as it would by meeting one."""
-    dtype, shape = array.passage
-    if shape != array.passage.least_shape:
-        return False
+    dtype = array.passage.dtype
     if dtypes.is_float(dtype) or number.kind is bool:
         return True
     least, greatest = dtypes.limits(dtype)
     is_in_range = least <= number.low and number.high <= greatest
-    is_counted = dtype == dtypes.I64 or (
-        dtype == dtypes.I32 and (number.low, number.high) == (LEAST, GREATEST)
-    )
-    return number.kind is int and dtype != dtypes.BOOL and (is_in_range or is_counted)
+    is_index = dtype in (dtypes.I32, dtypes.I64) and number.low != number.high
+    return number.kind is int and dtype != dtypes.BOOL and (is_in_range or is_index)
 
 
 def _described(form: Form) -> str:
@@ -222,10 +219,10 @@ def _described(form: Form) -> str:
     return repr(form.value) if isinstance(form.value, str | None) else f"a {form.value.__class__.__name__}"
 
 
-def _refuse(reason: str) -> NoReturn:
-    raise compile_error(
-        f"{reason}. A loop or a branch that depends on run-time values can pass on arrays and numbers, alone or "
-        "in tuples, lists and dicts. Give them one dtype and one number of dimensions on every path"
+def _refusal(reason: str) -> CompileError:
+    return compile_error(
+        f"{reason}. A loop or a branch that depends on run-time values can pass on arrays and numbers, alone "
+        "or in tuples, lists and dicts. Give them one dtype and one number of dimensions on every path"
     )
 
 
@@ -235,7 +232,7 @@ def exported(form: Form, name: str, outside: Outside, outdated: Collection[Stora
         return form
     match form := opened(form):
         case Same():
-            _refuse(f"{name} is {_described(form)} that holds values of one path")
+            raise _refusal(f"{name} is {_described(form)} that holds values of one path")
         case Group(kind, parts):
             return Group(kind, {key: exported(part, name, outside, outdated) for key, part in parts.items()})
         case Array(Passage(dtype, shape)):
@@ -271,6 +268,10 @@ def leaves(forms: Mapping[Any, Form], values: Mapping[Any, Any]) -> Iterator[tup
                 yield (key, *path), leaf, part
         elif not isinstance(form, Same):
             yield (key,), form, value
+
+
+def leaf_forms(forms: Mapping[Any, Form]) -> list[Leaf]:
+    return [leaf for _, leaf, _ in leaves(forms, {})]
 
 
 def assembled(forms: Mapping[Any, Form], make: Callable[[Leaf], Any]) -> dict[Any, Any]:

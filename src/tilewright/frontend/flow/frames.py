@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import CellType
 from typing import Any, NamedTuple
@@ -13,6 +14,8 @@ import numpy as np
 from tilewright.frontend.diagnostics import compile_error
 
 UNBOUND: Any = object()
+# What a variable holds on a path that will never read it.
+IGNORED: Any = object()
 # The variables that a frame adds to the user's, named as messages should name them.
 RETURNED, JUMP = "the returned value", "the jump"
 
@@ -76,10 +79,24 @@ class Frame:
 
     def assign(self, values: Mapping[str, Any]) -> None:
         for name, value in values.items():
-            if value is UNBOUND:
+            if value is UNBOUND or value is IGNORED:
                 del self.cells[name].cell_contents
             else:
                 self.cells[name].cell_contents = value
+
+    def changed_since(self, values: Mapping[str, Any]) -> list[str]:
+        return [name for name in self.cells if self[name] is not values[name]]
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Goes around a traced body, and undoes its assignments and jumps."""
+        values, ways = self.values(), self.ways
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth, self.ways = self.depth - 1, ways
+            self.assign(values)
 
     def roots(self, site: Site) -> list[Any]:
         """The objects that the statements at `site` start from."""
@@ -127,5 +144,6 @@ class Frame:
     def finalising(self) -> None:
         if self.ways != {Way.ONWARD}:
             raise compile_error(
-                "a jump that depends on a run-time value can't pass through `finally`. Move it out of the `try`"
+                "a jump that depends on a run-time value can't pass through `finally`. "
+                "Move it out of the `try`"
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sized
 from types import TracebackType
@@ -9,7 +10,7 @@ from typing import Any, TypeAlias
 
 from tilewright.composites import guards
 from tilewright.frontend.diagnostics import compile_error, perform, user_location
-from tilewright.frontend.flow.carrying import Carrier, Ending
+from tilewright.frontend.flow.carrying import PROCEED, Carrier, Ending
 from tilewright.frontend.flow.choices import Choice, both, guard, truth
 from tilewright.frontend.flow.counting import Counted, as_counted
 from tilewright.frontend.flow.exceptions import postpone
@@ -20,6 +21,8 @@ from tilewright.frontend.traced import NeedsValue
 
 # An innermost loop of so few trips is unrolled.
 SHORT = 4
+# After so many trips, the rest of a `while` on concrete values is kept as a loop if it can be.
+LONG = 32
 # An iterator that gives more items than this, while only the run can end the loop, is taken to be endless.
 MOST_UNSURE_TRIPS = 256
 
@@ -65,11 +68,17 @@ class Looping:
         return self._unrolled(iterable) if counted is None else self._counted(counted)
 
     def as_long_as(self, test: Callable[[], Any]) -> Trips:
-        """Python runs the loop until a traced value has a say in whether it goes on."""
-        while self._frame.ways == {Way.ONWARD}:
+        """Python runs the loop until a traced value has a say in whether it goes on, or it proves long."""
+        for count in itertools.count():
+            if self._frame.ways != {Way.ONWARD}:
+                break
             if (condition := test()) is not True:
                 yield from self._while(condition, test)
                 return
+            if count == LONG and user_location() not in current_compilation().unrolled:
+                with contextlib.suppress(Exception):
+                    yield from self._kept(None, True, test, can_unroll=True, may_peel=False)
+                    return
             yield from self._trip(None)
         with guard(self._frame, self._site) as running:
             if running:
@@ -107,7 +116,7 @@ class Looping:
         is_short = isinstance(extent, int) and extent <= (1 if self._is_nest else SHORT)
         if not is_short and not (can_unroll and user_location() in current_compilation().unrolled):
             try:
-                yield from self._kept(counted, True, lambda: True, may_peel)
+                yield from self._kept(counted, True, lambda: True, can_unroll, may_peel)
                 return
             except (NeedsValue, SideEffect):
                 if not can_unroll:
@@ -128,7 +137,7 @@ class Looping:
 
         try:
             if condition is not False:
-                yield from self._kept(None, condition, test, may_peel)
+                yield from self._kept(None, condition, test, can_unroll=False, may_peel=may_peel)
             return
         except Exception as error:
             if not may_peel or isinstance(error, NeedsValue | SideEffect):
@@ -147,7 +156,12 @@ class Looping:
             pass
 
     def _kept(
-        self, counted: Counted | None, condition: Any, test: Callable[[], Any], may_peel: bool
+        self,
+        counted: Counted | None,
+        condition: Any,
+        test: Callable[[], Any],
+        can_unroll: bool,
+        may_peel: bool,
     ) -> Trips:
         """Traces the loop as one. If that fails, it has changed nothing."""
         extent = None if counted is None else counted.extent
@@ -156,35 +170,39 @@ class Looping:
             with carrier.trip():
                 try:
                     yield from self._trip(None if counted is None else counted.item(carrier.counter))
-                    ending = self._ending(test, is_endless=counted is None and condition is True)
+                    ending = self._ending(test, carrier)
                 except Exception as error:
-                    if type(error) is UnboundLocalError or not postpone(error):
+                    if carrier.surely_runs or type(error) is UnboundLocalError or not postpone(error):
                         raise
-                    ending = Ending({}, self._frame.values(), False, frozenset({Way.ONWARD}))
+                    ending = Ending({PROCEED: False}, self._site.live({Way.ONWARD}), frozenset({Way.ONWARD}))
             if not perform(carrier.has_learnt, ending):
                 break
             if may_peel:
                 carrier.require_exact_start()
-        can_unroll = extent is not None and guards.example(extent) is not None
-        if can_unroll and carrier.may_overflow:
-            raise NeedsValue([carrier.counter], "a Python int may outgrow an int64 in this loop")
+        if can_unroll and carrier.is_better_unrolled(ending):
+            raise NeedsValue([carrier.counter])
         is_blurring = perform(carrier.finish, ending, counted is not None and counted.is_independent)
         if can_unroll and is_blurring:
             current_compilation().blurring.add(user_location())
 
-    def _ending(self, test: Callable[[], Any], is_endless: bool) -> Ending:
+    def _ending(self, test: Callable[[], Any], carrier: Carrier) -> Ending:
         frame, values = self._frame, self._frame.values()
-        goes_on = Way.ONWARD in frame.ways
-        verdicts = []
-        proceed = truth(both(truth(frame.is_running()), lambda: verdicts.append(test()) or verdicts[0]))
-        runs_out = not is_endless or any(verdict is not True for verdict in verdicts)
-        after = self._site.live(frame.ways if runs_out else frame.ways - {Way.ONWARD})
-        ways = frame.ways - {Way.ONWARD} | ({Way.ONWARD} if runs_out else set())
+        is_always_true = True
+
+        def goes_on() -> Any:
+            nonlocal is_always_true
+            is_always_true = (verdict := test()) is True
+            return verdict
+
+        proceed = both(truth(frame.is_running()), goes_on)
+        has_an_end = carrier.counter.extent is not None or not is_always_true
+        runs_out = not carrier.surely_runs or (has_an_end and Way.ONWARD in frame.ways)
+        runs_out |= frame.ways == {Way.ONWARD}  # What follows an endless loop is traced all the same.
+        ways = frame.ways | {Way.ONWARD} if runs_out else frame.ways - {Way.ONWARD}
+        live = self._site.live(ways & frame.ways) | (self._needs if Way.ONWARD in frame.ways else set())
+        after = self._site.live(ways)
         if Way.BREAK in ways and not self._has_else:
             frame.leave_loop()
             ways = ways - {Way.BREAK} | {Way.ONWARD}
-        needed = after | (self._needs if goes_on else set())
-        exits = {name: values[name] for name in values if name in after} | {JUMP: frame[JUMP]}
-        return Ending(
-            {name: values[name] for name in values if name in needed - {JUMP}}, exits, proceed, ways
-        )
+        values = {name: values[name] for name in values if name in live}
+        return Ending(values | {JUMP: frame[JUMP], PROCEED: proceed}, after, ways)

@@ -17,7 +17,7 @@ from tilewright.frontend.flow.counting import Counted
 from tilewright.frontend.integers import Integer, unwrap, wrap
 from tilewright.frontend.trace import is_known_while_compiling
 from tilewright.frontend.traced import Traced
-from tilewright.frontend.tracer import Tracer
+from tilewright.frontend.tracer import is_array
 from tilewright.ir import dtypes
 
 
@@ -56,7 +56,7 @@ def _int(value: Any) -> Any:
 def _len(value: Any, /) -> Any:
     if type(value) is Counted:
         return wrap(value.length)
-    return value.shape[0] if type(value) is Tracer and value.ndim else len(value)
+    return value.shape[0] if is_array(value) and value.ndim else len(value)
 
 
 def _is_integer(value: Any) -> bool:

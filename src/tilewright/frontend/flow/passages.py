@@ -38,6 +38,10 @@ class Passage(NamedTuple):
     shape: tuple[Int | Varying, ...]
 
     @property
+    def varies(self) -> bool:
+        return any(isinstance(size, Varying) for size in self.shape)
+
+    @property
     def least_shape(self) -> Shape:
         return tuple(0 if isinstance(size, Varying) else size for size in self.shape)
 
@@ -62,7 +66,7 @@ class Passage(NamedTuple):
             sizes.read(source((), I64), 0, size.most + 1) if isinstance(size, Varying) else size
             for size in self.shape
         )
-        if shape == self.shape:
+        if not self.varies:
             return source(shape, self.dtype)
         return views.reshape(source((sym.product(shape),), self.dtype), shape)
 

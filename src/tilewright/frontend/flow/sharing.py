@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 from tilewright.frontend.flow.forms import Form, Path, leaves
 from tilewright.frontend.trace import Storage, is_visible
-from tilewright.frontend.tracer import Tracer
+from tilewright.frontend.tracer import is_array
 
 # A carried array, and an outer storage or another carried array.
 Sharing: TypeAlias = set[tuple[Path, Storage | Path]]
 
 
 def _storages(forms: Mapping[str, Form], values: Mapping[str, Any]) -> dict[Path, Storage]:
-    return {path: value.storage for path, _, value in leaves(forms, values) if type(value) is Tracer}
+    return {path: value.storage for path, _, value in leaves(forms, values) if is_array(value)}
 
 
 def sharing_of(forms: Mapping[str, Form], values: Mapping[str, Any]) -> Sharing:

@@ -1,0 +1,160 @@
+"""Writes random programs with nested loops, branches and jumps, and compares them with their compiled selves.
+
+`python -m tests.programs.random_control_flow FIRST STOP` checks many more seeds than the tests do.
+All values are small integers, so every result is exact, and each program runs on several inputs.
+"""
+
+import copy
+import linecache
+import random
+import sys
+import traceback
+
+import numpy as np
+
+import tilewright as tw
+
+ROWS, COLUMNS = 6, 5
+INTS, SCALARS, VECTORS = ("j", "k"), ("s", "t"), ("u", "v")
+START = """\
+def program(x, n, out):
+    j, k = 0, 3
+    s, t = n[0], n[1] * 2
+    u, v = x[0] + 1, np.zeros(5, np.int64)
+    w = x[1, :2].copy()
+"""
+RESULT = "return j + s, k + t, u + 0, v + 0, w + 0"
+# What the compiler may refuse: see the rules for arrays that are rebound and also written in place.
+ALLOWED_REFUSAL = "which memory an array shares"
+
+
+class Writer:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.pick = self.random.choice
+        self.names = 0
+        self.source = START + "".join(f"    {line}\n" for line in [*self.block(3, [], False), RESULT])
+
+    def integer(self, counters):
+        """A Python int or an int64."""
+        a, b = (self.pick([*INTS, *SCALARS, *counters, *counters]) for _ in range(2))
+        c = self.random.randint(1, 4)
+        formulas = [a, a, f"({a} + {c})", f"({a} - {b})", f"({a} * {c} % 7)", f"({a} // {c})"]
+        calls = [f"abs({a})", "len(w)", f"min({a}, {b})", f"max({a}, {c})"]
+        elements = [f"n[{a} % 4]", f"x[{a} % 6, {c}]", f"{self.pick(VECTORS)}[{c}]"]
+        return self.pick(formulas + calls + elements)
+
+    def condition(self, counters, depth=1):
+        a, b = self.integer(counters), self.integer(counters)
+        simple = [f"{a} < {b}", f"{a} % 2", f"{a} % 3 == 0", f"0 <= {a} < 4", f"(u > {a}).any()"]
+        if not depth or self.random.random() < 0.7:
+            return self.pick(simple)
+        left, right = (self.condition(counters, depth - 1) for _ in range(2))
+        return self.pick([f"({left} and {right})", f"({left} or {right})", f"(not {left})"])
+
+    def vector(self, counters):
+        a, b, i = self.pick(VECTORS), self.pick(VECTORS), self.integer(counters)
+        choices = [f"({a} + {b}) % 11", f"x[{i} % 6] - {a} % 3", f"{a}[::-1] + {i} % 5", f"out[{i} % 6] % 9"]
+        return self.pick([*choices, f"({a} + 1 if {self.condition(counters)} else {b} % 4)"])
+
+    def assignment(self, counters):
+        i, other, vector = self.integer(counters), self.integer(counters), self.vector(counters)
+        number, scalar, array = self.pick(INTS), self.pick(SCALARS), self.pick(VECTORS)
+        choices = [f"{number} += {self.random.randint(1, 3)}", f"{number} = int({i}) % 13", "j, k = k, j"]
+        choices += [
+            f"{scalar} = ({scalar} + {i}) % 17",
+            f"{scalar} = {array}.sum() % 10",
+            f"{scalar} = w.sum() % 9",
+        ]
+        choices += [
+            f"{array} = {vector}",
+            f"{array} += {vector}",
+            f"{array}[{i} % 5] = {other}",
+            "u, v = v, u",
+        ]
+        choices += [
+            f"out[{i} % 6] = {vector}",
+            f"out[{i} % 6, : {other} % 5] += 1",
+            f"{array} = x[{i} % 6].copy()",
+        ]
+        choices += [f"w = np.concatenate([w[-6:], {array}[: {i} % 3]])", "w = w[1:] + 1", "u = v"]
+        return self.pick(choices)
+
+    def loop(self, depth, counters):
+        self.names += 1
+        i, bound = f"i{self.names}", self.integer(counters)
+        if self.random.random() < 0.25:
+            test = self.pick([f"{i} < {bound} % 5", f"{i} < 4 and {self.condition(counters)}", "True"])
+            header = [f"{i} = 0", f"while {test}:", f"    {i} += 1", f"    if {i} > 4: break"]
+        else:
+            ranges = ["range(3)", "range(6)", f"range({bound} % 5)", f"range({bound} % 4, -2, -2)", "(2, 5)"]
+            ranges += [f"range(1, 5, ({bound} % 2) * 3 - 1)", f"reversed(range({bound} % 4))", "n"]
+            header = [f"for {i} in {self.pick(ranges)}:"]
+        lines = header + self.indented(depth, [*counters, i], True)
+        return lines + ["else:", *self.indented(0, counters, False)] * (self.random.random() < 0.2)
+
+    def branch(self, depth, counters, in_loop):
+        lines = []
+        for keyword in ["if", *self.pick([[], [], ["else"], ["elif"], ["elif", "else"]])]:
+            lines.append("else:" if keyword == "else" else f"{keyword} {self.condition(counters)}:")
+            lines += self.indented(depth, counters, in_loop)
+            if self.random.random() < 0.3:
+                jumps = ["break", "continue"] * 3 * in_loop + [RESULT, RESULT, "raise ValueError('stop')"]
+                lines.append(f"    {self.pick(jumps if keyword == 'if' else jumps[:-1])}")
+        return lines
+
+    def indented(self, depth, counters, in_loop):
+        return [f"    {line}" for line in self.block(depth, counters, in_loop)]
+
+    def block(self, depth, counters, in_loop):
+        lines = []
+        for _ in range(self.random.randint(1, 3)):
+            draw = self.random.random() if depth else 1
+            if draw < 0.3:
+                lines += self.loop(depth - 1, counters)
+            elif draw < 0.6:
+                lines += self.branch(depth - 1, counters, in_loop)
+            else:
+                lines.append(self.assignment(counters))
+        return lines
+
+
+def outcome(function, arguments):
+    arguments = copy.deepcopy(arguments)
+    try:
+        return [np.asarray(value).tolist() for value in (*function(*arguments), *arguments)]
+    except ValueError as error:
+        if "stop" not in str(error).partition("\n")[0]:
+            raise
+        return "stop"
+
+
+def check(seed, engine=tw.jit):
+    """Returns whether the program was compiled."""
+    source, file = Writer(seed).source, f"random_control_flow_{seed}.py"
+    linecache.cache[file] = (0, None, source.splitlines(keepends=True), file)
+    namespace = {"np": np}
+    exec(compile(source, file, "exec"), namespace)
+    compiled, generator = engine(namespace["program"]), np.random.default_rng(seed)
+    try:
+        for _ in range(6):
+            arguments = [generator.integers(-4, 9, shape) for shape in ((ROWS, COLUMNS), 4, (ROWS, COLUMNS))]
+            actual, expected = (outcome(function, arguments) for function in (compiled, namespace["program"]))
+            assert actual == expected, f"{actual} instead of {expected}"
+    except Exception as error:
+        if isinstance(error, tw.CompileError) and ALLOWED_REFUSAL in str(error):
+            return False
+        error.add_note(f"seed {seed}\n{source}")
+        raise
+    return True
+
+
+if __name__ == "__main__":
+    failures = 0
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        try:
+            check(seed)
+        except Exception:
+            failures += 1
+            traceback.print_exc(limit=-2)
+    sys.exit(f"{failures} programs failed" if failures else 0)
