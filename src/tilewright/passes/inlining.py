@@ -50,6 +50,8 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
 def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Control]) -> float:
     """How often the node is computed for each run of the `outer` scope."""
     runs = 1
+    if isinstance(node, Control) and outer is node.inner:
+        return runs
     for scope in itertools.takewhile(lambda scope: scope not in (outer, None), outwards(node.scope)):
         if isinstance(loop := control_of[scope], Loop):
             trips = loop.variable.extent

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 from tilewright.ir import dtypes, formulas
 from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.control import Carried, Control, Require, Result, Scalar
 from tilewright.ir.operators import identity
@@ -163,6 +164,10 @@ class _Stager:
         free = home in self._temporaries and self._last_use[node] <= now
         return home if free and home and (home.dtype, home.shape) == (node.dtype, node.shape) else None
 
+    def _depends_on(self, node: Node, home: Buffer) -> bool:
+        value = self._read(node, sym.axes_for(node.shape))
+        return any(isinstance(expr, ex.Element) and expr.buffer is home for expr in ex.walk([value]))
+
     def _snapshot(self, node: Node) -> None:
         home = self._temporary(node)
         self._emit(formulas.copy(node, home, self._read))
@@ -209,7 +214,7 @@ class _Stager:
         stage = formulas.define(node, home, self._read)
         if _overlaps(stage):
             for operand in (node.value, *node.positions):
-                if operand.scope is node.scope:
+                if self._depends_on(operand, home):
                     self._snapshot(operand)
             stage = formulas.define(node, home, self._read)
         self._emit(stage)

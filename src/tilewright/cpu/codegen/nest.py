@@ -75,11 +75,13 @@ class _NestWriter:
         excess: list[Int] = []
         for target in targets:
             size, start = target.dtype.itemsize, target.address - self.vector
+            span = target.buffer.span
+            span = span if sym.free(span) <= row.known.keys() else sym.typical(span)
             if self.vector in sym.free(start) or target.children or self.lanes * size < 8 or self.over:
                 excess.append(-1)
             else:
                 excess += [
-                    target.buffer.span * size - access.bypassing_bytes(self.machine),
+                    span * size - access.bypassing_bytes(self.machine),
                     self.vector.size * size - line,
                 ]
                 excess += [] if sym.known_divisor(start) * size % line == 0 else [-(start * size % line)]

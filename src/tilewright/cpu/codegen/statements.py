@@ -9,11 +9,24 @@ from tilewright.cpu.codegen.nest import write_nest
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.cpu.runtime import services
+from tilewright.cpu.runtime.watching import CYCLES_PER_ITERATION
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Failure, Guarded
-from tilewright.ir.statements import Allocate, Assign, Check, If, Let, Loop, Nest, Statement, walk
+from tilewright.ir.statements import (
+    Allocate,
+    Assign,
+    Check,
+    If,
+    Let,
+    Loop,
+    Nest,
+    Statement,
+    assignments,
+    walk,
+)
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
+from tilewright.passes import access
 
 Writer = Callable[[Statement, Scope], None]
 
@@ -95,7 +108,11 @@ def _write_loop(loop: Loop, outer: Scope, other: Writer | None) -> None:
             if way_out and loop.proceed:
                 way_out.break_if(~scope.binding({}).value(loop.proceed))
             if loop.location:
-                context.fail_if(services.interrupted(code, context.call), services.INTERRUPTED)
+                cycles = (
+                    CYCLES_PER_ITERATION
+                    + sum(access.points(s.variables) for s in assignments(loop.body)) // 8
+                )
+                context.fail_if(services.interrupted(code, context.call, cycles), services.INTERRUPTED)
             _write_all(loop.body, scope, other)
         if way_out:
             way_out.break_if(code.constant(1).ne(0))
