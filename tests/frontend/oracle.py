@@ -66,18 +66,18 @@ def program_of(snippet, arguments):
     return namespace["program"], [arguments[name] for name in names]
 
 
-class _Substituting:
+class Substituting:
     def __init__(self, module):
         self._module = module
 
     def __getattr__(self, name):
         value = getattr(self._module, name)
-        return _Substituting(value) if isinstance(value, types.ModuleType) else substitute(value)
+        return Substituting(value) if isinstance(value, types.ModuleType) else substitute(value)
 
 
-def _map_leaves(function, value):
+def map_leaves(function, value):
     if isinstance(value, tuple | list):
-        return type(value)(_map_leaves(function, item) for item in value)
+        return type(value)(map_leaves(function, item) for item in value)
     return function(value)
 
 
@@ -94,21 +94,21 @@ def interpreted(program):
 
     def run(*arguments):
         namespace = {
-            name: _Substituting(types.SimpleNamespace(x=x)).x for name, x in program.__globals__.items()
+            name: Substituting(types.SimpleNamespace(x=x)).x for name, x in program.__globals__.items()
         }
         traced = []
         with Recording("program") as recording:
             result = types.FunctionType(program.__code__, namespace)(
                 *(trace(recording, a) for a in arguments)
             )
-            _map_leaves(lambda leaf: is_traced(leaf) and traced.append(leaf), result)
+            map_leaves(lambda leaf: is_traced(leaf) and traced.append(leaf), result)
             graph, returned = recording.finish(traced)
         verify(graph)
         memory = dict(zip(graph.arguments, map(np.asarray, arguments), strict=True))
         results = [buffer for buffer, _ in graph.outputs if buffer.space == "result"]
         memory.update(zip(results, evaluate(graph, list(memory.values())), strict=True))
         forms = iter(returned)
-        return _map_leaves(lambda leaf: _hand_back(next(forms), memory) if is_traced(leaf) else leaf, result)
+        return map_leaves(lambda leaf: _hand_back(next(forms), memory) if is_traced(leaf) else leaf, result)
 
     return run
 

@@ -73,7 +73,8 @@ def power(base: Node, exponent: Node) -> Node:
     if not dtypes.is_float(base.dtype):
         if known is not None and known >= 0:
             return broadcast_to(_repeated_product(base, int(known)), shape)
-        if integer_bounds(exponent)[0] < 0 and 0 not in shape:
+        if integer_bounds(exponent)[0] < 0:
+            exponent = broadcast_to(exponent, shape)
             message = "Integers to negative integer powers are not allowed."
             exponent = checked(exponent, el.less_equal(0, exponent), ValueError, message)
     elif known is not None and (cheap := _cheap_power(base, known)) is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from tilewright.composites import elementwise as el
-from tilewright.composites import views
+from tilewright.composites import guards, sizes, views
 from tilewright.composites.indexing import Region
 from tilewright.composites.views import Span
 from tilewright.ir import symbolic as sym
@@ -16,17 +16,19 @@ def _resized(shape: Shape, axis: int, size: Int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def _listed(parts: Sequence[Node]) -> str:
+    return " ".join(guards.shown(x.shape) for x in parts)
+
+
 def concatenate(parts: Sequence[Node], axis: int) -> Node:
-    first = parts[0]
-    if any(
-        x.ndim != first.ndim or _resized(x.shape, axis, 0) != _resized(first.shape, axis, 0) for x in parts
-    ):
-        shapes = " ".join(str(x.shape) for x in parts)
-        raise ValueError(f"the arrays must match on every axis but axis {axis}, and have shapes {shapes}")
-    shape = _resized(first.shape, axis, sym.total(x.shape[axis] for x in parts))
-    result: Node = Full(None, shape, first.dtype)
+    message = f"the arrays must match on every axis but axis {axis}, and have shapes {_listed(parts)}"
+    if any(x.ndim != parts[0].ndim for x in parts):
+        raise ValueError(message)
+    across = sizes.same_shape([_resized(x.shape, axis, 0) for x in parts], message)
+    shape = _resized(across, axis, sym.total(x.shape[axis] for x in parts))
+    result: Node = Full(None, shape, parts[0].dtype)
     start: Int = 0
-    for x in parts:
+    for x in (views.trimmed(x, _resized(across, axis, x.shape[axis])) for x in parts):
         if x.shape == shape:
             return x
         result = Region(views.slicing_along(shape, axis, Span(start, x.shape[axis]))).write(result, x)
@@ -35,12 +37,13 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
 
 
 def stack(parts: Sequence[Node], axis: int) -> Node:
-    shape = (*parts[0].shape[:axis], len(parts), *parts[0].shape[axis:])
-    if any(x.shape != parts[0].shape for x in parts):
-        raise ValueError(f"the arrays must have one shape, and have {' '.join(str(x.shape) for x in parts)}")
+    each = sizes.same_shape(
+        [x.shape for x in parts], f"the arrays must have one shape, and have {_listed(parts)}"
+    )
+    shape = (*each[:axis], len(parts), *each[axis:])
     result: Node = Full(None, shape, parts[0].dtype)
     for place, x in enumerate(parts):
-        result = Region(views.slicing_along(shape, axis, place)).write(result, x)
+        result = Region(views.slicing_along(shape, axis, place)).write(result, views.trimmed(x, each))
     return result
 
 
@@ -59,18 +62,18 @@ def _bounced(place: Int, period: Int, mirror: Int) -> Int:
 BORDERS: dict[str, Callable[[Int, Int], Int]] = {
     "edge": lambda place, size: sym.minimum(sym.maximum(place, 0), size - 1),
     "wrap": lambda place, size: place % size,
-    "reflect": lambda place, size: 0 if size == 1 else _bounced(place, 2 * size - 2, 2 * size - 2),
+    "reflect": lambda place, size: _bounced(place, sym.maximum(2 * size - 2, 1), 2 * size - 2),
     "symmetric": lambda place, size: _bounced(place, 2 * size, 2 * size - 1),
 }
 
 
 def extend(x: Node, axis: int, before: Int, after: Int, mode: str) -> Node:
     """Continues `x` beyond both ends of `axis`, in one of the ways in `BORDERS`."""
-    size = x.shape[axis]
     if before == after == 0:
         return x
-    if size == 0:
-        raise ValueError(f"can't extend empty axis {axis} using mode {mode!r}")
+    size, message = x.shape[axis], f"can't extend empty axis {axis} using mode {mode!r}"
+    if not sizes.ensure(size - sym.minimum(before + after, 1), ValueError, message):
+        size = sizes.after_checks(sym.maximum(size, 1), 1, size)
 
     def border(start: Int, length: Int) -> Node:
         axes = sym.axes_for(_resized(x.shape, axis, length))
@@ -81,7 +84,7 @@ def extend(x: Node, axis: int, before: Int, after: Int, mode: str) -> Node:
 
 def roll(x: Node, shift: Int, axis: int) -> Node:
     size = x.shape[axis]
-    moved = 0 if size == 0 else shift % size
+    moved = sym.minimum(shift % sizes.greater(size, 1), size)
     spans = Span(size - moved, moved), Span(0, size - moved)
     return concatenate([views.slice_along(x, axis, span) for span in spans], axis)
 

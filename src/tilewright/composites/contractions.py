@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilewright.composites import elementwise as el
+from tilewright.composites import guards
+from tilewright.composites.broadcasting import broadcast_size
 from tilewright.composites.reductions import reduce
-from tilewright.composites.views import broadcast_shape, relabelling, view
+from tilewright.composites.sizes import same_shape
+from tilewright.composites.views import broadcast_shape, broadcast_to, relabelling, trimmed, view
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Contract, Node
-
-# What a symbolic dimension counts as when contraction orders are compared.
-TYPICAL_SIZE = 1024
 
 
 class Factor(NamedTuple):
@@ -33,6 +33,7 @@ class Factor(NamedTuple):
 
 def einsum(factors: Sequence[Factor], output: Sequence[int]) -> Node:
     """A dimension of size 1 broadcasts against the others of its label."""
+    factors = [factor.arranged(list(dict.fromkeys(factor.labels))) for factor in factors]
     sizes = _label_sizes(factors)
     pending = [_without_broadcasts(factor, sizes) for factor in factors]
     while len(pending) > 1:
@@ -45,20 +46,19 @@ def einsum(factors: Sequence[Factor], output: Sequence[int]) -> Node:
 
 
 def _label_sizes(factors: Sequence[Factor]) -> dict[int, Int]:
+    shapes = " ".join(guards.shown(factor.node.shape) for factor in factors)
+    message = f"dimensions that must match differ in size, in shapes {shapes}"
     sizes: dict[int, Int] = {}
     for node, labels in factors:
-        own: dict[int, Int] = {}
         for label, size in zip(labels, node.shape, strict=True):
-            if own.setdefault(label, size) != size or (size != 1 and sizes.get(label, 1) not in (1, size)):
-                shapes = " ".join(str(factor.node.shape) for factor in factors)
-                raise ValueError(f"dimensions that must match differ in size, in shapes {shapes}")
-            sizes[label] = sizes.get(label, 1) if size == 1 else size
+            sizes[label] = broadcast_size(sizes.get(label, 1), size, message)
     return sizes
 
 
 def _without_broadcasts(factor: Factor, sizes: dict[int, Int]) -> Factor:
-    own = dict(zip(factor.labels, factor.node.shape, strict=True))
-    return factor.arranged([label for label, size in own.items() if size == sizes[label]])
+    own = zip(factor.labels, factor.node.shape, strict=True)
+    node, labels = factor.arranged([label for label, size in own if size != 1 or sizes[label] == 1])
+    return Factor(broadcast_to(node, tuple(sizes[label] for label in labels)), labels)
 
 
 def _cheapest_pair(factors: list[Factor], sizes: dict[int, Int]) -> tuple[int, ...]:
@@ -66,7 +66,7 @@ def _cheapest_pair(factors: list[Factor], sizes: dict[int, Int]) -> tuple[int, .
 
     def cost(pair: tuple[int, ...]) -> tuple[bool, Int]:
         left, right = (set(factors[place].labels) for place in pair)
-        extents = (sizes[label] if isinstance(sizes[label], int) else TYPICAL_SIZE for label in left | right)
+        extents = (sym.typical(sizes[label]) for label in left | right)
         return bool(left and right and left.isdisjoint(right)), sym.product(extents)
 
     return min(itertools.combinations(range(len(factors)), 2), key=cost)
@@ -79,21 +79,31 @@ def _contract(left: Factor, right: Factor, labels: Sequence[int]) -> Factor:
     return Factor(Contract(left.node, right.node, left.labels, right.labels, tuple(labels)), tuple(labels))
 
 
+def _aligned(
+    left: Node, right: Node, left_axes: Sequence[int], right_axes: Sequence[int], message: str
+) -> list[Node]:
+    """Both operands, with one size for each pair of summed dimensions, which don't broadcast."""
+    sides = (left, left_axes), (right, right_axes)
+    common = same_shape([[x.shape[axis] for axis in axes] for x, axes in sides], message)
+    aligned = []
+    for x, axes in sides:
+        size_at = {axis % x.ndim: size for axis, size in zip(axes, common, strict=True)}
+        aligned.append(trimmed(x, tuple(size_at.get(axis, size) for axis, size in enumerate(x.shape))))
+    return aligned
+
+
 def batched(left: Node, right: Node, signature: str) -> Node:
     """Contracts the last dimensions as a signature such as "mk,kn->mn" says, and broadcasts the others."""
     *cores, output = (tuple(map(ord, part)) for part in signature.replace("->", ",").split(","))
-    mismatch = ValueError(
-        f"shapes {left.shape} and {right.shape} are not aligned for the product {signature}"
-    )
-    sizes: dict[int, Int] = {}
+    shapes = f"{guards.shown(left.shape)} and {guards.shown(right.shape)}"
+    message = f"shapes {shapes} are not aligned for the product {signature}"
+    if left.ndim < len(cores[0]) or right.ndim < len(cores[1]):
+        raise ValueError(message)
+    shared = [label for label in cores[0] if label in cores[1]]
+    left_axes, right_axes = ([core.index(label) - len(core) for label in shared] for core in cores)
     factors, batches = [], []
-    for node, core in zip((left, right), cores, strict=True):
+    for node, core in zip(_aligned(left, right, left_axes, right_axes, message), cores, strict=True):
         batch = node.ndim - len(core)
-        if batch < 0 or any(
-            sizes.setdefault(label, node.shape[batch + n]) != node.shape[batch + n]
-            for n, label in enumerate(core)
-        ):
-            raise mismatch
         factors.append(Factor(node, (*range(-batch, 0), *core)))
         batches.append(node.shape[:batch])
     return einsum(factors, (*range(-len(broadcast_shape(*batches)), 0), *output))
@@ -109,8 +119,9 @@ def matmul(left: Node, right: Node) -> Node:
 
 
 def tensordot(left: Node, right: Node, left_axes: Sequence[int], right_axes: Sequence[int]) -> Node:
-    if [left.shape[axis] for axis in left_axes] != [right.shape[axis] for axis in right_axes]:
-        raise ValueError(f"shapes {left.shape} and {right.shape} are not aligned on the summed dimensions")
+    shapes = f"{guards.shown(left.shape)} and {guards.shown(right.shape)}"
+    message = f"shapes {shapes} are not aligned on the summed dimensions"
+    left, right = _aligned(left, right, left_axes, right_axes, message)
     partner = dict(zip(right_axes, left_axes, strict=True))
     left_labels = tuple(range(left.ndim))
     right_labels = tuple(partner.get(axis, left.ndim + axis) for axis in range(right.ndim))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import current_scope
 
 
 @dataclass(eq=False)
@@ -17,6 +18,8 @@ class Example:
 
     values: dict[Var, int] = field(default_factory=dict)
     guards: list[Int] = field(default_factory=list)
+    # Sizes that the guards make equal to a formula of other sizes.
+    replacements: dict[Var, Int] = field(default_factory=dict)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -46,17 +49,39 @@ def example(value: Int) -> int | None:
     return None if without_example([value]) else sym.static(sym.substitute(value, _current().values))
 
 
+def canonical(value: Int) -> Int:
+    """The value in a form that it shares with those that the guards plainly make equal to it."""
+    return value if isinstance(value, int) else sym.substitute(value, _current().replacements)
+
+
 def proved(condition: Int) -> bool:
     """Whether `condition >= 0` in every call that passes the guards so far."""
     if isinstance(condition, int):
         return condition >= 0
     related = (guard for guard in _current().guards if not sym.free(guard).isdisjoint(condition.free))
-    return sym.at_most(0, condition) or any(sym.at_most(guard, condition) for guard in related)
+    return (
+        sym.at_most(0, condition)
+        or sym.at_most(0, canonical(condition))
+        or any(sym.at_most(guard, condition) for guard in related)
+    )
 
 
 def _guard(condition: Int) -> None:
     if not proved(condition):
         _current().guards.append(condition)
+
+
+def _guard_zero(gap: Int) -> None:
+    _guard(gap)
+    _guard(-gap)
+    gap, replacements = canonical(gap), _current().replacements
+    for variable in sorted(sym.free(gap), key=lambda variable: variable.order, reverse=True):
+        if (slope := sym.coefficient(gap, variable)) in (1, -1):
+            solved = {variable: variable - gap * slope}
+            replacements.update(
+                {v: sym.substitute(value, solved) for v, value in replacements.items()} | solved
+            )
+            return
 
 
 def decide(condition: Int) -> bool | None:
@@ -68,15 +93,11 @@ def decide(condition: Int) -> bool | None:
 
 
 def decide_equal(left: Int, right: Int) -> bool | None:
-    gap = left - right
-    if proved(gap - 1) or proved(-gap - 1):
-        return False
-    if (value := example(gap)) is None:
-        return True if proved(gap) and proved(-gap) else None
+    if (value := example(gap := left - right)) is None:
+        return False if proved(gap - 1) or proved(-gap - 1) else (proved(gap) and proved(-gap)) or None
     if value == 0:
-        _guard(gap)
-        _guard(-gap)
-    else:
+        _guard_zero(gap)
+    elif not proved(gap - 1) and not proved(-gap - 1):
         _guard(gap - 1 if proved(gap) else -gap - 1 if proved(-gap) else sym.maximum(gap, -gap) - 1)
     return value == 0
 
@@ -84,5 +105,43 @@ def decide_equal(left: Int, right: Int) -> bool | None:
 def pin(value: Int) -> int | None:
     """The example's value, to which the program is then tied."""
     if (known := example(value)) is not None:
-        decide_equal(value, known)
+        _guard_zero(value - known)
     return known
+
+
+def presume(condition: Int) -> bool:
+    """Whether `condition >= 0` can be relied on. Unlike `decide`, this guards nothing when it can't."""
+    return (
+        proved(condition) if (value := example(condition)) is None else value >= 0 and bool(decide(condition))
+    )
+
+
+def presume_equal(left: Int, right: Int) -> bool:
+    """Whether two integers can be relied on to be equal. Nothing is guarded when they can't."""
+    gap = left - right
+    if (value := example(gap)) is not None:
+        return value == 0 and bool(decide_equal(left, right))
+    # Slices of two arrays are as long as each other if the arrays are.
+    first_with: dict[int | None, Var] = {}
+    sizes = [size for size in _current().values if size in sym.free(gap)]
+    twins = {size: first_with.setdefault(example(size), size) for size in sizes}
+    if sym.substitute(gap, twins) == 0:
+        return all(decide_equal(size, twin) for size, twin in twins.items())
+    return bool(decide_equal(left, right))
+
+
+def presume_within(stop: Int, size: Int) -> bool:
+    """Whether `stop <= size` can be relied on, if need be by guarding that `size` covers a loop's range."""
+    if presume(size - stop):
+        return True
+    if example(stop) is not None or (room := example(size)) is None:
+        return False
+    twins: list[Int] = [other for other, value in _current().values.items() if value == room]
+    limits = [*twins, sym.most(stop)] if sym.bounds(stop)[1] <= room else twins
+    return any(proved(limit - stop) and presume(size - limit) for limit in limits)
+
+
+def shown(shape: Iterable[Int]) -> str:
+    """A shape for an error message. Outside loops and branches, errors in sizes are raised while tracing."""
+    sizes = [example(size) if isinstance(size, int) or current_scope() is None else None for size in shape]
+    return str(tuple(sizes)).replace("None", "?")

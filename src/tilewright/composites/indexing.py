@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilewright.composites import elementwise as el
+from tilewright.composites import guards, sizes, slices
 from tilewright.composites.checks import checked
 from tilewright.composites.constants import integer_bounds, same_value
-from tilewright.composites.views import broadcast_shape, broadcast_to, reshape, view
+from tilewright.composites.views import broadcast_shape, broadcast_to, broadcasting, reshape, view
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I64
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Gather, IndexMap, Node, Shape, Update
+from tilewright.ir.tensor import Gather, IndexMap, Iota, Node, Shape, Sort, Update, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +51,33 @@ class Region:
 
 def position(index: Node, size: Int, axis: int) -> Node:
     """A user's index as a safe position: a negative one counts from the end, and one out of range raises."""
-    low, high = integer_bounds(index := el.cast(index, I64))
-    message = f"an index is out of bounds for axis {axis} with size {size}"
-    if size == 0 and index.size != 0:
-        raise IndexError(message)
-    if low < 0:
-        index = el.where(el.less(index, 0), el.add(index, size), index)
-    if sym.at_most(-size, int(low)) and sym.at_most(int(high) + 1, size):
+    low, high = _limits(index := el.cast(index, I64))
+    if not guards.proved(low):
+        index = slices.from_the_end(index, size)
+    if guards.proved(low + size) and guards.presume_within(high + 1, size):
         return index
-    return checked(index, el.both(el.less_equal(0, index), el.less(index, size)), IndexError, message)
+    require_elements(index, size, axis)
+    valid = el.both(el.less_equal(0, index), el.less(index, size))
+    return checked(index, valid, IndexError, slices.out_of_bounds(axis, size))
+
+
+def require_elements(index: Node, size: Int, axis: int) -> None:
+    """Raises if `index` picks from an empty axis, where even position 0 isn't safe."""
+    wanted = functools.reduce(sym.minimum, (1, *index.shape))
+    sizes.ensure(size - wanted, IndexError, slices.out_of_bounds(axis, size))
+
+
+def _limits(index: Node) -> tuple[Int, Int]:
+    """No element is less than the first or greater than the second, for all values of their variables."""
+    match index:
+        case View(source) | Gather(source):
+            return _limits(source)
+        case Sort(keys):
+            return 0, keys.shape[-1] - 1
+        case Iota(formula):
+            return formula.index[0], formula.index[0]
+    low, high = integer_bounds(index)
+    return int(low), int(high)
 
 
 def picking(shape: Shape, positions: Mapping[int, Node], place: int) -> Region:
@@ -80,14 +100,14 @@ def picking_along(shape: Shape, positions: Node, axis: int) -> Region:
     """One position along `axis` for each element of the result. The other axes broadcast."""
     if positions.ndim != len(shape):
         raise ValueError("the indices and the array must have the same number of dimensions")
+    others = (*shape[:axis], 1, *shape[axis + 1 :])
     try:
-        axes = sym.axes_for(broadcast_shape((*shape[:axis], 1, *shape[axis + 1 :]), positions.shape))
+        spread = broadcasting(others, broadcast_shape(others, positions.shape))
     except ValueError as error:
         raise IndexError(f"shape mismatch between the array and its indices: {error}") from None
     lookup = Var("p", shape[axis])
-    index = [0 if size == 1 else entry for size, entry in zip(shape, axes, strict=True)]
-    index[axis] = lookup
-    return Region(IndexMap(axes, tuple(index), (lookup,)), (positions,))
+    index = (*spread.index[:axis], lookup, *spread.index[axis + 1 :])
+    return Region(IndexMap(spread.axes, index, (lookup,)), (positions,))
 
 
 def take(x: Node, positions: Node, axis: int) -> Node:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from tilewright.composites import elementwise as el
+from tilewright.composites import guards
 from tilewright.composites.arithmetic import isfinite, isnan, square
 from tilewright.composites.views import broadcast_to, expand_dims
 from tilewright.ir import dtypes
@@ -82,7 +83,7 @@ def position_of_extreme(reducer: str, x: Node, axis: int) -> Node:
     found = el.equal(x, expand_dims(reduce(reducer, x, [axis]), [axis]))
     if dtypes.is_float(x.dtype):
         found = el.either(found, isnan(x))
-    narrow = I32 if sym.at_most(length, 2**31 - 1) else I64
+    narrow = I32 if guards.presume(2**31 - 1 - length) else I64
     positions = el.cast(el.iota(x.shape, lambda *index: index[axis]), narrow)
     return el.cast(reduce("minimum", el.where(found, positions, length), [axis]), I64)
 

@@ -1,11 +1,12 @@
 """Integers that are known only when the program runs, as `Int`s and as 0-d tensors."""
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 
 from tilewright.composites.checks import earlier_effects, record, require
 from tilewright.composites.constants import integer_bounds, is_constant, same_value, value_of
-from tilewright.composites.guards import decide, decide_equal, example, proved
+from tilewright.composites.guards import decide, decide_equal, example, presume, presume_equal, proved
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.control import Scalar
@@ -13,15 +14,15 @@ from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Full, IndexMap, Iota, Map, Node, View, current_scope
 
-__all__ = ["as_int", "as_node", "decide", "read", "require", "same_size"]
+WILD = 1 << 62
 
 
 def as_node(value: Int) -> Node:
     return Full(value, (), I64) if isinstance(value, int) else Iota(IndexMap((), (value,)))
 
 
-def compare(operator: str, left: Int, right: Int) -> Node:
-    return Map(operator, (as_node(left), as_node(right)))
+def compare(name: str, left: Int, right: Int) -> Node:
+    return Map(name, (as_node(left), as_node(right)))
 
 
 def read(node: Node, low: int, extent: Int, hint: int | None = None) -> Int:
@@ -30,9 +31,10 @@ def read(node: Node, low: int, extent: Int, hint: int | None = None) -> Int:
         return int(value_of(node))
     source = node if node.dtype == I64 else Map("cast", (node,), I64)
     for other in earlier_effects():
-        alike = isinstance(other, Scalar) and (other.variable.low, other.variable.extent) == (low, extent)
-        if alike and isinstance(other, Scalar) and same_value(other.source, source):
-            return other.variable
+        if isinstance(other, Scalar) and same_value(other.source, source):
+            variable = other.variable
+            if variable.low == low and presume_equal(variable.size, extent):
+                return variable
     record(scalar := Scalar(source, Var("s", extent, low, hint=hint)))
     return scalar.variable
 
@@ -62,11 +64,11 @@ def as_int(node: Node) -> Int:
             case Map("cast", (source,)) if not dtypes.is_float(source.dtype):
                 is_python_int = isinstance(source, Iota) and node.dtype == I32
                 return visit(source) if is_python_int or _holds(node.dtype, integer_bounds(source)) else None
-            case Map(operator, inputs) if operator in _ARITHMETIC and node.dtype in (I32, I64):
+            case Map(name, inputs) if name in _ARITHMETIC and node.dtype in (I32, I64):
                 operands = [visit(operand) for operand in inputs]
-                if operator in ("floor_divide", "remainder") and not decide(operands[1] - 1):
+                if name in ("floor_divide", "remainder") and not presume(operands[1] - 1):
                     return None
-                return _ARITHMETIC[operator](*operands)
+                return _ARITHMETIC[name](*operands)
         return None
 
     return visit(node)
@@ -99,39 +101,61 @@ def greater(left: Int, right: Int) -> Int:
     return -lesser(-left, -right)
 
 
-def _may_be_skipped(failing: Int) -> bool:
-    """A size that fails a test in a loop or a branch is no error yet: that body may never run."""
-    return current_scope() is not None and not isinstance(failing, int)
+def _is_raised_now(tested: Int) -> bool:
+    """Whether a failed test of this integer is an error already. A loop or a branch may never run."""
+    return isinstance(tested, int) or (current_scope() is None and example(tested) is not None)
 
 
 def ensure(condition: Int, error: type[Exception], message: str) -> bool:
     """Raises unless `condition >= 0`. Returns whether that is settled before the program runs."""
-    if _may_be_skipped(condition) and (example(condition) or 0) < 0:
-        verdict = None
-    elif (verdict := decide(condition)) is False and not _may_be_skipped(condition):
+    if presume(condition):
+        return True
+    if _is_raised_now(condition):
+        # The user may catch the error, so the program holds only for calls that raise it.
+        decide(condition)
         raise error(message)
-    if not verdict:
-        require(compare("less_equal", 0, condition), error, message)
-    return bool(verdict)
+    require(compare("less_equal", 0, condition), error, message)
+    return False
+
+
+def at_least(least: int, value: Int, error: type[Exception], message: str) -> Int:
+    """`value`, once it is known not to be less than `least`."""
+    return value if ensure(value - least, error, message) else after_checks(value, least, value)
+
+
+def after_checks(value: Int, least: int, greatest: Int) -> Int:
+    """A variable for a value that only earlier checks keep in range. Its views can't run before them."""
+    return read(as_node(value), least, greatest + 1)
+
+
+def as_size(value: Int) -> Int:
+    """`max(value, 0)`, in the one form that slices, ranges and new arrays share."""
+    value = sym.absorbed(sym.maximum(sym.absorbed(value), 0))
+    # An element may hold any int64, and sums and products of sizes must not overflow.
+    is_wild = sym.bounds(value)[1] >= WILD and example(value) is None
+    if is_wild:
+        ensure(sym.LARGEST_SIZE - value, ValueError, "array is too big")
+    return sym.minimum(value, sym.LARGEST_SIZE) if is_wild else value
 
 
 def same_size(left: Int, right: Int, message: str, error: type[Exception] = ValueError) -> Int:
     """Raises unless two sizes are equal. Returns one that is in bounds for both even before that test."""
-    if left == right:
-        return left
-    verdict = decide_equal(left, right)
-    if verdict:
+    if left == right or presume_equal(left, right):
         return simpler(left, right)
-    if verdict is False and not _may_be_skipped(left - right):
+    if _is_raised_now(left - right):
+        decide_equal(left, right)
         raise error(message)
     require(compare("equal", left, right), error, message)
     return lesser(left, right)
 
 
-def same_shape(left: Sequence[Int], right: Sequence[Int], message: str) -> tuple[Int, ...]:
-    if len(left) != len(right):
-        raise ValueError(message)
-    return tuple(same_size(a, b, message) for a, b in zip(left, right, strict=True))
+def same_shape(
+    shapes: Sequence[Sequence[Int]], message: str, error: type[Exception] = ValueError
+) -> tuple[Int, ...]:
+    if len(set(map(len, shapes))) > 1:
+        raise error(message)
+    common = functools.partial(same_size, message=message, error=error)
+    return tuple(functools.reduce(common, column) for column in zip(*shapes, strict=True))
 
 
 def simpler(left: Int, right: Int) -> Int:
@@ -140,4 +164,4 @@ def simpler(left: Int, right: Int) -> Int:
     def complexity(size: Int) -> tuple[object, ...]:
         return not isinstance(size, int), not isinstance(size, Var), [atom.order for atom in sym.atoms(size)]
 
-    return min(left, right, key=complexity)
+    return left if left == right else min(left, right, key=complexity)

@@ -1,11 +1,17 @@
 """NumPy's rules for memory order.
 
 The compiler lays out intermediate values as it likes. These strides decide only what the user can observe:
-whether a reshape is a view, and the order of a returned array.
+whether a reshape is a view, and the order of a returned array. Symbolic sizes count as greater than 1.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
+
+from tilewright.composites import guards
+from tilewright.ir import symbolic as sym
+from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Shape
 
 # Axes from the outermost in memory to the innermost.
 Order: TypeAlias = Sequence[int]
@@ -14,13 +20,13 @@ Order: TypeAlias = Sequence[int]
 class Layout(NamedTuple):
     """`strides` count elements."""
 
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    shape: Shape
+    strides: Shape
 
     def is_dense(self, order: Order) -> bool:
-        step = 1
+        step: Int = 1
         for axis in reversed(order):
-            if self.shape[axis] != 1 and self.strides[axis] != step:
+            if self.shape[axis] != 1 and guards.canonical(self.strides[axis] - step) != 0:
                 return 0 in self.shape
             step *= self.shape[axis]
         return True
@@ -39,8 +45,21 @@ class Layout(NamedTuple):
         if letter == "A":
             letter = "F" if self.f_contiguous and not self.c_contiguous else "C"
         if letter == "K" and not self.c_contiguous:
-            return sorted(axes, key=lambda axis: -abs(self.strides[axis]))
+            return sorted(axes, key=lambda axis: -_length(self.strides[axis]))
         return named_order("C" if letter == "K" else letter, len(axes))
+
+
+def _length(stride: Int) -> int:
+    """A number that orders a stride among the others."""
+    if isinstance(stride, int):
+        return abs(stride)
+
+    def factor(atom: sym.Atom) -> int:
+        value = guards.example(atom)
+        # A size of 0 or 1 in the example must not make two strides tie.
+        return max(abs(sym.typical(atom) if value is None else value), 2) * (-1 if atom.bounds[1] <= 0 else 1)
+
+    return abs(sum(c * math.prod(map(factor, monomial)) for monomial, c in sym.terms(stride).items())) or 1
 
 
 def named_order(letter: str | None, ndim: int) -> Order:
@@ -51,7 +70,7 @@ def named_order(letter: str | None, ndim: int) -> Order:
 
 def _steps(layout: Layout, ndim: int) -> list[int | None]:
     """The length of each stride, or None for an axis that has no say in the order."""
-    own = [None if size == 1 else abs(stride) for size, stride in zip(*layout, strict=True)]
+    own = [None if size == 1 else _length(stride) for size, stride in zip(*layout, strict=True)]
     return [*[None] * (ndim - len(own)), *own]
 
 

@@ -7,15 +7,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tilewright.composites import assembly, constants, views
+from tilewright.composites import assembly, constants, guards, sizes, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.diagnostics import OUTSIDE
+from tilewright.frontend.integers import Integer, unwrap
 from tilewright.frontend.layouts import Layout, Order, common_order
 from tilewright.frontend.traced import Traced, TracedNumber, is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array, DType, Number
-from tilewright.ir.tensor import Node
+from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Node, Shape
 
 # Python's numbers stay as they are until the operation's dtype is known.
 Operand: TypeAlias = Tracer | TracedNumber | Number
@@ -56,6 +58,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Tracer:
     if isinstance(value, Tracer):
         return value
     if isinstance(value, TracedNumber):
+        if type(value) is Integer and dtype is not None and dtype.kind in "iu":
+            _require_fit(value.value, dtype)
         return Tracer.result(el.cast(value.node, dtype or value.node.dtype))
     if isinstance(value, list | tuple) and holds_traced(value):
         items = [as_array(item, dtype) for item in value]
@@ -67,6 +71,15 @@ def as_array(value: Any, dtype: DType | None = None) -> Tracer:
         array = lift(np.asarray(value, dtype))
     array.writeable = False
     return Tracer.result(array.node) if np.isscalar(value) else array
+
+
+def _require_fit(value: Int, dtype: DType) -> None:
+    least, greatest = map(int, dtypes.limits(dtype))
+    message = f"a Python integer is out of bounds for {dtype}"
+    if dtype != dtypes.I64:
+        sizes.ensure(value - least, OverflowError, message)
+    if dtype.itemsize < 8:
+        sizes.ensure(greatest - value, OverflowError, message)
 
 
 def as_operand(value: Any) -> Any:
@@ -97,7 +110,8 @@ def assigned(value: Any, target: Tracer) -> Node:
     """The value as an assignment takes it, without any extra leading dimensions of size 1."""
     node = convert(value, target.dtype)
     extra = max(node.ndim - target.ndim, 0)
-    return views.reshape(node, node.shape[extra:]) if node.shape[:extra] == (1,) * extra else node
+    has_only_ones = all(guards.decide_equal(size, 1) is not False for size in node.shape[:extra])
+    return views.reshape(node, node.shape[extra:]) if has_only_ones else node
 
 
 def as_mask(where: Any) -> Node | None:
@@ -118,7 +132,8 @@ def sample(operand: object) -> Any:
     """A plain value that NumPy promotes as it would the operand."""
     if isinstance(operand, Tracer):
         return np.ones(1, operand.dtype)
-    return operand.__class__(1) if isinstance(operand, TracedNumber) else operand
+    kind: type = operand.__class__
+    return kind(1) if isinstance(operand, TracedNumber) else operand
 
 
 def dtype_from(function: Callable[..., Any], *operands: Operand | None, **keywords: Any) -> DType:
@@ -141,8 +156,9 @@ def deliver(node: Node, order: Order | None = None, out: Any = None, casting: st
     if out is None:
         return Tracer.result(node, order)
     target = as_target(out)
-    if target.shape != node.shape:
-        raise ValueError(f"the output has shape {target.shape}, but the result has shape {node.shape}")
+    shapes = target.sizes, node.shape
+    message = "the output has shape {}, but the result has shape {}".format(*map(guards.shown, shapes))
+    sizes.same_shape(shapes, message)
     require_cast(node.dtype, target.dtype, casting)
     target.assign(el.cast(node, target.dtype))
     return target
@@ -159,16 +175,23 @@ def plain(value: Any, purpose: str) -> Any:
 
 
 def integers(value: Any) -> tuple[int, ...]:
-    """One integer or several."""
-    value = plain(value, "a shape or an axis")
+    """One integer or several, which must be known while compiling."""
+    value = plain(value, "an axis or a count")
     return tuple(map(operator.index, value if np.iterable(value) else [value]))
 
 
-def as_shape(value: Any) -> tuple[int, ...]:
-    shape = integers(value)
-    if any(size < 0 for size in shape):
-        raise ValueError("negative dimensions are not allowed")
-    return shape
+def symbolic_integers(value: Any) -> tuple[Int, ...]:
+    """One integer or several, which may be traced."""
+    if isinstance(value, Tracer) and constants.is_constant(value.node):
+        return integers(value)
+    return tuple(map(unwrap, value if np.iterable(value) else [value]))
+
+
+def as_shape(value: Any) -> Shape:
+    shape = symbolic_integers(value)
+    for size in shape:
+        sizes.ensure(size, ValueError, "negative dimensions are not allowed")
+    return tuple(map(sizes.as_size, shape))
 
 
 def as_axes(axis: Any, ndim: int) -> tuple[int, ...]:
@@ -183,6 +206,6 @@ def as_axis(axis: Any, ndim: int) -> int:
 def flattened_if(axis: Any, a: Any) -> tuple[Tracer, int]:
     """For functions whose `axis=None` means the flattened array."""
     x = as_array(a)
-    if axis is None or not x.shape:
+    if axis is None or not x.ndim:
         x = x.reshape(-1)
     return x, as_axis(0 if axis is None else axis, x.ndim)

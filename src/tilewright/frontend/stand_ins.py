@@ -1,21 +1,26 @@
 """Replacements for the NumPy callables that would not hand their work to a tracer by themselves."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
+from tilewright.composites.constants import is_constant
 from tilewright.frontend.diagnostics import compile_error, perform
 from tilewright.frontend.dispatch import CONSTRUCTORS, implementation_of
-from tilewright.frontend.operands import as_array, holds_traced
+from tilewright.frontend.integers import Integer
+from tilewright.frontend.operands import as_array, holds_traced, leaves
 from tilewright.frontend.operations.constructors import array
 from tilewright.frontend.operations.folding import call, lift_results
+from tilewright.frontend.operations.reals import MATH, in_floats
 from tilewright.frontend.trace import current_trace
 from tilewright.frontend.tracer import ScalarTracer, Traced
 from tilewright.ir import dtypes
 
 SEEDED = ("default_rng", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+QUESTIONS = (np.isscalar, np.iterable)
 FUNCTION_TYPES = (type(np.sum), type(np.zeros), type(np.eye))
 
 
@@ -31,6 +36,8 @@ def substitute(obj: object) -> object:
         return _ufunc(obj)
     if not callable(obj):
         return obj
+    if type(obj) is type(math.sqrt) and obj in MATH:
+        return _math_function(obj)
     module = str(getattr(obj, "__module__", ""))
     if module.startswith("numpy.random"):
         return _needing_a_seed(obj) if getattr(obj, "__name__", None) in SEEDED else obj
@@ -50,7 +57,21 @@ def _function(function: Any) -> Callable[..., Any]:
         operands = (args, tuple(keywords.values()))
         if function in CONSTRUCTORS or (implementation_of(function) and holds_traced(operands)):
             return perform(call, function, args, keywords)
+        # NumPy's own code can't be trusted with a number that only claims to be an int.
+        if function not in QUESTIONS and any(isinstance(leaf, Integer) for leaf in leaves(operands)):
+            return perform(call, function, args, keywords)
         return perform(lambda: lift_results(function(*args, **keywords), operands))
+
+    return stand_in
+
+
+@functools.cache
+def _math_function(function: Any) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def stand_in(*args: Any) -> Any:
+        if all(not isinstance(x, Traced) or is_constant(x.node) for x in args):
+            return function(*args)
+        return perform(in_floats, function, MATH[function], *args)
 
     return stand_in
 

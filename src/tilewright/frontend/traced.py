@@ -119,6 +119,12 @@ class TracedNumber(Traced):
         return self
 
 
+def is_parameter(node: Node) -> bool:
+    """Whether a value depends on nothing but float arguments. Those seldom change, unlike sizes."""
+    floats = require_active(current_trace.get()).floats
+    return all(unknown in floats for unknown in constants.unknowns(node))
+
+
 def is_python_number(value: object) -> bool:
     """Exactly these types are weak in NumPy's promotion. Their subclasses, such as np.float64, are not."""
     return type(value) in (bool, int, float) or issubclass(type(value), TracedNumber)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tilewright.composites import views
+from tilewright.composites import guards, views
 from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import compile_error, perform
 from tilewright.frontend.dispatch import METHODS, PROPERTIES
@@ -23,7 +23,7 @@ from tilewright.ir.dtypes import DType
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import IndexMap, Node, Shape, current_scope
 
-__all__ = ["ScalarTracer", "Traced", "Tracer"]
+__all__ = ["ScalarTracer", "Traced", "Tracer", "is_array"]
 
 
 class Tracer(Traced, NDArrayOperatorsMixin):
@@ -83,12 +83,12 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         """How far the address moves along each axis; None where a reshape has left no even step."""
         if self.region is None:
             return self.storage.strides
-        address = sym.dot(self.region.map.index, self.storage.strides)
+        address = guards.canonical(sym.dot(self.region.map.index, self.storage.strides))
         return tuple(sym.coefficient(address, i) if isinstance(i, Var) else 0 for i in self.region.map.axes)
 
     @property
     def layout(self) -> Layout:
-        return Layout(self.sizes, cast(tuple[int, ...], self.steps))
+        return Layout(self.sizes, cast(Shape, self.steps))
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -143,7 +143,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     def __pow__(self, exponent: Any) -> Any:
         # ndarray takes this short cut too, and it gives bools another dtype.
-        squares = type(exponent) is int and exponent == 2 and type(self) is Tracer
+        squares = type(exponent) is int and exponent == 2 and is_array(self)
         return np.square(self) if squares else np.power(self, exponent)
 
     def __copy__(self) -> Any:
@@ -177,6 +177,11 @@ class ScalarTracer(Tracer):
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return int(np.rint(self)) if ndigits is None else self.round(ndigits)
+
+
+def is_array(value: object) -> TypeGuard[Tracer]:
+    """Whether it stands for an ndarray, and not for a NumPy scalar."""
+    return issubclass(type(value), Tracer) and type(value) is not ScalarTracer
 
 
 # Python then falls back from `a += b` to `a = a + b`.

@@ -12,6 +12,7 @@ import numpy as np
 from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import OUTSIDE
 from tilewright.frontend.dispatch import attribute, implements, method
+from tilewright.frontend.integers import wrap_all
 from tilewright.frontend.operands import as_array, as_axes, sample
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.tensor import Full
@@ -31,7 +32,7 @@ class Flags(NamedTuple):
 
 
 attribute("flags")(lambda x: Flags(x.layout.c_contiguous, x.layout.f_contiguous, x.writeable))
-attribute("strides")(lambda x: tuple(stride * x.dtype.itemsize for stride in x.layout.strides))
+attribute("strides")(lambda x: wrap_all(stride * x.dtype.itemsize for stride in x.layout.strides))
 attribute("itemsize")(lambda x: x.dtype.itemsize)
 attribute("nbytes")(lambda x: x.size * x.dtype.itemsize)
 implements(np.shape)(lambda a: as_array(a).shape)
@@ -39,7 +40,7 @@ implements(np.ndim)(lambda a: as_array(a).ndim)
 
 
 @implements(np.size)
-def size(a: Any, axis: Any = None) -> int:
+def size(a: Any, axis: Any = None) -> Any:
     x = as_array(a)
     return math.prod(x.shape[axis] for axis in as_axes(axis, x.ndim))
 
@@ -63,7 +64,7 @@ def real(val: Any) -> Tracer:
 @attribute("imag")
 def imag(val: Any) -> Tracer:
     x = as_array(val)
-    zeros = Tracer.result(Full(0, x.shape, x.dtype))
+    zeros = Tracer.result(Full(0, x.sizes, x.dtype))
     zeros.writeable = False
     return zeros
 
@@ -72,7 +73,7 @@ def imag(val: Any) -> Tracer:
 def view(a: Tracer, dtype: Any = None) -> Tracer:
     if dtype is not None and np.dtype(dtype) != a.dtype:
         raise NotImplementedError(f"a view as another dtype isn't supported. Use astype, or {OUTSIDE}")
-    return a.seen_through(Region.whole(a.shape))
+    return a.seen_through(Region.whole(a.sizes))
 
 
 method("item")(lambda x, *index: x.known(".item()", "Keep it a NumPy value").item(*index))

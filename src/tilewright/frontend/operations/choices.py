@@ -5,6 +5,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from tilewright.composites import arithmetic, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.dispatch import implements, method
+from tilewright.frontend.integers import Integer, wrap
 from tilewright.frontend.operands import (
     as_array,
     as_operand,
@@ -22,11 +24,13 @@ from tilewright.frontend.operands import (
     order_of,
     promoted,
 )
-from tilewright.frontend.operations.folding import fold
+from tilewright.frontend.operations.compaction import nonzero
 from tilewright.frontend.traced import is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import BOOL, F64, DType
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import BOOL, F64, DType, Number
+from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Node
 
 
@@ -34,13 +38,17 @@ def _choice(operand: Any, dtype: DType) -> Node:
     """np.where has its own rule for a Python int that doesn't fit."""
     if type(operand) is int:
         operand = np.where(True, operand, np.zeros((), dtype))
+    elif type(operand) is Integer:
+        operand = as_array(operand)
     return convert(operand, dtype)
 
 
 @implements(np.where)
 def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return nonzero(condition)
     if len(choices) != 2:
-        return fold(np.where, condition, *choices)
+        raise ValueError("either both or neither of x and y should be given")
     mask, operands = as_array(condition), list(map(as_operand, choices))
     dtype = promoted(*operands)
     node = el.where(convert(mask, BOOL), *(_choice(x, dtype) for x in operands))
@@ -69,10 +77,16 @@ def _clip_method(a: Any, min: Any = None, max: Any = None, out: Any = None) -> T
     least, greatest = dtypes.limits(dtype)
     node = convert(x, dtype)
     if low is not None and not (type(low) is int and low <= least):
-        node = el.maximum(node, convert(low, dtype))
+        node = el.maximum(node, convert(_saturated(low, dtype, sym.maximum, least), dtype))
     if high is not None and not (type(high) is int and high >= greatest):
-        node = el.minimum(node, convert(high, dtype))
+        node = el.minimum(node, convert(_saturated(high, dtype, sym.minimum, greatest), dtype))
     return deliver(node, order_of([x, low, high], node.ndim), out, "same_kind")
+
+
+def _saturated(bound: Any, dtype: DType, clamp: Callable[[Int, Int], Int], limit: Number) -> Any:
+    """A Python int beyond the dtype's range clips nothing."""
+    is_narrowed = type(bound) is Integer and dtype.kind in "iu" and abs(limit) < 2**32
+    return wrap(clamp(bound.value, int(limit))) if is_narrowed else bound
 
 
 @implements(np.clip)
@@ -114,7 +128,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
         for infinity, given in ((math.inf, posinf), (-math.inf, neginf)):
             value = math.copysign(largest, infinity) if given is None else given
             node = el.where(el.equal(original, infinity), convert(value, array.dtype), node)
-    return deliver(node, array.layout.copy_order(), None if copy or not array.shape else as_target(x))
+    return deliver(node, array.layout.copy_order(), None if copy or not array.ndim else as_target(x))
 
 
 @implements(np.isclose)
@@ -149,7 +163,7 @@ def sinc(x: Any) -> Any:
 @implements(np.polyval)
 def polyval(p: Any, x: Any) -> Any:
     points = as_array(x)
-    total: Any = Tracer.fresh(views.broadcast_to(convert(0, points.dtype), points.shape))
+    total: Any = Tracer.fresh(views.broadcast_to(convert(0, points.dtype), points.sizes))
     for coefficient in as_array(p):
         total = total * points + coefficient
     return total

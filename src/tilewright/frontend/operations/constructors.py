@@ -1,14 +1,15 @@
 """Constructors, copies and conversions."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, assembly, constants, views
+from tilewright.composites import arithmetic, assembly, constants, sizes, slices, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.dispatch import constructor, implements, method
+from tilewright.frontend.floats import TracedFloat
+from tilewright.frontend.integers import unwrap, wrap
 from tilewright.frontend.layouts import Order, named_order
 from tilewright.frontend.operands import (
     as_array,
@@ -22,13 +23,16 @@ from tilewright.frontend.operands import (
 )
 from tilewright.frontend.operations import shapes
 from tilewright.frontend.operations.folding import fold
+from tilewright.frontend.traced import Traced, is_parameter
 from tilewright.frontend.tracer import ScalarTracer, Tracer
 from tilewright.ir import dtypes
+from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import DType
-from tilewright.ir.tensor import Full, Node
+from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Full, Node, Shape
 
 
-def _filled(shape: tuple[int, ...], value: Any, dtype: DType, order: Order) -> Tracer:
+def _filled(shape: Shape, value: Any, dtype: DType, order: Order) -> Tracer:
     """A value of None leaves the contents undefined."""
     node = Full(None, shape, dtype) if value is None else views.broadcast_to(convert(value, dtype), shape)
     return Tracer.fresh(node, order)
@@ -36,8 +40,8 @@ def _filled(shape: tuple[int, ...], value: Any, dtype: DType, order: Order) -> T
 
 @constructor(np.full)
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Tracer:
-    sizes, dtype = as_shape(shape), as_array(fill_value).dtype if dtype is None else supported(dtype)
-    return _filled(sizes, fill_value, dtype, named_order(order, len(sizes)))
+    shape, dtype = as_shape(shape), as_array(fill_value).dtype if dtype is None else supported(dtype)
+    return _filled(shape, fill_value, dtype, named_order(order, len(shape)))
 
 
 @implements(np.full_like)
@@ -45,12 +49,12 @@ def full_like(
     a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None
 ) -> Tracer:
     x = as_array(a)
-    sizes = x.shape if shape is None else as_shape(shape)
-    same_rank = len(sizes) == x.ndim
+    shape = x.sizes if shape is None else as_shape(shape)
+    same_rank = len(shape) == x.ndim
     layout = (
-        x.layout.copy_order(order) if same_rank else named_order("F" if order == "F" else "C", len(sizes))
+        x.layout.copy_order(order) if same_rank else named_order("F" if order == "F" else "C", len(shape))
     )
-    return _filled(sizes, fill_value, x.dtype if dtype is None else supported(dtype), layout)
+    return _filled(shape, fill_value, x.dtype if dtype is None else supported(dtype), layout)
 
 
 def _define_filled(name: str, value: int | None) -> None:
@@ -71,17 +75,37 @@ _define_filled("ones", 1)
 @constructor(np.arange)
 def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
     """Whole numbers become a formula of the index, which the compiler can reason about."""
-    bounds = [0 if start is None else start, stop] if stop is not None else [0, start]
-    start, stop, step = plain([*bounds, 1 if step is None else step], "the length of np.arange")
+    ends = [0 if start is None else start, stop] if stop is not None else [0, start]
+    bounds = [*ends, 1 if step is None else step]
+    if any(isinstance(x, Traced) and not is_parameter(x.node) for x in bounds):
+        return _traced_range(bounds, dtype)
+    start, stop, step = plain(bounds, "the length of np.arange")
     if step == 0 or not all(math.isfinite(n) and n % 1 == 0 for n in (start, stop, step)):
         return fold(np.arange, start, stop, step, dtype=dtype)
     element = supported(np.arange(start * 0, stop * 0, step, dtype=dtype).dtype)
     numbers = range(int(start), int(stop), int(step))
     if not numbers or not _holds_exactly(element, numbers[0]) or not _holds_exactly(element, numbers[-1]):
         return fold(np.arange, start, stop, step, dtype=element)
-    return Tracer.fresh(
-        el.cast(el.iota((len(numbers),), lambda i: numbers.start + i * numbers.step), element)
-    )
+    return _counting(numbers.start, len(numbers), numbers.step, element)
+
+
+def _counting(start: Int, length: Int, step: Int, dtype: DType) -> Tracer:
+    return Tracer.fresh(el.cast(el.iota((length,), lambda i: start + i * step), dtype))
+
+
+def _traced_range(bounds: list[Any], dtype: Any) -> Any:
+    element = supported(np.arange(*(as_array(x).dtype.type(1) for x in bounds), dtype=dtype).dtype)
+    bounds = [int(x) if type(x) is float and x.is_integer() else x for x in bounds]
+    if all(as_array(x).dtype.kind in "iu" for x in bounds):
+        start, stop, step = map(unwrap, bounds)
+        length = slices.range_length(start, stop, step, ZeroDivisionError, "division by zero")
+        return _counting(start, length, step, element)
+    floats: list[Any] = [TracedFloat(views.reshape(convert(x, dtypes.F64), ())) for x in bounds]
+    first, end, gap = floats
+    length = sizes.as_size(unwrap(math.ceil((end - first) / gap)))
+    # NumPy rounds the first two elements, and goes on by their difference.
+    origin, second = (asarray(x, element) for x in (first, first + gap))
+    return origin + _counting(0, length, 1, element) * (second - origin)
 
 
 def _holds_exactly(dtype: DType, number: int) -> bool:
@@ -93,15 +117,16 @@ def _holds_exactly(dtype: DType, number: int) -> bool:
 @implements(np.linspace)
 def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dtype: Any = None) -> Any:
     ends = as_operand(start), as_operand(stop)
-    if all(constants.is_constant(as_array(end).node) for end in ends):
-        return fold(np.linspace, start, stop, num, endpoint, dtype=dtype)
     (count,), computed = as_shape(num), dtype_from(np.linspace, *ends)
+    if isinstance(count, int) and all(constants.is_constant(as_array(end).node) for end in ends):
+        return fold(np.linspace, start, stop, count, endpoint, dtype=dtype)
     first, last = (asarray(end, computed) for end in ends)
     span = last - first
-    places = arange(count, dtype=computed).reshape(count, *[1] * span.ndim)
-    points = places * (span / max(count - endpoint, 1)) + first
-    if endpoint and count > 1:
-        points = np.where(places == count - 1, last, points)
+    places = _counting(0, count, 1, computed).reshape(count, *[1] * span.ndim)
+    intervals = wrap(sym.maximum(count - int(endpoint), 1))
+    points = places * (span / intervals) + first
+    if endpoint:
+        points = np.where(places == intervals, last, points)
     return (
         points
         if dtype is None
@@ -109,7 +134,7 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dty
     )
 
 
-def _matrix_shape(rows: Any, columns: Any) -> tuple[int, ...]:
+def _matrix_shape(rows: Any, columns: Any) -> Shape:
     return as_shape((rows, rows if columns is None else columns))
 
 
@@ -119,7 +144,7 @@ def _ones_where(mask: Node, dtype: Any) -> Node:
 
 @constructor(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: str = "C") -> Tracer:
-    mask = assembly.on_diagonal(_matrix_shape(N, M), operator.index(k))
+    mask = assembly.on_diagonal(_matrix_shape(N, M), unwrap(k))
     return Tracer.fresh(_ones_where(mask, dtype), named_order(order, 2))
 
 
@@ -128,7 +153,7 @@ constructor(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
 
 @constructor(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tracer:
-    return Tracer.fresh(_ones_where(assembly.up_to_diagonal(_matrix_shape(N, M), operator.index(k)), dtype))
+    return Tracer.fresh(_ones_where(assembly.up_to_diagonal(_matrix_shape(N, M), unwrap(k)), dtype))
 
 
 def _converted(x: Tracer, dtype: DType | None, order: str | None, copy: bool | None) -> Tracer:

@@ -1,8 +1,8 @@
 """Indexing and assignment.
 
 An index mixes integers, slices, `None`, `...`, integer arrays, lists and masks. What a mask computed at run
-time selects can be assigned to, updated element by element, or reduced whole by `sum`, `prod`, `mean`, `var`,
-`std`, `any` or `all`.
+time selects is packed together only if it must be: assigning to it, updating it element by element, or
+reducing it whole by `sum`, `prod`, `mean`, `var`, `std`, `any` or `all` works in the original shape.
 """
 
 import operator
@@ -10,24 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.composites import constants, indexing, views
+from tilewright.composites import constants, guards, indexing, sizes, slices, views
 from tilewright.composites import elementwise as el
-from tilewright.composites.indexing import Region
 from tilewright.composites.views import Span
-from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, user_location
 from tilewright.frontend.dispatch import method
+from tilewright.frontend.integers import Integer, unwrap
 from tilewright.frontend.layouts import Order
 from tilewright.frontend.operands import (
     as_array,
     assigned,
     order_of,
 )
-from tilewright.frontend.operations import shapes
+from tilewright.frontend.operations import compaction, shapes
 from tilewright.frontend.operations.masks import Selection
 from tilewright.frontend.tracer import ScalarTracer, Tracer
 from tilewright.ir.dtypes import BOOL, I64
-from tilewright.ir.symbolic import Var
-from tilewright.ir.tensor import IndexMap, Node
+from tilewright.ir.symbolic import Int, Sym
+from tilewright.ir.tensor import Node, Shape
 
 NOT_AN_INDEX = "only integers, slices, ellipsis, None and integer or boolean arrays are valid indices"
 
@@ -44,20 +43,21 @@ class Index(NamedTuple):
 
 
 def _entry(entry: Any) -> Any:
-    """None, an ellipsis, a slice, an int, or a tracer of integers or bools."""
+    """None, an ellipsis, a slice, an `Int`, or a tracer of integers or bools."""
     if entry is None or entry is Ellipsis or type(entry) in (slice, int):
         return entry
-    if not isinstance(entry, list | tuple | range | np.ndarray | np.generic | bool | Selection):
+    if type(entry) is Integer:
+        return entry.value
+    if not isinstance(entry, list | tuple | range | np.ndarray | np.generic | bool):
         if not hasattr(type(entry), "__index__") or isinstance(entry, float):
             raise IndexError(NOT_AN_INDEX)
         return operator.index(entry)
     array = as_array(entry)
-    if array.size == 0 and isinstance(entry, list | tuple | range):
+    if 0 in array.sizes and isinstance(entry, list | tuple | range):
         return Tracer.fresh(el.cast(array.node, I64))
     if array.dtype.kind not in "biu":
         raise IndexError(NOT_AN_INDEX)
-    is_number = isinstance(array, ScalarTracer) and array.dtype != BOOL and constants.is_constant(array.node)
-    return operator.index(array) if is_number else array
+    return unwrap(array) if isinstance(array, ScalarTracer) and array.dtype != BOOL else array
 
 
 def _is_mask(entry: Any) -> bool:
@@ -78,73 +78,78 @@ def _entries(key: Any, ndim: int) -> list[Any]:
     return entries
 
 
-def _span(entry: slice, size: int) -> Span:
-    places = range(*entry.indices(size))
-    return Span(places.start if places else 0, len(places), places.step)
+def _span(entry: slice, size: Int) -> Span:
+    try:
+        start, stop, step = (None if x is None else unwrap(x) for x in (entry.start, entry.stop, entry.step))
+    except TypeError:
+        raise TypeError("slice indices must be integers or None or have an __index__ method") from None
+    return slices.span(slices.Bounds(start, stop, 1 if step is None else step), size)
 
 
 def _parse(x: Tracer, key: Any) -> Index:
     entries = _entries(key, x.ndim)
-    basic: list[Any] = []
+    basic: list[Span | Int | None] = []
     arrays: dict[int, Tracer] = {}
-    scalars: dict[Var, Node] = {}
     axis = kept = 0
     for entry in entries:
         if entry is Ellipsis:
             continue
-        if entry is None or (_is_mask(entry) and not entry.shape):
-            parts: list[Any] = [None]
+        if entry is None or (_is_mask(entry) and not entry.ndim):
+            parts: list[Span | Int | None] = [None]
         elif isinstance(entry, slice):
-            parts = [_span(entry, x.shape[axis])]
-        elif type(entry) is int:
-            if not -x.shape[axis] <= entry < x.shape[axis]:
-                raise IndexError(f"index {entry} is out of bounds for axis {axis} with size {x.shape[axis]}")
-            parts = [entry % x.shape[axis]]
+            parts = [_span(entry, x.sizes[axis])]
+        elif isinstance(entry, int | Sym):
+            parts = [slices.place(entry, x.sizes[axis], axis)]
         elif _is_mask(entry):
-            if entry.shape != (covered := x.shape[axis : axis + entry.ndim]):
-                raise IndexError(f"a boolean index of shape {entry.shape} did not match dimensions {covered}")
-            parts = [Span(0, size) for size in covered]
-        elif isinstance(entry, ScalarTracer):
-            parts = [Var("p", x.shape[axis])]
-            scalars[parts[0]] = indexing.position(entry.node, x.shape[axis], axis)
+            entry = _fitted(entry, x.sizes[axis : axis + entry.ndim])
+            parts = [Span(0, size) for size in entry.sizes]
         else:
-            parts = [Span(0, x.shape[axis])]
+            parts = [Span(0, x.sizes[axis])]
             entry = Tracer.fresh(
-                indexing.position(entry.node, x.shape[axis], axis), entry.layout.copy_order()
+                indexing.position(entry.node, x.sizes[axis], axis), entry.layout.copy_order()
             )
-        if isinstance(entry, Tracer) and not isinstance(parts[0], Var):
-            arrays[kept] = entry if entry.shape or not _is_mask(entry) else entry[None]
+        if isinstance(entry, Tracer):
+            arrays[kept] = entry if entry.ndim or not _is_mask(entry) else entry[None]
         basic += parts
         axis += sum(part is not None for part in parts)
         kept += sum(part is None or isinstance(part, Span) for part in parts)
-    map = views.slicing(basic)
-    view = x.seen_through(Region(IndexMap(map.axes, map.index, tuple(scalars)), tuple(scalars.values())))
     # Beside an index array, an integer counts as one too.
-    advanced = [
-        place for place, entry in enumerate(entries) if isinstance(entry, Tracer) or type(entry) is int
-    ]
+    advanced = [place for place, entry in enumerate(entries) if isinstance(entry, Tracer | int | Sym)]
     together = bool(arrays) and advanced[-1] - advanced[0] < len(advanced)
-    return Index(view, arrays, min(arrays) if together else 0)
+    return Index(x.seen_through(views.slicing(basic)), arrays, min(arrays) if together else 0)
 
 
-def _select(index: Index) -> Tracer | Selection:
+def _fitted(mask: Tracer, covered: Shape) -> Tracer:
+    both = mask.sizes, covered
+    message = "a boolean index of shape {} did not match dimensions {}".format(*map(guards.shown, both))
+    shape = sizes.same_shape(both, message, IndexError)
+    return mask if shape == mask.sizes else Tracer.fresh(views.trimmed(mask.node, shape))
+
+
+def _selection(index: Index) -> Selection | None:
+    """What the index picks, if its only array is a mask that is computed at run time."""
+    if len(index.arrays) != 1:
+        return None
+    ((axis, mask),) = index.arrays.items()
+    if mask.dtype != BOOL or constants.is_constant(mask.node):
+        return None
+    moved = shapes.moveaxis(
+        index.view, range(axis, axis + mask.ndim), range(index.place, index.place + mask.ndim)
+    )
+    return Selection(moved, mask.node, index.view.ndim - index.place - mask.ndim)
+
+
+def _select(index: Index) -> Tracer:
     positions: dict[int, Node] = {}
     for axis, array in index.arrays.items():
-        if array.dtype != BOOL:
-            positions[axis] = array.node
-        elif len(index.arrays) == 1 and not constants.is_constant(array.node):
-            covered = range(axis, axis + array.ndim)
-            moved = shapes.moveaxis(index.view, covered, range(index.place, index.place + array.ndim))
-            return Selection(moved, array.node, index.view.ndim - index.place - array.ndim, user_location())
-        else:
-            mask = array.known("a mask beside other index arrays", KEEP_THE_SHAPE)
-            positions.update(enumerate(map(constants.constant, np.nonzero(mask)), axis))
+        rows = compaction.nonzero(array) if array.dtype == BOOL else [array]
+        positions.update(enumerate((row.node for row in rows), axis))
     if not positions:
         return index.view
-    return index.view.seen_through(indexing.picking(index.view.shape, positions, index.place))
+    return index.view.seen_through(indexing.picking(index.view.sizes, positions, index.place))
 
 
-def select(x: Tracer, key: Any) -> Tracer | Selection:
+def select(x: Tracer, key: Any) -> Tracer:
     """The elements that `x[key] = ...` writes."""
     return _select(_parse(x, key))
 
@@ -160,12 +165,12 @@ def _gathered_order(index: Index, ndim: int) -> Order:
 
 
 @method("__getitem__")
-def getitem(x: Tracer, key: Any) -> Tracer | Selection:
+def getitem(x: Tracer, key: Any) -> Tracer:
     index = _parse(x, key)
+    if (selection := _selection(index)) is not None:
+        return selection.holding(Tracer.fresh(selection.values.node))
     part = _select(index)
-    if isinstance(part, Selection):
-        return part.holding(Tracer.fresh(part.values.node))
-    if not part.shape and not any(entry is Ellipsis for entry in (key if isinstance(key, tuple) else (key,))):
+    if not part.sizes and not any(entry is Ellipsis for entry in (key if isinstance(key, tuple) else (key,))):
         return Tracer.result(part.node)
     return Tracer.fresh(part.node, _gathered_order(index, part.ndim)) if index.arrays else part
 
@@ -174,9 +179,11 @@ def getitem(x: Tracer, key: Any) -> Tracer | Selection:
 def setitem(x: Tracer, key: Any, value: Any) -> None:
     if isinstance(x, ScalarTracer):
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
-    target = select(x, key)
-    if isinstance(target, Selection):
-        target.store(value)
+    index = _parse(x, key)
+    if (selection := _selection(index)) is not None:
+        selection.store(value)
+        return
+    target = _select(index)
     # `x[key] += y` ends by assigning the updated view to itself.
-    elif not (isinstance(value, Tracer) and target.writeable and value.is_same_view(target)):
+    if not (isinstance(value, Tracer) and target.writeable and value.is_same_view(target)):
         target.assign(assigned(value, target))

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import assembly, constants, indexing, views
+from tilewright.composites import assembly, compaction, constants, indexing, sizes, views
 from tilewright.composites.indexing import Region
 from tilewright.frontend.dispatch import implements, method
+from tilewright.frontend.integers import unwrap
 from tilewright.frontend.layouts import joined_order
 from tilewright.frontend.operands import (
     as_array,
@@ -25,9 +26,12 @@ from tilewright.frontend.operands import (
     promoted,
     require_cast,
     supported,
+    symbolic_integers,
 )
 from tilewright.frontend.operations import shapes
 from tilewright.frontend.tracer import Tracer
+from tilewright.ir.dtypes import I64
+from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Node
 
 
@@ -99,9 +103,7 @@ def block(arrays: Any) -> Tracer:
 
 @implements(np.pad)
 def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Tracer:
-    x, given = as_array(array), np.asarray(plain(pad_width, "a pad width"))
-    if given.dtype.kind != "i":
-        raise TypeError("`pad_width` must be of integral type.")
+    x, given = as_array(array), np.array(_nested_integers(pad_width), object)
     widths = [(before, after) for before, after in map(as_shape, np.broadcast_to(given, (x.ndim, 2)))]
     if mode == "constant":
         node = _pad_constant(
@@ -120,7 +122,11 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values: 
     return Tracer.fresh(node, x.layout.copy_order("A"))
 
 
-def _pad_constant(x: Node, widths: list[tuple[int, int]], values: Node) -> Node:
+def _nested_integers(value: Any) -> Any:
+    return list(map(_nested_integers, value)) if np.iterable(value) else unwrap(value)
+
+
+def _pad_constant(x: Node, widths: list[tuple[Int, Int]], values: Node) -> Node:
     if values.size == 1:
         return assembly.pad(x, widths, views.reshape(values, ()))
     values = views.broadcast_to(values, (x.ndim, 2))
@@ -135,10 +141,10 @@ def _pad_constant(x: Node, widths: list[tuple[int, int]], values: Node) -> Node:
 def roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
     x = as_array(a)
     if axis is None:
-        return shapes.reshape(roll(shapes.ravel(x), shift, 0), x.shape)
+        return shapes.reshape(roll(shapes.ravel(x), shift, 0), x.sizes)
     node = x.node
-    for distance, along in np.broadcast(integers(shift), integers(axis)):
-        node = assembly.roll(node, int(distance), as_axis(along, x.ndim))
+    for distance, along in np.broadcast(np.array(symbolic_integers(shift), object), integers(axis)):
+        node = assembly.roll(node, distance, as_axis(along, x.ndim))
     return Tracer.fresh(node, x.layout.copy_order())
 
 
@@ -154,16 +160,23 @@ def tile(A: Any, reps: Any) -> Tracer:
 @method("repeat")
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
     x, axis = flattened_if(axis, a)
-    counts = as_shape(plain(repeats, "the shape that np.repeat gives"))
-    if len(counts) == 1:
-        return Tracer.fresh(assembly.repeat(x.node, counts[0], axis))
-    return _rearranged(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
+    counts = as_array(repeats, I64)
+    require_cast(counts.dtype, I64, "same_kind")
+    if counts.ndim > 1:
+        raise ValueError("the counts of repeats must have at most one dimension")
+    if counts.node.size == 1:
+        (count,) = as_shape(counts.astype(I64).reshape(1))
+        return Tracer.fresh(assembly.repeat(x.node, count, axis))
+    if constants.is_constant(counts.node):
+        places = np.arange(operator.index(x.shape[axis]))
+        return _rearranged(x, np.repeat(places, constants.value_of(counts.node)), axis)
+    return Tracer.fresh(compaction.repeat(x.node, counts.node, axis))
 
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: Any = None) -> Tracer:
     x, axis = flattened_if(axis, arr)
-    kept = np.delete(np.arange(x.shape[axis]), plain(obj, "the shape that np.delete gives"))
+    kept = np.delete(np.arange(operator.index(x.shape[axis])), plain(obj, "the shape that np.delete gives"))
     return _rearranged(x, kept, axis)
 
 
@@ -178,9 +191,9 @@ def diff(a: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
     if n > 0 and (prepend is not None or append is not None):
-        edge = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        edge = (*x.sizes[:axis], 1, *x.sizes[axis + 1 :])
         parts = [as_array(part) for part in (prepend, x, append) if part is not None]
-        x = concatenate([part if part.shape else shapes.broadcast_to(part, edge) for part in parts], axis)
+        x = concatenate([part if part.sizes else shapes.broadcast_to(part, edge) for part in parts], axis)
     before = (slice(None),) * axis
     for _ in range(n):
         later, earlier = x[(*before, slice(1, None))], x[(*before, slice(-1))]
@@ -191,23 +204,23 @@ def diff(a: Any, n: int = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 def _matrices(m: Any) -> Node:
     """A vector stands for the square matrix with it in every row."""
     x = as_array(m)
-    if not x.shape:
+    if not x.sizes:
         raise TypeError("a triangle needs at least one dimension")
-    return views.broadcast_to(x.node, x.shape * 2) if x.ndim == 1 else x.node
+    return views.broadcast_to(x.node, x.sizes * 2) if x.ndim == 1 else x.node
 
 
-implements(np.tril)(lambda m, k=0: Tracer.fresh(assembly.lower_triangle(_matrices(m), operator.index(k))))
-implements(np.triu)(lambda m, k=0: Tracer.fresh(assembly.upper_triangle(_matrices(m), operator.index(k))))
+implements(np.tril)(lambda m, k=0: Tracer.fresh(assembly.lower_triangle(_matrices(m), unwrap(k))))
+implements(np.triu)(lambda m, k=0: Tracer.fresh(assembly.upper_triangle(_matrices(m), unwrap(k))))
 
 
 @implements(np.diag)
 def diag(v: Any, k: Any = 0) -> Tracer:
-    x, offset = as_array(v), operator.index(k)
+    x, offset = as_array(v), unwrap(k)
     if x.ndim not in (1, 2):
         raise ValueError("Input must be 1- or 2-d.")
     if x.ndim == 2:
         return shapes.diagonal(x, offset)
-    zeros = Full(0, (x.size + abs(offset),) * 2, x.dtype)
+    zeros = Full(0, (x.sizes[0] + sizes.greater(offset, -offset),) * 2, x.dtype)
     return Tracer.fresh(Region(views.diagonal_of(zeros.shape, offset, 0, 1)).write(zeros, x.node))
 
 

@@ -1,4 +1,4 @@
-"""Python's own arithmetic, on traced ints, bools and floats."""
+"""Python's operators on traced numbers. Those on ints give formulas, wherever an `Int` can hold one."""
 
 import builtins
 import math
@@ -6,18 +6,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilewright.composites import arithmetic, constants, guards, sizes
 from tilewright.composites import elementwise as el
-from tilewright.composites.checks import checked, require
+from tilewright.composites import guards, sizes
+from tilewright.composites.checks import require
 from tilewright.frontend.dispatch import method
 from tilewright.frontend.floats import TracedFloat
-from tilewright.frontend.integers import Boolean, Integer, unwrap, wrap
-from tilewright.frontend.trace import current_trace, require_active
-from tilewright.frontend.traced import TracedNumber
+from tilewright.frontend.integers import Boolean, unwrap, wrap
+from tilewright.frontend.operations.reals import OPERATORS, as_node, in_floats
+from tilewright.frontend.traced import TracedNumber, is_parameter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F64, I64
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Node
 
 # The operator, and whether it takes the operands the other way round.
 COMPARISONS = {
@@ -41,30 +40,19 @@ def calculate(name: str, *operands: Any) -> Any:
     if name in ROUNDINGS:
         return _round(name, *operands)
     if name in BITWISE and all(isinstance(x, bool) for x in operands):
-        return Boolean(el.apply(BITWISE[name], *(_node(x, BOOL) for x in operands)))
-    if name != "truediv" and all(isinstance(x, int) for x in operands):
-        exact = _on_integers(name, *map(unwrap, operands))
-        if exact is not None:
-            return wrap(exact)
-    if name not in ON_FLOATS:
+        return Boolean(el.apply(BITWISE[name], *(as_node(x, BOOL) for x in operands)))
+    are_integers = all(isinstance(x, int) for x in operands)
+    if are_integers and (exact := _on_integers(name, *map(unwrap, operands))) is not None:
+        return wrap(exact)
+    if name not in OPERATORS:
         return NotImplemented
-    return in_floats(_in_python(name), ON_FLOATS[name], *operands)
+    result = in_floats(_in_python(name), OPERATORS[name], *operands)
+    return Ratio(result, *map(unwrap, operands)) if are_integers and name == "truediv" else result
 
 
 def _in_python(name: str) -> Callable[..., Any]:
     function: Callable[..., Any] = getattr(operator, f"__{name}__")
     return function
-
-
-def _node(number: Any, dtype: Any) -> Node:
-    if isinstance(number, TracedNumber):
-        return el.cast(number.node, dtype)
-    return el.as_node(float(number) if dtype == F64 else number, dtype)
-
-
-def _is_pinnable(*numbers: Any) -> bool:
-    trace = require_active(current_trace.get())
-    return all(trace.can_pin(x.node) for x in numbers if isinstance(x, TracedNumber))
 
 
 def _known(number: Any) -> Any:
@@ -76,9 +64,9 @@ def _compare(name: str, *operands: Any) -> Any:
     left, right = operands[:: -1 if swapped else 1]
     if isinstance(left, int) and isinstance(right, int):
         return _compare_integers(primitive, unwrap(left), unwrap(right))
-    if _is_pinnable(left, right):
+    if _are_parameters(left, right):
         return _in_python(name)(*map(_known, operands))
-    return Boolean(el.apply(primitive, _node(left, F64), _node(right, F64)))
+    return Boolean(el.apply(primitive, as_node(left, F64), as_node(right, F64)))
 
 
 def _compare_integers(primitive: str, left: Int, right: Int) -> Any:
@@ -89,20 +77,48 @@ def _compare_integers(primitive: str, left: Int, right: Int) -> Any:
     return Boolean(sizes.compare(primitive, left, right)) if verdict is None else verdict
 
 
+def _are_parameters(*numbers: Any) -> bool:
+    return all(is_parameter(x.node) for x in numbers if isinstance(x, TracedNumber))
+
+
 def _round(name: str, number: Any, *digits: Any) -> Any:
     if isinstance(number, int) and not digits:
         return wrap(unwrap(number))
-    if digits or _is_pinnable(number):
-        in_python = getattr(builtins if name == "round" else math, name)
+    in_python = getattr(builtins if name == "round" else math, name)
+    if digits or _are_parameters(number):
         return in_python(*map(_known, (number, *digits)))
+    if isinstance(number, Ratio) and (exact := number.rounded(name)) is not None:
+        return wrap(exact)
     require(el.equal(number.node, number.node), ValueError, "cannot convert float NaN to integer")
     require(el.less(el.absolute(number.node), 2.0**63), OverflowError, "this float doesn't fit in an int64")
-    return wrap(sizes.as_int(el.cast(el.apply(ROUNDINGS[name], number.node), I64)))
+    hint = None if number.value is None else in_python(number.value)
+    return wrap(sizes.read(el.cast(el.apply(ROUNDINGS[name], number.node), I64), -(2**63), 2**63, hint))
+
+
+class Ratio(TracedFloat):
+    """`left / right` of two ints, which remembers them so that `math.ceil(n / 64)` is a formula of `n`."""
+
+    def __init__(self, quotient: TracedFloat, left: Int, right: Int) -> None:
+        super().__init__(quotient.node, quotient.value)
+        self._left, self._right = left, right
+
+    def rounded(self, name: str) -> Int | None:
+        left, right = self._left, self._right
+        # Beyond 2**53 the float has been rounded already.
+        if name == "round" or not (
+            guards.proved(right - 1) and guards.proved(2**53 - sym.maximum(left, -left))
+        ):
+            return None
+        if name == "ceil":
+            return sym.ceil_divide(left, right)
+        return left // right if name == "floor" or guards.presume(left) else None
 
 
 def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
     """None where the result is a float."""
     match name:
+        case "truediv":
+            return None
         case "add" | "sub" | "mul":
             result: Int = _in_python(name)(left, right)
             return result
@@ -111,15 +127,15 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
         case "abs":
             return sizes.greater(left, -left)
         case "floordiv":
-            return floor_divide(left, right)
+            return _floor_divide(left, right)
         case "mod":
-            return remainder(left, right)
+            return _remainder(left, right)
         case "pow":
             return _integer_power(left, right)
         case "lshift" | "rshift":
             sizes.ensure(right, ValueError, "negative shift count")
             if isinstance(right, int):
-                return left * 2**right if name == "lshift" else left // 2**right
+                return left * (1 << right) if name == "lshift" else left // (1 << right)
             return _computed("left_shift" if name == "lshift" else "right_shift", left, right)
     if name == "and" and isinstance(right, int) and right >= 0 and right & (right + 1) == 0:
         return left % (right + 1)
@@ -145,14 +161,14 @@ def _sign_of_divisor(divisor: Int) -> int | None:
     return None
 
 
-def floor_divide(left: Int, right: Int) -> Int:
+def _floor_divide(left: Int, right: Int) -> Int:
     sign = _sign_of_divisor(right)
     if sign is None:
         return _computed("floor_divide", left, right)
     return (left * sign) // sizes.greater(right * sign, 1)
 
 
-def remainder(left: Int, right: Int) -> Int:
+def _remainder(left: Int, right: Int) -> Int:
     sign = _sign_of_divisor(right)
     if sign is None:
         return _computed("remainder", left, right)
@@ -167,61 +183,3 @@ def _integer_power(base: Int, exponent: Int) -> Int | None:
     message = "a negative power of an int is a float. Write the base as a float"
     sizes.ensure(exponent, ValueError, message)
     return _computed("power", base, sizes.greater(exponent, 0))
-
-
-def _dividing(name: str) -> Callable[[Node, Node], Node]:
-    def divide(left: Node, right: Node) -> Node:
-        if not constants.uniform_value(right):
-            right = checked(right, el.not_equal(right, 0), ZeroDivisionError, "float division by zero")
-        return el.apply(name, left, right)
-
-    return divide
-
-
-def _power(base: Node, exponent: Node) -> Node:
-    """Python raises or turns complex where NumPy gives infinity or NaN."""
-    known_base, known_exponent = constants.uniform_value(base), constants.uniform_value(exponent)
-    if known_base is None or known_base <= 0:
-        if known_exponent is None or known_exponent < 0:
-            pole = el.both(el.equal(base, 0), el.less(exponent, 0))
-            base = checked(
-                base, el.invert(pole), ZeroDivisionError, "0.0 cannot be raised to a negative power"
-            )
-        if known_exponent is None or known_exponent % 1:
-            imaginary = el.both(el.less(base, 0), el.less(el.apply("floor", exponent), exponent))
-            base = checked(base, el.invert(imaginary), ValueError, "this power is a complex number")
-    return arithmetic.power(base, exponent)
-
-
-ON_FLOATS: dict[str, Callable[..., Node]] = {
-    "pos": lambda x: x,
-    "neg": el.negative,
-    "abs": el.absolute,
-    "add": el.add,
-    "sub": el.subtract,
-    "mul": el.multiply,
-    "truediv": _dividing("divide"),
-    "floordiv": _dividing("floor_divide"),
-    "mod": _dividing("remainder"),
-    "pow": _power,
-}
-
-
-def _example(number: Any) -> float | None:
-    if isinstance(number, Boolean):
-        return None
-    if isinstance(number, Integer):
-        return guards.example(number.value)
-    value: float | None = number.value if isinstance(number, TracedFloat) else number
-    return value
-
-
-def in_floats(in_python: Callable[..., Any], in_program: Callable[..., Node], *operands: Any) -> TracedFloat:
-    """One function of Python numbers, applied both to the example and in the program."""
-    examples = [_example(x) for x in operands]
-    value = None if None in examples else in_python(*examples)
-    if isinstance(value, complex):
-        raise NotImplementedError(
-            "this power is a complex number, and those aren't supported. Take abs() first"
-        )
-    return TracedFloat(in_program(*(_node(x, F64) for x in operands)), value)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import contractions, views
+from tilewright.composites import contractions, guards, sizes, views
 from tilewright.composites.contractions import Factor
 from tilewright.frontend.diagnostics import OUTSIDE
 from tilewright.frontend.dispatch import implements, method
@@ -47,7 +47,7 @@ def generalised_ufunc(
     signature = SIGNATURES[ufunc.__name__] or contractions.matmul_signature(left.ndim, right.ndim)
     node = contractions.batched(convert(left, dtype), convert(right, dtype), signature)
     *cores, output = map(len, signature.replace("->", ",").split(","))
-    batches = [Layout(x.shape[:-n], x.layout.strides[:-n]) for x, n in zip((left, right), cores, strict=True)]
+    batches = [Layout(x.sizes[:-n], x.layout.strides[:-n]) for x, n in zip((left, right), cores, strict=True)]
     batch = node.ndim - output
     return deliver(node, [*common_order(batches, batch), *range(batch, node.ndim)], out)
 
@@ -76,13 +76,13 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Tracer:
 @method("dot")
 def dot(a: Any, b: Any, out: Any = None) -> Tracer:
     x, y = as_array(a), as_array(b)
-    return _summed(x, y, -1, max(y.ndim - 2, 0), out) if x.shape and y.shape else _summed(x, y, (), (), out)
+    return _summed(x, y, -1, max(y.ndim - 2, 0), out) if x.sizes and y.sizes else _summed(x, y, (), (), out)
 
 
 @implements(np.inner)
 def inner(a: Any, b: Any, /) -> Tracer:
     x, y = as_array(a), as_array(b)
-    return _summed(x, y, -1, -1) if x.shape and y.shape else dot(x, y)
+    return _summed(x, y, -1, -1) if x.sizes and y.sizes else dot(x, y)
 
 
 implements(np.vdot)(lambda a, b, /: dot(shapes.ravel(a), shapes.ravel(b)))
@@ -98,14 +98,13 @@ def kron(a: Any, b: Any) -> Any:
     ndim = max(as_array(a).ndim, as_array(b).ndim)
     x, y = shapes.with_leading_axes(a, ndim), shapes.with_leading_axes(b, ndim)
     blocks = shapes.expand_dims(x, range(1, 2 * ndim, 2)) * shapes.expand_dims(y, range(0, 2 * ndim, 2))
-    return blocks.reshape(tuple(map(operator.mul, x.shape, y.shape)))
+    return blocks.reshape(tuple(map(operator.mul, x.sizes, y.sizes)))
 
 
 @implements(np.cross, np.linalg.cross)
 def cross(a: Any, b: Any, *, axis: Any = -1) -> Tracer:
     x, y = shapes.moveaxis(a, axis, 0), shapes.moveaxis(b, axis, 0)
-    if len(x) != 3 or len(y) != 3:
-        raise ValueError("a cross product needs vectors of three components")
+    sizes.same_shape([[3], x.sizes[:1], y.sizes[:1]], "a cross product needs vectors of three components")
     return shapes.moveaxis(
         joining.stack([x[i - 2] * y[i - 1] - x[i - 1] * y[i - 2] for i in range(3)], -1), -1, axis
     )
@@ -116,20 +115,23 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Tracer:
     chain = list(map(as_array, arrays))
     labels = [[place, place + 1] for place in range(len(chain))]
     labels[0], labels[-1] = labels[0][-chain[0].ndim :], labels[-1][: chain[-1].ndim]
-    if any(x.shape[-1:] != y.shape[:1] for x, y in itertools.pairwise(chain)):
-        raise ValueError(f"shapes {' '.join(str(x.shape) for x in chain)} are not aligned")
+    message = f"shapes {' '.join(guards.shown(x.sizes) for x in chain)} are not aligned"
+    for x, y in itertools.pairwise(chain):
+        sizes.same_shape([x.sizes[-1:], y.sizes[:1]], message)
     return einsum(*(item for pair in zip(chain, labels, strict=True) for item in pair), out=out, order="C")
 
 
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Any, n: Any) -> Any:
     x, count = as_array(a), operator.index(n)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise ValueError("the last 2 dimensions of the array must be square")
+    message = "the last 2 dimensions of the array must be square"
+    if x.ndim < 2:
+        raise ValueError(message)
+    sizes.same_size(x.sizes[-1], x.sizes[-2], message)
     if count < 0:
         raise NotImplementedError(f"a negative matrix power needs an inverse, so {OUTSIDE}")
     if count <= 1:
-        return x if count else constructors.full_like(x, constructors.eye(x.shape[-1]))
+        return x if count else constructors.full_like(x, constructors.eye(x.sizes[-1]))
     half = matrix_power(x, count // 2)
     return half @ half @ x if count % 2 else half @ half
 
@@ -184,9 +186,8 @@ def _parse_einsum(operands: tuple[Any, ...]) -> tuple[list[Tracer], list[tuple[i
         _labels(term, x.ndim - len(term.replace("...", ""))) for term, x in zip(terms, arrays, strict=True)
     ]
     if any(len(own) != x.ndim for own, x in zip(labels, arrays, strict=True)):
-        raise ValueError(
-            f"the subscripts {subscripts!r} don't fit shapes {' '.join(str(x.shape) for x in arrays)}"
-        )
+        listed = " ".join(guards.shown(x.sizes) for x in arrays)
+        raise ValueError(f"the subscripts {subscripts!r} don't fit shapes {listed}")
     uses = collections.Counter(label for own in labels for label in own)
     unnamed = {label for label in uses if label < 0}
     implied = tuple(sorted(label for label in uses if label < 0 or uses[label] == 1))
@@ -222,7 +223,7 @@ def einsum(
         and out is None
         and common == arrays[0].dtype
     ):
-        return arrays[0].seen_through(views.relabelling(arrays[0].shape, labels[0], output))
+        return arrays[0].seen_through(views.relabelling(arrays[0].sizes, labels[0], output))
     return deliver(node, None if order in "KA" else named_order(order, node.ndim), out, casting)
 
 

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, assembly, reductions, views
+from tilewright.composites import arithmetic, assembly, reductions, sizes, views
 from tilewright.composites import elementwise as el
 from tilewright.composites.checks import checked
 from tilewright.frontend.dispatch import implements, method
+from tilewright.frontend.integers import Integer, unwrap
 from tilewright.frontend.layouts import without_axes
 from tilewright.frontend.operands import (
     as_array,
@@ -31,8 +32,10 @@ from tilewright.frontend.operations import shapes
 from tilewright.frontend.operations.ufunc_table import NUMPY
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
+from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, DType
 from tilewright.ir.operators import REDUCERS
+from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Node, Scan
 
 REDUCER_OF: dict[np.ufunc, str] = {
@@ -73,18 +76,29 @@ def reduce(
     where: Any = True,
 ) -> Tracer:
     x, mask = as_array(array), as_mask(where)
-    axes = () if not x.shape and axis in (0, -1) else as_axes(axis, x.ndim)
+    axes = () if not x.sizes and axis in (0, -1) else as_axes(axis, x.ndim)
     dtype = _accumulator(ufunc, x, dtype, out)
-    if ufunc.identity is None and initial is None and (mask or any(x.shape[axis] == 0 for axis in axes)):
-        raise ValueError(f"{ufunc.__name__} has no identity, so an empty or masked reduction needs `initial`")
+    if ufunc.identity is None and initial is None:
+        message = f"{ufunc.__name__} has no identity, so an empty or masked reduction needs `initial`"
+        if mask:
+            raise ValueError(message)
+        for axis in axes:
+            sizes.ensure(x.sizes[axis] - 1, ValueError, message)
     node = REDUCTIONS[ufunc](el.cast(x.node, dtype), axes, mask)
     if initial is not None:
         node = NUMPY[ufunc.__name__](views.reshape(convert(initial, dtype), ()), node)
     return reduced(node, x, axes, keepdims, out)
 
 
-def _define_total(ufunc: np.ufunc, name: str, ignoring_nan: object) -> None:
+def _is_shape(a: Any) -> bool:
+    return isinstance(a, list | tuple) and all(type(size) in (int, Integer) for size in a)
+
+
+def _define_total(ufunc: np.ufunc, name: str, ignoring_nan: object, of_integers: Callable[..., Int]) -> None:
     def total(a: Any, axis: Any = None, *rest: Any, **keywords: Any) -> Tracer:
+        # As a formula, np.prod(x.shape) still tells a reshape which size it is.
+        if _is_shape(a) and a and axis is None and not rest and not keywords:
+            return Tracer.result(sizes.as_node(of_integers(map(unwrap, a))))
         return reduce(ufunc, a, axis, *rest, **keywords)
 
     implements(getattr(np, name))(method(name)(total))
@@ -107,8 +121,8 @@ def _nan_as(value: Any, a: Any) -> Tracer:
     return Tracer.fresh(el.where(arithmetic.isnan(x.node), value, x.node), x.layout.copy_order())
 
 
-_define_total(np.add, "sum", np.nansum)
-_define_total(np.multiply, "prod", np.nanprod)
+_define_total(np.add, "sum", np.nansum, sym.total)
+_define_total(np.multiply, "prod", np.nanprod, sym.product)
 implements(np.max, np.amax)(method("max")(_without_dtype(np.maximum)))
 implements(np.min, np.amin)(method("min")(_without_dtype(np.minimum)))
 implements(np.any)(method("any")(_without_dtype(np.logical_or, BOOL)))
@@ -131,8 +145,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Tracer:
 def _define_position(reducer: str, name: str, worst: float) -> None:
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Tracer:
         x, along = flattened_if(axis, a)
-        if x.shape[along] == 0:
-            raise ValueError(f"attempt to get {name} of an empty sequence")
+        sizes.ensure(x.sizes[along] - 1, ValueError, f"attempt to get {name} of an empty sequence")
         node = reductions.position_of_extreme(reducer, x.node, along)
         if keepdims:
             node = views.expand_dims(node, range(as_array(a).ndim) if axis is None else [along])

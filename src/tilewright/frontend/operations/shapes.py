@@ -4,7 +4,6 @@ These give views exactly where NumPy does, so a write to one shows in the others
 """
 
 import itertools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -12,36 +11,40 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from tilewright.composites import views
+from tilewright.composites import sizes, slices, views
+from tilewright.composites.reshaping import completed
 from tilewright.composites.views import Span
 from tilewright.frontend.dispatch import attribute, implements, method
-from tilewright.frontend.operands import as_array, as_axes, as_axis, as_shape, integers, order_of, plain
+from tilewright.frontend.integers import unwrap
+from tilewright.frontend.operands import (
+    as_array,
+    as_axes,
+    as_axis,
+    as_shape,
+    integers,
+    order_of,
+    plain,
+    symbolic_integers,
+)
 from tilewright.frontend.tracer import ScalarTracer, Tracer
+from tilewright.ir import symbolic as sym
+from tilewright.ir.symbolic import Int
 
 
-def _reshaped(x: Tracer, shape: Sequence[Any]) -> Tracer:
+def _reshaped(x: Tracer, shape: Sequence[Int]) -> Tracer:
     if isinstance(x, ScalarTracer) and not shape:
         return x
-    return x.seen_through(views.reshaping(x.shape, tuple(shape)))
+    return x.seen_through(views.reshaping(x.sizes, tuple(shape)))
 
 
 def _permuted(x: Tracer, order: Sequence[int]) -> Tracer:
-    return x if isinstance(x, ScalarTracer) else x.seen_through(views.transposing(x.shape, order))
-
-
-def _completed(shape: tuple[int, ...], size: int) -> tuple[int, ...]:
-    given = [extent for extent in shape if extent >= 0]
-    if len(given) < len(shape) - 1:
-        raise ValueError("can only specify one unknown dimension")
-    if len(given) < len(shape) and (0 in given or size % math.prod(given)):
-        raise ValueError(f"cannot reshape an array of size {size} into shape {shape}")
-    return tuple(extent if extent >= 0 else size // math.prod(given) for extent in shape)
+    return x if isinstance(x, ScalarTracer) else x.seen_through(views.transposing(x.sizes, order))
 
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Tracer:
     x = as_array(a)
-    shape = _completed(integers(shape), x.size)
+    shape = completed(symbolic_integers(shape), x.sizes)
     if order in ("K", "k"):
         raise ValueError("order 'K' is not permitted for reshaping")
     if order in ("F", "f") or list(x.layout.copy_order(order or "C")) != list(range(x.ndim)):
@@ -69,7 +72,7 @@ def _reshape_method(a: Tracer, *shape: Any, order: str = "C", copy: bool | None 
 def ravel(a: Any, order: str = "C") -> Tracer:
     x = as_array(a)
     x = _permuted(x, order_of([x], x.ndim) if order in ("K", "k") else x.layout.copy_order(order or "C"))
-    return _reshaped(x if x.layout.c_contiguous else Tracer.fresh(x.node), [x.size])
+    return _reshaped(x if x.layout.c_contiguous else Tracer.fresh(x.node), [sym.product(x.sizes)])
 
 
 @method("flatten")
@@ -130,15 +133,19 @@ def rollaxis(a: Any, axis: Any, start: int = 0) -> Tracer:
 def squeeze(a: Any, axis: Any = None) -> Tracer:
     x = as_array(a)
     axes = as_axes(axis, x.ndim)
-    if axis is not None and any(x.shape[axis] != 1 for axis in axes):
-        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
-    return _reshaped(x, [size for axis, size in enumerate(x.shape) if size != 1 or axis not in axes])
+    if axis is None:
+        axes = tuple(axis for axis, size in enumerate(x.shape) if size == 1)
+    for axis in axes:
+        sizes.same_size(
+            x.sizes[axis], 1, "cannot select an axis to squeeze out which has size not equal to one"
+        )
+    return _reshaped(x, [size for axis, size in enumerate(x.sizes) if axis not in axes])
 
 
 @implements(np.expand_dims)
 def expand_dims(a: Any, axis: Any) -> Tracer:
     x, axes = as_array(a), integers(axis)
-    return _reshaped(x, views.with_unit_axes(x.shape, as_axes(axes, x.ndim + len(axes))))
+    return _reshaped(x, views.with_unit_axes(x.sizes, as_axes(axes, x.ndim + len(axes))))
 
 
 def with_leading_axes(a: Any, ndim: int) -> Tracer:
@@ -188,14 +195,14 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
 @implements(np.broadcast_to)
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Tracer:
     x = as_array(array)
-    return x.seen_through(views.broadcasting(x.shape, as_shape(shape)), writeable=False)
+    return x.seen_through(views.broadcasting(x.sizes, as_shape(shape)), writeable=False)
 
 
 @implements(np.broadcast_arrays)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Tracer, ...]:
     arrays = list(map(as_array, args))
-    shape = views.broadcast_shape(*(x.shape for x in arrays))
-    return tuple(x if x.shape == shape else broadcast_to(x, shape) for x in arrays)
+    shape = views.broadcast_shape(*(x.sizes for x in arrays))
+    return tuple(x if x.sizes == shape else broadcast_to(x, shape) for x in arrays)
 
 
 @implements(np.meshgrid)
@@ -225,14 +232,14 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: b
     axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
     if len(axes) != len(window):
         raise ValueError(f"the window has {len(window)} dimensions, but slides along {len(axes)} axes")
-    return array.seen_through(views.windowing(array.shape, window, axes), writeable=False)
+    return array.seen_through(views.windowing(array.sizes, window, axes), writeable=False)
 
 
 @implements(np.diagonal)
 @method("diagonal")
 def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Tracer:
     x = as_array(a)
-    map = views.diagonal_of(x.shape, operator.index(offset), *as_axes((axis1, axis2), x.ndim))
+    map = views.diagonal_of(x.sizes, unwrap(offset), *as_axes((axis1, axis2), x.ndim))
     return x.seen_through(map, writeable=False)
 
 
@@ -241,23 +248,33 @@ implements(np.linalg.diagonal)(lambda x, /, *, offset=0: diagonal(x, offset, -2,
 
 @implements(np.array_split)
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
-    x, cuts = as_array(ary), plain(indices_or_sections, "where to split")
-    size = x.shape[axis := as_axis(axis, x.ndim)]
-    if not np.iterable(cuts):
-        if cuts <= 0:
-            raise ValueError("number sections must be larger than 0.")
-        each, longer = divmod(size, int(cuts))
-        cuts = [place * each + min(place, longer) for place in range(1, int(cuts))]
-    parts = (range(size)[start:stop] for start, stop in itertools.pairwise([0, *cuts, size]))
-    return [x.seen_through(views.slicing_along(x.shape, axis, Span(part.start, len(part)))) for part in parts]
+    return _split(ary, indices_or_sections, axis, evenly=False)
 
 
 @implements(np.split)
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
-    x, cuts = as_array(ary), plain(indices_or_sections, "where to split")
-    if not np.iterable(cuts) and x.shape[as_axis(axis, x.ndim)] % cuts:
-        raise ValueError("array split does not result in an equal division")
-    return array_split(x, cuts, axis)
+    return _split(ary, indices_or_sections, axis, evenly=True)
+
+
+def _split(ary: Any, cuts: Any, axis: Any, evenly: bool) -> list[Tracer]:
+    x = as_array(ary)
+    size = x.sizes[axis := as_axis(axis, x.ndim)]
+    if np.iterable(cuts):
+        ends = itertools.pairwise([None, *symbolic_integers(cuts), None])
+        spans = [slices.span(slices.Bounds(start, stop), size) for start, stop in ends]
+    else:
+        spans = _sections(size, int(plain(cuts, "the number of sections")), evenly)
+    return [x.seen_through(views.slicing_along(x.sizes, axis, span)) for span in spans]
+
+
+def _sections(size: Int, count: int, evenly: bool) -> list[Span]:
+    if count <= 0:
+        raise ValueError("number sections must be larger than 0.")
+    each, longer = size // count, 0 if evenly else size % count
+    if evenly:
+        sizes.same_size(each * count, size, "array split does not result in an equal division")
+    starts = [place * each + sym.minimum(place, longer) for place in range(count + 1)]
+    return [Span(start, sizes.as_size(stop - start)) for start, stop in itertools.pairwise(starts)]
 
 
 implements(np.vsplit)(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0))

@@ -3,14 +3,13 @@
 They take NumPy's `axis`, `keepdims`, `dtype`, `out`, `where` and `ddof`. A variance takes two passes.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilewright.composites import elementwise as el
-from tilewright.composites import reductions, views
+from tilewright.composites import guards, reductions, sizes, views
 from tilewright.composites.checks import checked
 from tilewright.frontend.dispatch import implements, method, scipy_function
 from tilewright.frontend.operands import (
@@ -27,6 +26,7 @@ from tilewright.frontend.operations import joining, shapes
 from tilewright.frontend.operations.reductions import reduce, reduced
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
+from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import F64
 from tilewright.ir.tensor import Node
 
@@ -98,15 +98,16 @@ def average(
     axes = as_axes(axis, x.ndim)
     if weights is None:
         result = mean(x, axes, keepdims=keepdims)
-        total = el.as_node(math.prod(x.shape[axis] for axis in axes), result.dtype)
+        total = el.as_node(sym.product(x.sizes[axis] for axis in axes), result.dtype)
     else:
         w = as_array(weights)
-        if w.shape != x.shape:
-            if axis is None or w.shape != tuple(x.shape[axis] for axis in axes):
-                raise (TypeError if axis is None else ValueError)(
-                    "the weights must fit the array, or its `axis`"
-                )
-            w = w.seen_through(views.relabelling(w.shape, axes, range(x.ndim)))
+        if w.ndim != x.ndim or not all(map(guards.presume_equal, w.sizes, x.sizes)):
+            message, error = (
+                "the weights must fit the array, or its `axis`",
+                TypeError if axis is None else ValueError,
+            )
+            sizes.same_shape([w.sizes, [x.sizes[axis] for axis in axes]], message, error)
+            w = w.seen_through(views.relabelling(w.sizes, axes, range(x.ndim)))
         dtype = supported(np.result_type(x.dtype, w.dtype, *[F64] * (x.dtype.kind in "biu")))
         total = reduce(np.add, w, axes, dtype, keepdims=keepdims).node
         total = checked(
@@ -115,7 +116,7 @@ def average(
         result = reduce(np.add, np.multiply(x, w, dtype=dtype), axes, keepdims=keepdims) / Tracer.result(
             total
         )
-    return (result, Tracer.result(views.broadcast_to(total, result.shape))) if returned else result
+    return (result, Tracer.result(views.broadcast_to(total, result.sizes))) if returned else result
 
 
 @implements(np.cov)
@@ -128,13 +129,13 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
     )
     centred = rows - mean(rows, 1, keepdims=True)
     lost = (not bias) if ddof is None else ddof
-    return (centred @ centred.T / max(rows.shape[1] - lost, 0)).squeeze()
+    return (centred @ centred.T / np.maximum(rows.shape[1] - lost, 0)).squeeze()
 
 
 @implements(np.corrcoef)
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     covariance = cov(x, y, rowvar)
-    if not covariance.shape:
+    if not covariance.sizes:
         return covariance / covariance
     deviation = np.sqrt(covariance.diagonal())
     return (covariance / deviation[:, None] / deviation).clip(-1, 1)
@@ -145,7 +146,10 @@ def _define_normalised(composite: Callable[[Node, Sequence[int]], Node]) -> None
     def normalised(x: Any, axis: Any = None) -> Tracer:
         array = as_array(x)
         values = el.cast(array.node, dtype_from(np.exp, array))
-        return Tracer.result(composite(values, as_axes(axis, array.ndim)), order_of([array], array.ndim))
+        axes = as_axes(axis, array.ndim)
+        for size in (array.sizes[axis] for axis in axes):
+            sizes.ensure(size - 1, ValueError, "an empty axis can't be normalised")
+        return Tracer.result(composite(values, axes), order_of([array], array.ndim))
 
 
 _define_normalised(reductions.softmax)

@@ -1,13 +1,12 @@
 """Taking, putting and filling."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from tilewright.composites import elementwise as el
-from tilewright.composites import indexing, views
+from tilewright.composites import guards, indexing, sizes, views
 from tilewright.composites.checks import checked
 from tilewright.frontend.dispatch import attribute, implements, method
 from tilewright.frontend.operands import (
@@ -20,6 +19,7 @@ from tilewright.frontend.operands import (
     convert,
     deliver,
     flattened_if,
+    integers,
     order_of,
     require_cast,
     sample,
@@ -28,7 +28,8 @@ from tilewright.frontend.operations.folding import lift_results
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, I64
-from tilewright.ir.tensor import IndexMap, Node
+from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import IndexMap, Node, Shape
 
 
 @method("fill")
@@ -44,29 +45,38 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     target.assign(value if mask is None else el.where(mask, value, target.node))
 
 
+def _one_or_each(values: Node, shape: Shape, name: str) -> Node:
+    if guards.presume_equal(values.size, 1):
+        return views.reshape(values, ())
+    if guards.decide_equal(values.size, sym.product(shape)) is False:
+        raise NotImplementedError(f"{name} can't repeat its values. Give it one, or one for each element")
+    return views.reshape(values, shape)
+
+
 @implements(np.putmask)
 def putmask(a: Any, /, mask: Any, values: Any) -> None:
     target, values = as_target(a), as_operand(values)
     if isinstance(values, Tracer):
-        if values.size not in (1, target.size):
-            raise NotImplementedError(
-                "np.putmask can't repeat its values. Give it one, or one for each element"
-            )
-        values = values.reshape(target.shape if values.size > 1 else ())
-    copyto(target, values, "same_kind", as_array(mask).astype(BOOL).reshape(target.shape))
+        values = Tracer.fresh(_one_or_each(values.node, target.sizes, "np.putmask"))
+    copyto(target, values, "same_kind", as_array(mask).astype(BOOL).reshape(target.sizes))
 
 
 @implements(np.fill_diagonal)
 def fill_diagonal(a: Any, val: Any) -> None:
     target = as_target(a)
-    if target.ndim < 2 or (target.ndim > 2 and len(set(target.shape)) > 1):
-        raise ValueError("the array must have two dimensions, or more of equal length")
-    diagonal = target.seen_through(IndexMap.of([min(target.shape)], lambda i: [i] * target.ndim))
+    message = "the array must have two dimensions, or more of equal length"
+    if target.ndim < 2:
+        raise ValueError(message)
+    shape = target.sizes
+    length = (
+        [sizes.lesser(*shape)] if target.ndim == 2 else sizes.same_shape([[size] for size in shape], message)
+    )
+    diagonal = target.seen_through(IndexMap.of(length, lambda i: [i] * target.ndim))
     value = convert(val, target.dtype)
     diagonal.assign(views.reshape(value, (value.size,)))
 
 
-def _positions(indices: Any, size: int, axis: int, mode: str = "raise") -> Node:
+def _positions(indices: Any, size: Int, axis: int, mode: str = "raise") -> Node:
     array = as_array(indices, I64)
     require_cast(array.dtype, I64, "same_kind")
     node = el.cast(array.node, I64)
@@ -74,6 +84,7 @@ def _positions(indices: Any, size: int, axis: int, mode: str = "raise") -> Node:
         return indexing.position(node, size, axis)
     if mode not in ("wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indexing.require_elements(node, size, axis)
     return el.apply("remainder", node, size) if mode == "wrap" else el.minimum(el.maximum(node, 0), size - 1)
 
 
@@ -81,14 +92,14 @@ def _positions(indices: Any, size: int, axis: int, mode: str = "raise") -> Node:
 @method("take")
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
     x, axis = flattened_if(axis, a)
-    return deliver(indexing.take(x.node, _positions(indices, x.shape[axis], axis, mode), axis), None, out)
+    return deliver(indexing.take(x.node, _positions(indices, x.sizes[axis], axis, mode), axis), None, out)
 
 
 def _along_axis(arr: Any, indices: Any, axis: Any) -> Tracer:
     x, axis = flattened_if(axis, arr)
     if as_array(indices).dtype.kind not in "iu":
         raise IndexError("`indices` must be an integer array")
-    return x.seen_through(indexing.picking_along(x.shape, _positions(indices, x.shape[axis], axis), axis))
+    return x.seen_through(indexing.picking_along(x.sizes, _positions(indices, x.sizes[axis], axis), axis))
 
 
 @implements(np.take_along_axis)
@@ -99,7 +110,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
 
 def _flat_view(x: Tracer) -> Tracer:
     """Unlike a reshape, this never copies."""
-    return x.seen_through(views.reshaping(x.shape, (x.size,)))
+    return x.seen_through(views.reshaping(x.sizes, (sym.product(x.sizes),)))
 
 
 @implements(np.put_along_axis)
@@ -113,11 +124,9 @@ def put_along_axis(arr: Any, indices: Any, values: Any, axis: Any) -> None:
 @method("put")
 def put(a: Any, ind: Any, v: Any, mode: str = "raise") -> None:
     flat = _flat_view(as_target(a))
-    positions, values = _positions(ind, flat.size, 0, mode), convert(v, flat.dtype)
-    if values.size not in (1, positions.size):
-        raise NotImplementedError("np.put can't repeat its values. Give it one, or one for each index")
-    target = flat.seen_through(indexing.picking(flat.shape, {0: positions}, 0))
-    target.assign(views.reshape(values, () if values.size == 1 else positions.shape))
+    positions, values = _positions(ind, flat.sizes[0], 0, mode), convert(v, flat.dtype)
+    target = flat.seen_through(indexing.picking(flat.sizes, {0: positions}, 0))
+    target.assign(_one_or_each(values, positions.shape, "np.put"))
 
 
 class Flat:
@@ -144,20 +153,20 @@ attribute("flat")(Flat)
 
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Tracer, ...]:
-    sizes, flat = as_shape(shape), as_array(indices)
+    shape, flat = as_shape(shape), as_array(indices)
     require_cast(flat.dtype, I64, "same_kind")
     node = el.cast(flat.node, I64)
-    valid = el.both(el.less_equal(0, node), el.less(node, math.prod(sizes)))
-    node = checked(node, valid, ValueError, f"an index is out of bounds for an array of shape {sizes}")
-    quotients = (el.apply("floor_divide", node, stride) for stride in sym.dense_strides(sizes))
+    valid = el.both(el.less_equal(0, node), el.less(node, sym.product(shape)))
+    node = checked(node, valid, ValueError, "an index is out of bounds for an array of this shape")
+    quotients = (el.apply("floor_divide", node, stride) for stride in sym.dense_strides(shape))
     return tuple(
-        Tracer.result(el.apply("remainder", q, size)) for q, size in zip(quotients, sizes, strict=True)
+        Tracer.result(el.apply("remainder", q, size)) for q, size in zip(quotients, shape, strict=True)
     )
 
 
 def _from_shape(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda arr, *rest, **keywords: lift_results(
-        function(np.broadcast_to(0, np.shape(arr)), *rest, **keywords), ()
+        function(np.broadcast_to(0, integers(np.shape(arr))), *rest, **keywords), ()
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.composites import elementwise as el
 from tilewright.composites import views
 from tilewright.frontend.dispatch import method
+from tilewright.frontend.integers import Integer
 from tilewright.frontend.layouts import named_order
 from tilewright.frontend.operands import (
     Operand,
@@ -35,8 +36,8 @@ SCATTERING = {"subtract": "add", **{reducer: reducer for reducer in REDUCERS}}
 
 @method("__array_ufunc__")
 def dispatch(ufunc: np.ufunc, how: str, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    if how == "__call__" and (selection := masks.first_selection(inputs)) is not None:
-        return selection.call(ufunc, inputs, keywords)
+    if how == "__call__" and (result := masks.without_packing(ufunc, inputs, keywords)) is not NotImplemented:
+        return result
     if how == "__call__" and ufunc.signature and ufunc in map(vars(np).get, products.SIGNATURES):
         return _multiply_matrices(ufunc, *inputs, **keywords)
     if how == "at":
@@ -89,7 +90,9 @@ def call(
         # A negative exponent raises, but not one that the mask leaves out.
         operands[1] = Tracer.fresh(el.where(mask, convert(operands[1], loop[1]), 0))
     nodes = _compute(ufunc, operands, loop)
-    shape = views.broadcast_shape(*(x.shape for x in (nodes[0], mask, *out) if x is not None))
+    shape = views.broadcast_shape(
+        *(x.shape for x in (nodes[0], mask) if x), *(x.sizes for x in out if x is not None)
+    )
     results = []
     for node, target in zip(nodes, out or [None] * ufunc.nout, strict=True):
         if target is None:
@@ -100,7 +103,7 @@ def call(
             )
             target = Tracer.result(views.broadcast_to(node, shape), layout)
         else:
-            stored = views.broadcast_to(el.cast(node, target.dtype), target.shape)
+            stored = views.broadcast_to(el.cast(node, target.dtype), target.sizes)
             target.assign(stored if mask is None else el.where(mask, stored, target.node))
         results.append(target)
     return results[0] if ufunc.nout == 1 else tuple(results)
@@ -115,6 +118,10 @@ def _order(letter: str, operands: list[Any], ndim: int) -> Any:
 def _compute(ufunc: np.ufunc, operands: list[Any], loop: list[DType]) -> tuple[Node, ...]:
     if ufunc.__name__ in COMPARISONS and (decided := _decided_by_range(ufunc, operands)):
         return (decided,)
+    if ufunc.__name__ in COMPARISONS and loop[0].kind in "iu" and Integer in map(type, operands):
+        loop = [
+            dtypes.U64 if isinstance(x, Tracer) and x.dtype == dtypes.U64 else dtypes.I64 for x in operands
+        ]
     formula = formula_of(ufunc)
     assert formula is not None
     result = formula(*map(convert, operands, loop))
@@ -130,7 +137,7 @@ def _decided_by_range(comparison: np.ufunc, operands: list[Any]) -> Node | None:
     if least <= number <= greatest:
         return None
     outcome = comparison(*(0 if x is array else 1 if number > 0 else -1 for x in operands))
-    return Full(bool(outcome), array.shape, BOOL)
+    return Full(bool(outcome), array.sizes, BOOL)
 
 
 def _multiply_matrices(
@@ -149,8 +156,8 @@ def _multiply_matrices(
 def _at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     target = indexing.select(as_target(array), key)
     reducer = SCATTERING.get(ufunc.__name__) if formula_of(ufunc) else None
-    if reducer is None or not isinstance(target, Tracer):
-        raise folding.refusal(f"np.{ufunc.__name__}.at", condition=" with this index" if reducer else "")
+    if reducer is None:
+        raise folding.refusal(f"np.{ufunc.__name__}.at", condition="")
     operand = as_operand(value)
     computed = _loop(ufunc, [target, operand], (), None, "same_kind")[-1]
     if not _cast_commutes(reducer, computed, target.dtype):
