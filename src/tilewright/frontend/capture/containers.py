@@ -3,6 +3,8 @@
 Looking up one item guards that item alone. Any other reading method runs on a copy of lifted items.
 """
 
+import collections
+import copy
 import functools
 import operator
 from collections.abc import Callable
@@ -17,6 +19,7 @@ from tilewright.steps import Op
 _CHANGING_METHODS = """__setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__ add append
     appendleft clear difference_update discard extend extendleft insert intersection_update move_to_end pop
     popitem popleft remove reverse rotate sort subtract symmetric_difference_update update"""
+_REFILLABLE = (list, dict, set, collections.deque)
 
 
 class _ContainerReader(Reader):
@@ -26,7 +29,25 @@ class _ContainerReader(Reader):
 
     def shortcuts(self) -> dict[str, Callable[..., Any]]:
         """The methods that need less than the whole copy."""
-        return {"__len__": self.length}
+        if not isinstance(self.real, _REFILLABLE):
+            return {"__len__": self.length}
+        return {
+            "__len__": self.length,
+            "__copy__": self._twin,
+            "copy": self._twin,
+            "__reduce_ex__": self._recipe,
+        }
+
+    def _twin(self, items: Any = None) -> Any:
+        """A container of the real one's class and settings, such as `maxlen`, with lifted items."""
+        twin = copy.copy(self.real)
+        twin.clear()
+        (twin.update if hasattr(twin, "update") else twin.extend)(self.copy() if items is None else items)
+        getattr(twin, "__dict__", {}).update(getattr(self.proxy, "__dict__", {}))
+        return self.adopt(twin)
+
+    def _recipe(self, protocol: int) -> tuple[Any, ...]:
+        return self._twin, (self.copy(),)
 
     def length(self) -> int:
         return int(self.slot.through(len).require_value())
@@ -38,7 +59,8 @@ class _ContainerReader(Reader):
     def member(self, cls: type, name: str) -> Any:
         if name in self.shortcuts():  # Each call runs the real object's version, so overrides count too.
             return self.shortcuts()[name]
-        if not is_library_class(next(base for base in cls.__mro__ if name in vars(base))):
+        owner = next(base for base in cls.__mro__ if name in vars(base))
+        if not is_library_class(owner) or (owner, name) == (object, "__reduce_ex__"):
             return super().member(cls, name)
         method = getattr(cls, name)
         if name in _CHANGING_METHODS.split():
@@ -63,9 +85,9 @@ class _ContainerReader(Reader):
         plain = (
             r.copy() if isinstance(r, _ContainerReader) else x for r, x in zip(readers, args, strict=True)
         )
-        copy = self.copy()
+        items = self.copy()
         # As an operator, `items * array` gives the array its turn.
-        return (getattr(operator, name, None) or getattr(type(copy), name))(copy, *plain)
+        return (getattr(operator, name, None) or getattr(type(items), name))(items, *plain)
 
 
 class SequenceReader(_ContainerReader):
@@ -108,7 +130,8 @@ class MappingReader(_ContainerReader):
         return self.item(key)
 
     def keys(self) -> Any:
-        return dict.fromkeys(self.slot.through(tuple, f"the keys of {self.slot.name}").require_value()).keys()
+        keys = self.slot.through(tuple, f"the keys of {self.slot.name}").require_value()
+        return dict.fromkeys(map(self.lifter.key, keys)).keys()
 
     def has(self, key: object) -> bool:
         key = self.lifter.exported(key, self.slot.name, is_stored=False)
@@ -131,4 +154,4 @@ class MappingReader(_ContainerReader):
 
 class SetReader(_ContainerReader):
     def copy(self) -> set[Any]:
-        return set(self.slot.through(frozenset, self.slot.name).require_value())
+        return set(map(self.lifter.key, self.slot.through(frozenset, self.slot.name).require_value()))

@@ -45,9 +45,9 @@ class Effects:
         self.reads: list[Access] = []
         self.changes: list[Access] = []
 
-    def state(self, outdated: Iterable[Access], functions: list[FunctionType]) -> str | None:
-        """The name of something that the `functions` changed and also used, if there is any."""
-        for place in (*outdated, *(change for change in self.changes if change.key is WHOLE)):
+    def first_used(self, places: Iterable[Access], functions: list[FunctionType]) -> str | None:
+        """The name of the first of these changed places that the `functions` also used."""
+        for place in places:
             if any(_uses_variable(function, place) for function in functions):
                 return place.name
             if any(read.concerns(place) and self._is_use(read, functions) for read in self.reads):

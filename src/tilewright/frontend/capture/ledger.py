@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, FunctionType, MethodType
 from typing import Any
@@ -87,6 +87,7 @@ class Ledger:
         self.has_side_effects = False
         self.effects = Effects()
         self._held: dict[int, Slot] = {}
+        self._originals: dict[Slot, object] = {}
 
     def fill(self, step: Step, value: object = None, is_argument: bool = False) -> Slot:
         self.steps.append(step)
@@ -104,6 +105,11 @@ class Ledger:
         """A step that only real calls perform."""
         return self.fill(Step(Op.CALL, argument.index, function))
 
+    def remember(self, slot: Slot) -> None:
+        """Notes what an object holds before the trace first changes it."""
+        if slot not in self._originals:
+            self._originals[slot] = _contents(slot.value)
+
     def forgive_side_effects(self) -> str | None:
         """Stops guarding what the trace itself changed: a counter would otherwise recompile every call.
 
@@ -117,7 +123,17 @@ class Ledger:
             self.slots[step.source].require_identity()
             outdated.append(_access(step, self.slots[step.source].value))
         functions = [slot.value for slot in self.slots if type(slot.value) is FunctionType]
-        return self.effects.state(outdated, functions)
+        # What ends as it began, like a stack of scopes, is no state: all it gave follows from how it began.
+        restored = [
+            slot for slot, was in self._originals.items() if _is_unchanged(was, _contents(slot.value))
+        ]
+        for slot in restored:
+            if isinstance(slot.value, Collection):
+                slot.through(dict if isinstance(slot.value, Mapping) else tuple).require_value()
+        places = (*outdated, *(change for change in self.effects.changes if change.key is WHOLE))
+        return self.effects.first_used(
+            [p for p in places if all(p.owner is not s.value for s in restored)], functions
+        )
 
     def _outdated(self) -> Iterator[tuple[int, Step, Step]]:
         """The steps that would now turn out otherwise, with their positions and with steps that wouldn't."""
@@ -136,6 +152,13 @@ _IS_PRESENT: dict[Op, Callable[[Any, Any], bool]] = {
     Op.LACKS_ITEM: lambda container, key: key in container,
     Op.LACKS_ATTRIBUTE: hasattr,
 }
+
+
+def _contents(value: object) -> tuple[object, ...]:
+    items = value.items() if isinstance(value, Mapping) else value if isinstance(value, Collection) else ()
+    state = object.__getstate__(value) if hasattr(value, "__slots__") else None
+    slots = state[1] if isinstance(state, tuple) else {}
+    return *items, *getattr(value, "__dict__", {}).items(), *slots.items()
 
 
 def _access(step: Step, source: object) -> Access:

@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 _PACKAGES = frozenset({"llvmlite", "ml_dtypes", "numpy", "scipy", "tilewright", "torch"})
+_WRAPPED = ("fget", "func", "__wrapped__")
 _HEAP_TYPE = 1 << 9
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
 
@@ -36,5 +37,9 @@ def is_user_function(value: object) -> bool:
 
 
 def has_user_methods(cls: type) -> bool:
+    """Properties, class methods and decorated methods count."""
     members = (member for base in cls.__mro__ for member in vars(base).values())
-    return any(is_user_function(member.fget if type(member) is property else member) for member in members)
+    return any(
+        is_user_function(member) or any(is_user_function(getattr(member, part, None)) for part in _WRAPPED)
+        for member in members
+    )

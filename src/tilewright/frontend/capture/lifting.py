@@ -1,6 +1,5 @@
 """Decides what the user's function gets in place of each object that it reads, and guards that object."""
 
-import argparse
 import enum
 import functools
 import numbers
@@ -11,16 +10,16 @@ from types import (
     EllipsisType,
     FunctionType,
     MethodType,
+    MethodWrapperType,
     ModuleType,
     NoneType,
-    SimpleNamespace,
 )
 from typing import Any
 
 import numpy as np
 
 from tilewright.frontend import flow
-from tilewright.frontend.capture import containers, foreign, functions, objects
+from tilewright.frontend.capture import containers, foreign, functions, library_objects, objects
 from tilewright.frontend.capture.history import Observer
 from tilewright.frontend.capture.inputs import Inputs, require_bits
 from tilewright.frontend.capture.ledger import MISSING, Ledger, Slot
@@ -46,7 +45,8 @@ _COMPARED_BY_VALUE = (
     np.dtype,
     np.generic,
 )
-_PLAIN_RECORDS = (SimpleNamespace, argparse.Namespace, threading.local, property)
+_PLAIN_RECORDS = (threading.local, property)
+_BOUND_IN_C = (BuiltinMethodType, MethodWrapperType)
 _READERS: tuple[tuple[type, type[objects.Reader]], ...] = (
     (MethodType, functions.MethodReader),
     (functools.partial, functions.PartialReader),
@@ -89,7 +89,8 @@ class Lifter:
         if type(value) is int:
             return self.inputs.sizes.integer(slot)
         if isinstance(value, enum.Enum):
-            return slot.require_identity()
+            slot.require_identity()
+            return self._proxy(slot, library_objects.MemberReader) if _is_read_through(type(value)) else value
         if isinstance(value, _COMPARED_BY_VALUE):
             return slot.require_value()
         if isinstance(value, tuple) and not has_user_methods(type(value)):
@@ -104,7 +105,7 @@ class Lifter:
         if (replacement := substitute(value)) is not value:
             slot.require_identity()
             return replacement
-        if isinstance(value, BuiltinMethodType) and not isinstance(value.__self__, ModuleType | NoneType):
+        if isinstance(value, _BOUND_IN_C) and not isinstance(value.__self__, ModuleType | NoneType):
             slot.require_type()  # Such as `calls.append`, which each look-up makes afresh.
             name = slot.attribute("__name__").require_value()
             return getattr(self.lift(slot.attribute("__self__", slot.name)), name)
@@ -142,6 +143,10 @@ class Lifter:
         if not (callable(value) or isinstance(value, ModuleType)):
             return substitute(value)
         return self.lift(self.ledger.held(value, getattr(value, "__name__", "")))
+
+    def key(self, value: object) -> Any:
+        """The stand-in for a key of a dict or a set, which is guarded already."""
+        return self.lift(self.ledger.held(value, str(value))) if isinstance(value, enum.Enum) else value
 
     def class_of(self, value: object) -> Any:
         """`type(value)`, such that `type(layer) is Dense` and `type(x) is np.ndarray` hold."""
@@ -199,17 +204,29 @@ def _is_other_scalar(value: object) -> bool:
     return isinstance(value, np.generic) and type(value).__module__.startswith("ml_dtypes")
 
 
+def _is_read_through(cls: type[enum.Enum]) -> bool:
+    """Members of other enums have neither code nor state, and so can stay as they are."""
+    is_fixed = (isinstance(member.value, (*_COMPARED_BY_VALUE, tuple)) for member in cls)
+    return has_user_methods(cls) or not all(is_fixed)
+
+
 def _reader_class(value: object) -> type[objects.Reader] | None:
-    """None for a library's object, which is used as it is."""
+    """None for an object that is used as it is."""
     if isinstance(value, ModuleType):
         return objects.LibraryReader if is_library_namespace(vars(value)) else objects.ModuleReader
     if isinstance(value, FunctionType):
-        is_lifted = isinstance(value.__globals__, functions.Namespace)
-        return functions.FunctionReader if is_user_function(value) and not is_lifted else None
+        if isinstance(value.__globals__, functions.Namespace):  # It is lifted already.
+            return None
+        special = library_objects.reader_class(value) if is_library_namespace(value.__globals__) else None
+        return special or (functions.FunctionReader if is_user_function(value) else None)
     if isinstance(value, type):
-        is_plain = not (is_library_class(value) or issubclass(value, BaseException | enum.Enum))
+        if issubclass(value, enum.Enum):
+            return objects.ClassReader if _is_read_through(value) else None
+        is_plain = not (is_library_class(value) or issubclass(value, BaseException))
         return objects.ClassReader if is_plain or value in (type, super) else None
-    if isinstance(value, _PLAIN_RECORDS):
-        return objects.Reader
-    default = None if is_library_class(type(value)) or isinstance(value, BaseException) else objects.Reader
-    return next((reader for kind, reader in _READERS if isinstance(value, kind)), default)
+    if reader := next((reader for kind, reader in _READERS if isinstance(value, kind)), None):
+        return reader
+    if isinstance(value, BaseException):
+        return None
+    is_plain = isinstance(value, _PLAIN_RECORDS) or not is_library_class(type(value))
+    return objects.Reader if is_plain else library_objects.reader_class(value)

@@ -2,23 +2,40 @@
 
 from __future__ import annotations
 
+import enum
 import functools
+import numbers
+import operator
 import sys
-from collections.abc import Callable
-from types import MethodDescriptorType, MethodType, WrapperDescriptorType
+from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
+from types import FunctionType, MethodDescriptorType, MethodType, WrapperDescriptorType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tilewright.frontend.capture.effects import WHOLE, Access, access
 from tilewright.frontend.capture.ledger import MISSING, Slot
-from tilewright.frontend.capture.libraries import has_user_methods
+from tilewright.frontend.capture.libraries import has_user_methods, is_library_class, is_user_function
 from tilewright.frontend.capture.proxies import class_member, make_proxy, reader_of
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.steps import Op
 
 if TYPE_CHECKING:
     from tilewright.frontend.capture.lifting import Lifter
 
 _C_METHODS = (MethodDescriptorType, WrapperDescriptorType)
-_KEYED = ("setattr", "delattr", "__setitem__", "__delitem__")
+_NEVER_ADOPTED = (numbers.Number, str, bytes, np.ndarray, type)
+_KEYED = ("setattr", "delattr", "__setattr__", "__setitem__", "__delitem__")
+# These would run the user's methods on the real object.
+_THROUGH_THE_PROXY: dict[object, Callable[..., Any]] = {
+    object.__ne__: lambda proxy, other: not operator.eq(proxy, other),
+    object.__str__: repr,
+    object.__format__: lambda proxy, specification: format(str(proxy), specification),
+    object.__reduce_ex__: lambda proxy, protocol: _recipe_for_a_copy(proxy),
+    FunctionType.__get__: lambda proxy, instance, owner=None: (
+        proxy if instance is None else MethodType(proxy, instance)
+    ),
+}
 
 
 class Reader:
@@ -29,6 +46,8 @@ class Reader:
         self.proxy = make_proxy(self)
 
     def attribute(self, name: str) -> Any:
+        if name == "__annotations__":  # `functools.wraps` needs a real dict.
+            return self.real.__annotations__
         if isinstance(class_member(type(self.real), name), (property, *_C_METHODS)):
             return self.member(type(self.real), name)
         return self.read_attribute(name)
@@ -53,16 +72,44 @@ class Reader:
         found = class_member(cls, name)
         if isinstance(found, _C_METHODS):
             return functools.partial(self.run_builtin, found)
+        if isinstance(class_member(type(found), "__get__"), FunctionType) and not callable(found):
+            base = next(base for base in cls.__mro__ if name in vars(base))
+            descriptor = self.lifter.ledger.held(base, base.__name__).through(vars).item(name)
+            return self.lifter.lift(descriptor).__get__(self.proxy, self.lifter.class_of(self.proxy))
         lifted = self.lifter.lift(self.lifter.ledger.held(cls, cls.__name__).attribute(name))
         if isinstance(found, property):
             return lifted.fget(self.proxy)
         if isinstance(found, classmethod):
-            return MethodType(lifted.__func__, self.lifter.class_of(self.proxy))
+            is_lifted = reader_of(lifted.__func__)
+            return MethodType(lifted.__func__, self.lifter.class_of(self.proxy)) if is_lifted else lifted
         return MethodType(lifted, self.proxy) if _is_method(found) else lifted
 
     def run_builtin(self, method: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Runs a method written in C, which needs the real object."""
+        if method in _THROUGH_THE_PROXY:
+            return _THROUGH_THE_PROXY[method](self.proxy, *args, **kwargs)
         return method(self.lifter.unwrap(self.proxy), *map(self.lifter.unwrap, args), **kwargs)
+
+    def rebuilding(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A function that makes a copy of this object, and the lifted parts that it makes it from."""
+        cls = type(self.real)
+        if isinstance(self.real, tuple):
+            return lambda *items: self.adopt(tuple.__new__(cls, items)), tuple(self.proxy)
+        state = object.__getstate__(self.real)
+        names = state[1] if isinstance(state, tuple) else ()
+        attributes = {
+            **getattr(self.proxy, "__dict__", {}),
+            **{name: getattr(self.proxy, name) for name in names},
+        }
+        return lambda parts: self.adopt(record(cls, parts.items())), (attributes,)
+
+    def adopt(self, made: object) -> Any:
+        """An object that the trace has made, behind a proxy if its class has the user's code."""
+        is_plain = reader_of(made) or isinstance(made, _NEVER_ADOPTED) or not has_user_methods(type(made))
+        return made if is_plain else self._local(made)
+
+    def _local(self, made: object) -> Any:
+        return LocalReader(self.lifter, self.lifter.ledger.held(made, self.slot.name)).proxy
 
     def set_attribute(self, name: str, value: object) -> None:
         if not self.lifter.stands_for(value, getattr(self.real, name, MISSING)):
@@ -71,8 +118,9 @@ class Reader:
     def change(self, action: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """A side effect: `action(real, *args)`."""
         args, kwargs = self.lifter.exported((args, kwargs), self.slot.name)
-        result = action(self.real, *args, **kwargs)
         effects = self.lifter.ledger.effects
+        self.lifter.ledger.remember(self.slot)
+        result = action(self.real, *args, **kwargs)
         effects.changes.append(
             access(self.real, args[0] if action.__name__ in _KEYED else WHOLE, self.slot.name)
         )
@@ -81,6 +129,28 @@ class Reader:
         effects.reads.append(Access(self.real, WHOLE, self.slot.name, line=None))
         self.slot.require_identity()
         return self.lifter.lift(self.lifter.ledger.held(result, f"an item of {self.slot.name}"))
+
+
+def record(cls: Any, attributes: Iterable[tuple[str, Any]]) -> Any:
+    """An instance with these attributes, made without running any of its class's code."""
+    made = cls.__new__(cls)
+    for name, value in attributes:
+        object.__setattr__(made, name, value)
+    return made
+
+
+def _recipe_for_a_copy(proxy: Any) -> Any:
+    """What `copy.copy` and `copy.deepcopy` ask for. A name tells them that the object is its own copy."""
+    reader = reader_of(proxy)
+    assert reader is not None
+    cls = type(reader.real)
+    if isinstance(reader.real, type) or (callable(reader.real) and is_library_class(cls)):
+        return reader.slot.name
+    if any(
+        is_user_function(class_member(cls, name)) for name in ("__reduce__", "__getstate__", "__setstate__")
+    ):
+        raise compile_error(f"{cls.__name__} has its own rules for copying. Copy it outside the function.")
+    return reader.rebuilding()
 
 
 def _is_method(member: object) -> bool:
@@ -123,17 +193,19 @@ class ClassReader(Reader):
             return self.lifter.class_of(args[0])
         if cls is super:
             return _inherited(self.lifter, *(args or _implicit_super_arguments()))
-        if cls.__new__ is not object.__new__ or class_member(type(cls), "__call__") is not type.__call__:
-            made = cls(*args, **kwargs)
-            return self._adopt(made) if isinstance(made, tuple) and has_user_methods(cls) else made
-        if getattr(class_member(cls, "__dataclass_params__"), "frozen", False):
-            return self._adopt(cls(*args, **kwargs))  # Its `__init__` goes round any proxy.
-        instance = self._adopt(object.__new__(cls))
+        if issubclass(cls, enum.Enum):
+            return self.lifter.key(
+                cls(*self.lifter.exported(args, self.slot.name, is_stored=False), **kwargs)
+            )
+        if class_member(type(cls), "__call__") is not type.__call__:
+            return self.adopt(cls(*args, **kwargs))
+        if cls.__new__ is object.__new__:
+            instance = self._local(object.__new__(cls))
+        elif not isinstance(instance := self.adopt(cls.__new__(cls, *args, **kwargs)), cls):
+            return instance
         instance.__init__(*args, **kwargs)
+        instance.__class__  # noqa: B018 (Any look-up hands a frozen dataclass its fields.)
         return instance
-
-    def _adopt(self, instance: object) -> Any:
-        return LocalReader(self.lifter, self.lifter.ledger.held(instance, self.slot.name)).proxy
 
 
 def _implicit_super_arguments() -> tuple[Any, Any]:
@@ -167,7 +239,10 @@ class ModuleReader(Reader):
 
 
 class LibraryReader(Reader):
-    """A library's module. Nothing is guarded, but `np.zeros` and its like get their traced stand-ins."""
+    """A library's module. Only its containers are guarded. `np.zeros` and its like get traced stand-ins."""
 
     def attribute(self, name: str) -> Any:
-        return self.lifter.from_library(getattr(self.real, name))
+        value = getattr(self.real, name)
+        if isinstance(value, MutableMapping | MutableSequence):  # Such as `os.environ` and `sys.argv`.
+            return self.read_attribute(name)
+        return self.lifter.from_library(value)

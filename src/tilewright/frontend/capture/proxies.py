@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import collections.abc
+import dis
 import functools
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,7 +15,8 @@ if TYPE_CHECKING:
 
 _OPERATORS = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor"
 _PROTOCOLS = """call len iter next reversed contains getitem setitem delitem bool index int float round
-    neg pos abs invert eq ne lt le gt ge hash repr str format dir enter exit instancecheck subclasscheck"""
+    neg pos abs invert eq ne lt le gt ge hash repr str format dir enter exit instancecheck subclasscheck
+    copy"""
 _SPECIAL_METHODS = (
     *(f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")),
     *(f"__{name}__" for name in _PROTOCOLS.split()),
@@ -22,11 +26,17 @@ _SPECIAL_METHODS = (
 class Proxy:
     """It passes `isinstance` as the real object would, because it reports that object's `__class__`."""
 
-    __slots__ = ("__weakref__", "reader")
+    __slots__ = ("__reader__", "__weakref__")
 
     def __getattribute__(self, name: str) -> Any:
         reader = _reader(self)
-        return type(reader.real) if name == "__class__" else reader.attribute(name)
+        if type(self).__dictoffset__:  # A frozen dataclass sets its attributes behind `__setattr__`'s back.
+            pending = object.__getattribute__(self, "__dict__")
+            for field in list(pending):
+                reader.change(object.__setattr__, field, pending.pop(field))
+        if name != "__class__":
+            return reader.attribute(name)
+        return reader.lifter.class_of(self) if _makes_objects(sys._getframe(1)) else type(reader.real)
 
     def __setattr__(self, name: str, value: object) -> None:
         _reader(self).set_attribute(name, value)
@@ -35,8 +45,16 @@ class Proxy:
         _reader(self).change(delattr, name)
 
 
+def _makes_objects(frame: FrameType) -> bool:
+    """Whether it spells out `x.__class__` in lifted code or in `dataclasses.replace`, unlike `isinstance`."""
+    is_lifted = type(frame.f_globals) is not dict
+    is_replacing = frame.f_globals.get("__name__") == "dataclasses" and "replace" in frame.f_code.co_name
+    instruction = dis.opname[frame.f_code.co_code[frame.f_lasti]]
+    return (is_lifted or is_replacing) and instruction in ("LOAD_ATTR", "LOAD_METHOD")
+
+
 def _reader(proxy: object) -> Reader:
-    reader: Reader = object.__getattribute__(proxy, "reader")
+    reader: Reader = object.__getattribute__(proxy, "__reader__")
     return reader
 
 
@@ -62,7 +80,8 @@ def _proxy_class(cls: type) -> type[Proxy]:
         members["__radd__"] = lambda proxy, other: other + list(proxy)
     if fields := class_member(cls, "__dataclass_fields__"):
         members["__dataclass_fields__"] = fields
-    made = type(cls.__name__, (Proxy,), {"__slots__": (), **members})
+    is_frozen = getattr(class_member(cls, "__dataclass_params__"), "frozen", False)
+    made = type(cls.__name__, (Proxy,), {"__slots__": ("__dict__",) if is_frozen else (), **members})
     for kind in (collections.abc.Sequence, collections.abc.Mapping):  # For `match` statements.
         if issubclass(cls, kind):
             kind.register(made)
@@ -72,5 +91,5 @@ def _proxy_class(cls: type) -> type[Proxy]:
 def make_proxy(reader: Reader) -> Any:
     cls: type = type(reader.real)
     proxy = object.__new__(_proxy_class(cls))
-    object.__setattr__(proxy, "reader", reader)
+    object.__setattr__(proxy, "__reader__", reader)
     return proxy

@@ -14,7 +14,7 @@ import numpy as np
 from tilewright.frontend.capture import foreign
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.lifting import Lifter
-from tilewright.frontend.capture.objects import LocalReader
+from tilewright.frontend.capture.objects import LocalReader, record
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Returned, is_traced
@@ -109,15 +109,8 @@ def _parts(value: Any) -> tuple[list[Any], Callable[[Any], Any]]:
         return list(value), functools.partial(tuple.__new__, cls) if hasattr(cls, "_fields") else tuple
     if dataclasses.is_dataclass(value) or cls is SimpleNamespace:
         names = vars(value) if cls is SimpleNamespace else [field.name for field in dataclasses.fields(value)]
-        return [(name, getattr(value, name)) for name in names], functools.partial(_record, cls)
+        return [(name, getattr(value, name)) for name in names], functools.partial(record, cls)
     raise compile_error(
         f"the function returns a {cls.__name__}. Return arrays and constants, "
         "alone or in tuples, lists, dicts, named tuples and dataclasses."
     )
-
-
-def _record(cls: Any, fields: tuple[tuple[str, Any], ...]) -> Any:
-    record = cls.__new__(cls)
-    for name, value in fields:
-        object.__setattr__(record, name, value)
-    return record
