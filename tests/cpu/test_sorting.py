@@ -1,13 +1,15 @@
 """The native sort of one row."""
 
 import ctypes
+import itertools
 
 import numpy as np
 import pytest
+from machines import MACHINES
 
 from tilewright.cpu.llvm import engine
-from tilewright.cpu.machines import host
 from tilewright.cpu.routines import sorting
+from tilewright.ir.dtypes import U32, U64
 
 KEYS = {
     "uniform": lambda rng, n, top: rng.integers(0, top, n, np.uint64, endpoint=True),
@@ -20,9 +22,9 @@ KEYS = {
 FENCE = -7
 
 
-@pytest.fixture(scope="module", params=[np.uint32, np.uint64])
+@pytest.fixture(scope="module", params=itertools.product([U32, U64], MACHINES[::2]))
 def routine(request):
-    dtype, machine = np.dtype(request.param), host()
+    dtype, machine = request.param
     unit = sorting.sort(dtype, machine)
     library = engine.Library([engine.object_code(str(unit.write()), machine)], [unit.name])
     signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.c_void_p] * 3)

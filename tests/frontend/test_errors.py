@@ -10,15 +10,8 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import F32, F64
 
 REFUSED = {
-    "np.sort(v)": "sorts",
-    "v.argsort()": "sorts",
-    "v.sort()": "sorts",
-    "np.nonzero(mask)": "np.where",
-    "np.where(mask)": "np.where",
-    "m[mask]": "depends on values",
-    "m[mask].max()": "depends on values",
-    "m[mask] = d[~mask][:1]": "depends on values",
-    "np.repeat(v, rows + 1)": "isn't known until the program runs",
+    "np.unique(m, axis=0)": "whole slices",
+    "np.quantile(v, 0.3)": "np.quantile isn't supported",
     "1 if v[0] > 0 else 2": "np.where",
     "v[: rows[0]]": "Python int",
     "math.exp(v[0])": "in place of math's",

@@ -38,10 +38,11 @@ def _true_places(mask: Node) -> Node:
 
 def nonzero(mask: Node) -> list[Node]:
     """Where the mask is true, as a row of positions for each axis."""
-    places, flattening = _true_places(mask), views.reshaping(mask.shape, (mask.size,))
+    places = _true_places(mask)
+    axes = sym.axes_for(mask.shape)
+    grids = [Iota(IndexMap(axes, (axis,))) for axis in axes]
     # Picked out of an iota, a position is plainly within its axis, so indexing with it needs no check.
-    grids = (Iota(IndexMap(flattening.axes, (entry,))) for entry in flattening.index)
-    return [indexing.take(grid, places, 0) for grid in grids]
+    return [indexing.take(views.reshape(grid, (mask.size,)), places, 0) for grid in grids]
 
 
 def _checked_sizes(x: Node, message: str) -> Node:

@@ -15,10 +15,9 @@ INTRODUCTION = f"""\
 Each operation below means what it does in NumPy 2: values, shapes, dtype promotion, views and in-place
 writes. The dtypes are {", ".join(map(str, dtypes.SUPPORTED))}.
 
-Anything else, an unsupported keyword included, raises `tw.CompileError` with your file and line. That covers
-sorting, shapes that depend on values, and Python branches, loop counts and slice bounds that depend on an
-array argument. An error that NumPy would raise, such as a shape mismatch, is both a `tw.CompileError` and
-NumPy's own type. An index that is out of range at run time raises `IndexError`.
+Anything else, an unsupported keyword included, raises `tw.CompileError` with your file and line. An error
+that NumPy would raise, such as a shape mismatch, is both a `tw.CompileError` and NumPy's own type. One that
+depends on values, such as an index out of range, raises NumPy's type when the program runs.
 
 Inside a compiled function, a scalar type such as `np.float32` is a stand-in. Compare it with `==`, not `is`.
 

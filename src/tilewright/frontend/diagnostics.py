@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 NUMPY_ERRORS = (np.exceptions.AxisError, IndexError, ValueError, TypeError, OverflowError, ZeroDivisionError)
 OUTSIDE = "compute this outside the compiled function"
-KEEP_THE_SHAPE = "Keep the shape, with np.where(mask, a, b) or a reduction's where="
 SEE_THE_TABLE = f"Write it with the operations in docs/operations.md, or {OUTSIDE}"
 
 

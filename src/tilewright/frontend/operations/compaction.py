@@ -1,7 +1,7 @@
 """Shapes that depend on values.
 
-Such a length is an integer of the running program, so new values never cost a compilation. `np.where` with one
-argument, `np.repeat` with computed counts and indexing with a computed mask give such shapes too.
+Such a length is an integer of the running program, so new values never cost a compilation. `np.where` with
+one argument, `np.repeat` with computed counts and indexing with a computed mask give such shapes too.
 """
 
 import functools
@@ -108,5 +108,5 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
     sizes.ensure(least_length, ValueError, "'minlength' must not be negative")
     if weights is not None:
         weights = convert(weights, F64)
-        sizes.same_shape(weights.shape, bins.sizes, "The weights and list don't have the same length.")
+        sizes.same_shape([weights.shape, bins.sizes], "The weights and list don't have the same length.")
     return Tracer.fresh(compaction.bincount(bins.node, least_length, weights))

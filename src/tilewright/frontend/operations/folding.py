@@ -1,7 +1,7 @@
 """Other functions.
 
 Any other NumPy function works on values that depend on no array argument, such as `np.hanning(n)` or
-`np.sort(np.array([3, 1, 2]))`. NumPy computes it while tracing, and the result is a constant of the program.
+`np.linalg.inv(np.tri(n))`. NumPy computes it while tracing, and the result is a constant of the program.
 """
 
 import functools
@@ -10,45 +10,35 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.frontend.diagnostics import KEEP_THE_SHAPE, OUTSIDE, SEE_THE_TABLE, compile_error
+from tilewright.frontend.diagnostics import SEE_THE_TABLE, compile_error
 from tilewright.frontend.dispatch import implementation_of, method, public_name
 from tilewright.frontend.operands import holds_traced, leaves, lift, plain
-from tilewright.frontend.operations.masks import first_selection
+from tilewright.frontend.operations.masks import without_packing
 from tilewright.frontend.trace import current_trace, require_active
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 
 # NumPy's own default, which functions that wrap NumPy's pass on.
 NOT_GIVEN = vars(np)["_NoValue"]
-SORTING = ("sort", "partition", "median", "quantile", "percentile")
-VALUE_DEPENDENT = ("nonzero", "where", "unique", "compress", "extract", "bincount")
 
 
 @method("__array_function__")
 def call(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     keywords = {name: value for name, value in keywords.items() if value is not NOT_GIVEN}
-    if (selection := first_selection(args)) is not None:
-        return selection.call(function, args, keywords)
+    if (result := without_packing(function, args, keywords)) is not NotImplemented:
+        return result
     return (implementation_of(function) or functools.partial(fold, function))(*args, **keywords)
 
 
 @method("__getattr__")
 def other_attribute(x: Tracer, name: str) -> Any:
-    if name in ("argpartition", "argsort", "nonzero", "searchsorted"):
-        return functools.partial(getattr(np, name), x)
     if not hasattr(np.ndarray, name):
         raise compile_error(f"'numpy.ndarray' object has no attribute {name!r}", AttributeError)
     raise compile_error(str(refusal(f"ndarray.{name}", condition="")), AttributeError)
 
 
 def refusal(name: str, condition: str = " on values that are computed at run time") -> NotImplementedError:
-    if any(word in name for word in SORTING):
-        reason = f"sorts or searches, which isn't supported yet, so {OUTSIDE}"
-    elif any(word in name for word in VALUE_DEPENDENT):
-        reason = f"gives a shape that depends on values here, which isn't supported yet. {KEEP_THE_SHAPE}"
-    else:
-        reason = f"isn't supported{condition}. {SEE_THE_TABLE}"
-    return NotImplementedError(f"{name} {reason}")
+    return NotImplementedError(f"{name} isn't supported{condition}. {SEE_THE_TABLE}")
 
 
 def fold(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
