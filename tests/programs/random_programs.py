@@ -205,8 +205,9 @@ def check(seed):
         ours, theirs = writer.arguments(), writer.arguments()
         expected = [*namespace["program"](*theirs), *theirs]
     machine, tile = MACHINES[seed % len(MACHINES)], writer.pick([None, None, None, 3, 8, 16])
+    dynamic = seed % 3 == 0
     try:
-        actual = [*tw.jit(namespace["program"], target=machine, tile=tile)(*ours), *ours]
+        actual = [*tw.jit(namespace["program"], target=machine, dynamic=dynamic, tile=tile)(*ours), *ours]
         for got, wanted in zip(actual, expected, strict=True):
             scale = np.nanmax(np.abs(np.asarray(wanted, float)), initial=1) if writer.inexact else 0
             assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
@@ -215,7 +216,7 @@ def check(seed):
         layouts = [
             f"{values.dtype}{list(values.shape)} {layout}" for values, layout in writer.inputs.values()
         ]
-        error.add_note(f"seed {seed} on {machine.name}, tile={tile}, with {layouts}\n{writer.source}")
+        error.add_note(f"seed {seed} on {machine.name}, {tile=}, {dynamic=}, with {layouts}\n{writer.source}")
         raise
 
 

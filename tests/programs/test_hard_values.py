@@ -51,6 +51,38 @@ def added_mask(q, k, v):
     return softmax(q @ k.T / 3 + np.triu(np.full((len(q), len(k)), -np.inf, F32), 1)) @ v
 
 
+def guarded_attention(q, k, v):
+    visible = np.arange(len(q))[:, None] > np.arange(len(k)) + 3
+    scores = np.where(visible, q @ k.T, -np.inf)
+    weights = np.where(visible, np.exp(scores - scores.max(-1, keepdims=True)), 0)
+    return weights @ v / np.maximum(weights.sum(-1, keepdims=True), 1e-9)
+
+
+def remainders(count):
+    state = np.arange(count)
+    for _ in (1, 2, 3):
+        state = state * 48271 % 2147483647
+    return state
+
+
+def shuffles(x):
+    for rows in (2, 3, 5, 7, 6) * 8:
+        x = x.reshape(rows, -1).T.reshape(-1)
+    return x
+
+
+def round_trip(x):
+    y = x.copy()
+    y += 2048
+    y -= 2048
+    return y
+
+
+def convolution(x, filters):
+    windows = np.lib.stride_tricks.sliding_window_view(x, filters.shape[2:], (2, 3))
+    return np.einsum("nchwij,fcij->nfhw", windows, filters)
+
+
 QKV = [(150, 20), (170, 20), (170, 9)]
 CASES = {
     "tail of a transposed reduction": (lambda x: x.sum(2).T, lambda: [np.ones((66, 3, 35), F32)]),
@@ -83,6 +115,19 @@ CASES = {
         lambda x: np.floor(x / x[:, :1]),
         lambda: [ramp(99, 1) * ramp(1, 64) + ramp(99, 1) + 0],
     ),
+    "quotient of one": (
+        lambda x: (np.sqrt(1 - x / x.max(1, keepdims=True)) / 10, (1 - x / 12_799) ** 2.2),
+        lambda: [ramp(200, 64)],
+    ),
+    "chained remainders": (lambda x: x + remainders(len(x)), lambda: [np.zeros(100_000, np.int64)]),
+    "divisor that is zero past the edge": (
+        lambda x: x + 1000 // (13 - np.arange(13)),
+        lambda: [np.arange(13)],
+    ),
+    "many shuffles": (shuffles, lambda: [ramp(210)]),
+    "guarded rows that a mask leaves empty": (guarded_attention, lambda: normal(*QKV)),
+    "16-bit update rounds": (round_trip, lambda: [np.full(9, 1.117, np.float16)]),
+    "convolution": (convolution, lambda: normal((2, 19, 12, 13), (21, 19, 3, 3))),
     "overlapping update": (shift_right, lambda: [ramp(300, 500)]),
     "read before a later write": (read_then_bump, lambda: [np.zeros(12, F32), ramp(12)]),
     "zero stride": (lambda x: x.sum(0), lambda: [np.broadcast_to(ramp(8), (40, 8))]),

@@ -22,6 +22,8 @@ from tilewright.ir.interning import Interned
 from tilewright.ir.operators import OPERATORS, reference_value
 from tilewright.ir.symbolic import Int, Substitution, Var
 
+DEEPEST_QUOTIENT = 2
+
 
 class Expr(metaclass=Interned):
     dtype: DType
@@ -262,6 +264,8 @@ def apply(operator: str, *operands: Expr) -> Expr:
         and (a := _integer(operands[0])) is not None
         and (b := _integer(operands[1])) is not None
     ):
+        if not (fits(a - b - 1, I64) and fits(b - a - 1, I64)):
+            return Apply(operator, operands, dtype)
         if operator in ("less", "less_equal"):
             return non_negative(b - a - (operator == "less"))
         if operator in ("equal", "not_equal"):
@@ -280,9 +284,9 @@ def _index_arithmetic(operator: str, a: Int, b: Int) -> Int | None:
             return a - b
         case "multiply" if isinstance(a, int) or isinstance(b, int):
             return a * b
-        case "floor_divide" if sym.at_most(1, b):
+        case "floor_divide" if sym.at_most(1, b) and sym.depth(a) + sym.depth(b) < DEEPEST_QUOTIENT:
             return a // b
-        case "remainder" if sym.at_most(1, b):
+        case "remainder" if sym.at_most(1, b) and sym.depth(a) + sym.depth(b) < DEEPEST_QUOTIENT:
             return a % b
     return None
 

@@ -207,7 +207,7 @@ class Sum(Sym, metaclass=Interned):
             for m in pending
             if len(m) == 1 and isinstance(m[0], Quotient) and isinstance(m[0].right, int)
         ]:
-            quotient = max(quotients, key=_depth)
+            quotient = max(quotients, key=depth)
             assert isinstance(quotient.right, int)
             share = Fraction(pending.pop((quotient,)), quotient.right)
             for monomial, coefficient in terms(quotient.left).items():
@@ -222,8 +222,10 @@ class Sum(Sym, metaclass=Interned):
         return total(product(substitute(atom, values) for atom in m) * c for m, c in self.items)
 
 
-def _depth(value: Int) -> int:
-    return max((1 + _depth(atom.left) for atom in atoms(value) if isinstance(atom, Quotient)), default=0)
+def depth(value: Int) -> int:
+    """How deeply its quotients nest. Work on an integer grows fast with this, so passes keep it small."""
+    pairs = (atom for atom in atoms(value) if isinstance(atom, Pair))
+    return max((isinstance(p, Quotient) + max(depth(p.left), depth(p.right)) for p in pairs), default=0)
 
 
 def _floor(value: float, divisor: float) -> float:
@@ -482,8 +484,15 @@ def floor_divide(value: Int, divisor: Int) -> Int:
             and isinstance(inner := monomial[0], Quotient)
             and isinstance(inner.right, int)
         ):
-            return whole + floor_divide(inner.left + (rest - inner) * inner.right, inner.right * divisor)
+            merged = inner.left + (rest - inner) * inner.right
+            # Code computes in int64, so a dividend that fits mustn't grow past it.
+            if _fits_int64(merged) and inner.right * divisor < 1 << 63:
+                return whole + floor_divide(merged, inner.right * divisor)
     return whole + Quotient(rest, divisor)
+
+
+def _fits_int64(value: Int) -> bool:
+    return max(map(abs, bounds(value))) < 1 << 63
 
 
 def _split_multiples(value: Int, divisor: Int) -> tuple[Int, Int]:

@@ -96,6 +96,10 @@ class IndexMap:
         """The map that applies `inner`, and then this one."""
         return IndexMap(inner.axes, self(inner.index), inner.lookups)
 
+    @property
+    def depth(self) -> int:
+        return max(map(sym.depth, self.index), default=0)
+
     def is_identity(self, source: Shape) -> bool:
         return self.shape == source and self.index == self.axes
 

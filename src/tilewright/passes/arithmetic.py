@@ -21,7 +21,8 @@ SHORTEST_ROW = 32
 
 
 def relax_arithmetic(graph: Graph) -> Graph:
-    return _fuse_multiply_adds(_multiply_by_reciprocals(_divide_after_contracting(graph)))
+    # Reciprocals come last: fused into `1 - x / x`, their error would make it negative.
+    return _multiply_by_reciprocals(_fuse_multiply_adds(_divide_after_contracting(graph)))
 
 
 def _use_counts(graph: Graph) -> Counter[Node]:

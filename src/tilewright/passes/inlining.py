@@ -9,7 +9,7 @@ from tilewright.ir.control import Control, Loop
 from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
-from tilewright.passes.rewriting import controls, outwards, varies_along
+from tilewright.passes.rewriting import DEEPEST_INDEX, controls, outwards, varies_along
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
 STORE_COST = 4
@@ -27,6 +27,7 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     # Each place that would compute the node, with how often it would compute each element.
     copies: dict[Node, dict[Any, float]] = defaultdict(dict)
     depth: dict[Node, int] = defaultdict(int)
+    quotients: dict[Node, int] = defaultdict(int)
     for _, node in graph.outputs:
         copies[node][None] = 1
     for node in reversed(nodes):
@@ -34,9 +35,14 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
             repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
             if repeated or len(copies[node]) > MOST_COPIES or depth[node] > DEEPEST_EXPRESSION:
                 stored.add(node)
+        own = node.map.depth if isinstance(node, View | Gather) else 0
+        if own and quotients[node] and own + quotients[node] > DEEPEST_INDEX:
+            stored.add(node)
         if node in stored:
+            quotients[node] = 0
             copies[node], depth[node] = {node: CONTRACTION_REREADS if isinstance(node, Contract) else 1}, 0
         for operand in node.operands:
+            quotients[operand] = max(quotients[operand], quotients[node] + own)
             depth[operand] = max(depth[operand], depth[node] + 1)
             repeats = _runs(node, operand.scope, control_of)
             path = None

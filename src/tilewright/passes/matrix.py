@@ -1,5 +1,6 @@
 """How the matrix unit is fed. The cost model and the block lowering agree through these rules."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from tilewright.ir.dtypes import DType
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access
 
@@ -16,6 +18,7 @@ STREAMED_ROWS = 8
 FAR_BYTES = 1024
 # With fewer terms at once, loading and storing the sums would show.
 LEAST_DEPTH = 256
+SHORTEST_RUN = 48
 
 
 def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
@@ -29,6 +32,16 @@ def is_scattered(factor: Element, contraction: Assign) -> bool:
         min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize
         >= FAR_BYTES
     )
+
+
+def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
+    """Whether the terms of a sum come at even steps: all of them, or enough for each call of the matrix unit."""
+    run = [over[-1]]
+    for outer in reversed(over[:-1]):
+        if (step := factor.step(run[-1])) is None or factor.step(outer) != step * run[-1].size:
+            return access.points(run) >= SHORTEST_RUN
+        run.append(outer)
+    return True
 
 
 def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:

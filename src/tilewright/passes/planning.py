@@ -64,7 +64,8 @@ def _dot_variable(contraction: Assign) -> Var | None:
     largest = max(
         contraction.loads, key=lambda load: access.points(access.used(load, contraction)), default=None
     )
-    return access.contiguous_variable(largest, contraction.over) if largest else None
+    long_enough = [variable for variable in contraction.over if access.points([variable]) >= 2 * LEAST_TERMS]
+    return access.contiguous_variable(largest, long_enough) if largest else None
 
 
 def _lane_choices(group: Group) -> list[frozenset[Var]]:

@@ -14,6 +14,9 @@ from tilewright.ir.tensor import Graph, IndexMap, Node, Scope
 # Takes a node of the old graph and its copy on the new operands, and gives what replaces it.
 Rule = Callable[[Node, Node], Node]
 
+# Reshapes nest quotients in an index. Past this depth a copy is cheaper, to compile and to run.
+DEEPEST_INDEX = 4
+
 # Two of these differ even if they look alike.
 UNIQUE = (control.Carried, control.Control, control.Scalar, control.Require, tensor.Checked)
 

@@ -2,9 +2,10 @@
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.control import Control, Result
+from tilewright.ir.dtypes import computed_as
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Gather, Graph, IndexMap, Iota, Map, Node, Reduce, Sort, Update, View
-from tilewright.passes.rewriting import rewrite, users
+from tilewright.passes.rewriting import DEEPEST_INDEX, rewrite, users
 
 
 def simplify(graph: Graph) -> Graph:
@@ -18,13 +19,18 @@ def simplify(graph: Graph) -> Graph:
                 return _view(source, map)
             case Map("exp", (Map("subtract", (term, top)),)) if _is_maximum_of(top, term):
                 return Map("exp_of_non_positive", node.inputs)
-            case Gather(View(source, outer), map, positions):
+            case Gather(View(source, outer), map, positions) if outer.depth + map.depth <= DEEPEST_INDEX:
                 return Gather(source, outer.after(map), positions)
             case Update(base, value, map, (), None):
                 if isinstance(value, View) and value.source is base and value.map.same_as(map):
                     return base
                 if map.is_identity(base.shape) and (value is base or old not in in_place):
-                    return value
+                    # Storing rounds a 16-bit float.
+                    return (
+                        value
+                        if value is base or computed_as(value.dtype) == value.dtype
+                        else Map("cast", (value,), value.dtype)
+                    )
         return node
 
     return _shorten_sorts(rewrite(graph, rule))
@@ -48,7 +54,7 @@ def _view(source: Node, map: IndexMap) -> Node:
     match source:
         case _ if map.is_identity(source.shape):
             return source
-        case View(inner, outer):
+        case View(inner, outer) if outer.depth + map.depth <= DEEPEST_INDEX:
             return _view(inner, outer.after(map))
         case Full(value):
             return Full(value, map.shape, source.dtype)
@@ -100,9 +106,11 @@ def _window(sort: Sort, readers: list[Node]) -> tuple[int, bool] | None:
         return None
     for from_start in (True, False):
         reach = [place if from_start else sort.count - 1 - place for place in places]
-        count = max(sym.most(place) for place in reach) + 1
-        if 0 < 2 * count <= sym.typical(sort.count):
-            return count, from_start
+        # A typical place is at mid-range, which suggests a count where bounds alone don't give one.
+        guesses = (max(map(sym.most, reach)) + 1, 2 * max(map(sym.typical, reach)) + 2)
+        for count in (count for count in guesses if 0 < 2 * count <= sym.typical(sort.count)):
+            if all(sym.at_most(place + 1, count) for place in reach):
+                return count, from_start
     return None
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import Apply, Constant, Element, Expr
+from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, depends, read_by, written_by
 from tilewright.passes.groups import Axis, Group
@@ -170,8 +170,6 @@ def _scale_of(
             case Apply("multiply" | "divide"), [one, None]:
                 return one
             case Apply("multiply"), [None, one]:
-                return one
-            case Apply("where", (_, _, Constant(value=0))), [None, one, None]:
                 return one
         raise _NotProportional
 

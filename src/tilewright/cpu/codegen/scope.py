@@ -114,7 +114,7 @@ class Scope:
         left, right = self.integer(atom.left, own), self.integer(atom.right, own)
         if isinstance(atom, sym.Minimum):
             return self.code.intrinsic("smin", left, right).to(dtype)
-        if not sym.at_most(1, atom.right):
+        if not isinstance(atom.right, int):  # An idle lane may hold any divisor.
             right = self.code.intrinsic("smax", right, 1)
         unsigned = U32 if own == I32 else U64
         if sym.bounds(atom.left)[0] >= 0:

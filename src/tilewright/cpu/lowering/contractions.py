@@ -52,19 +52,21 @@ def _lower(
     if not isinstance(stage, Assign) or stage.kind != "contract":
         return [], [stage]
     (lane,) = lanes.intersection(stage.variables)
-    if not isinstance(stage.value, ex.Apply) or not all(
-        set(stage.over) <= f.free for f in access.factors(stage)
-    ):
-        return [], [stage.replace(kind="reduce")]
-    if lane in stage.over:
-        stage = stage.replace(over=tuple(staging.innermost(stage.over, lane)))
-        variables = set(stage.variables)
-        ordered = sorted(access.factors(stage), key=lambda factor: access.points(factor.free & variables))
-    else:
-        stage = stage.replace(axes=tuple(staging.innermost(stage.axes, lane)))
-        ordered = sorted(access.factors(stage), key=lambda factor: lane in factor.free)
-    stage = stage.replace(value=ex.apply("multiply", *ordered))
-    stage, hoisted = _pack(stage, lane, machine, loop) if loop else (stage, [])
+    if not isinstance(stage.value, ex.Apply) or any(set(stage.over) - f.free for f in access.factors(stage)):
+        return [], [stage.replace(kind="reduce")]  # Tiling has made a factor constant.
+    stage = _in_routine_order(stage, lane)
+    unfit = [
+        side for side, factor in enumerate(access.factors(stage)) if not _usable(factor, stage, lane, machine)
+    ]
+    depth = _depth(stage, lane, 1 not in unfit, machine)
+
+    hoisted: list[Statement] = []
+    for side in list(unfit) if loop else ():
+        packed, fill = _pack(stage, side, lane, machine)
+        if loop and _is_invariant(fill, loop):
+            stage = packed
+            hoisted.append(fill)
+            unfit.remove(side)
 
     before, after = [], []
     if not staging.is_linear(stage.target, stage.axes) or (
@@ -75,58 +77,64 @@ def _lower(
         after = [staging.copy(stage.target, total, stage)]
         stage = stage.replace(target=total)
 
-    step, stage = staging.in_chunks(stage, _depth(stage, lane, machine))
-    stage, packs = _pack(stage, lane, machine, None)
-    steps: tuple[Statement, ...] = (*packs, stage)
-    return hoisted, [*before, *(steps if step is None else [Loop(step, 0, step.size, steps)]), *after]
+    step, stage = staging.in_chunks(stage, depth)
+    steps: list[Statement] = []
+    for side in unfit:
+        stage, fill = _pack(stage, side, lane, machine)
+        steps.append(fill)
+    steps.append(stage)
+    return hoisted, [*before, *(steps if step is None else [Loop(step, 0, step.size, tuple(steps))]), *after]
 
 
-def _depth(stage: Assign, lane: Var, machine: Machine) -> int | None:
-    """How many terms of the sum to take at once."""
+def _in_routine_order(stage: Assign, lane: Var) -> Assign:
+    """With the factors as (a, b), the summed variables in memory order, and `lane` last of its kind."""
+    over = [variable for variable in access.memory_order(stage) if variable in stage.over]
+    if lane in stage.over:
+        stage = stage.replace(over=tuple(staging.innermost(over, lane)))
+        sizes = {factor: access.points(access.used(factor, stage)) for factor in access.factors(stage)}
+        return stage.replace(
+            value=ex.apply("multiply", *sorted(access.factors(stage), key=sizes.__getitem__))
+        )
+    factors = sorted(access.factors(stage), key=lambda factor: lane in factor.free)
+    return stage.replace(
+        axes=tuple(staging.innermost(stage.axes, lane)),
+        over=tuple(over),
+        value=ex.apply("multiply", *factors),
+    )
+
+
+def _depth(stage: Assign, lane: Var, in_place: bool, machine: Machine) -> int | None:
+    """How many terms of the sum to take at once. `in_place` says whether `b` is read without packing."""
     if lane in stage.over:
         return None
     wide = access.factors(stage)[1]
-    if isinstance(wide, Element) and _usable(wide, stage, lane, machine) and matrix.is_scattered(wide, stage):
+    if in_place and isinstance(wide, Element) and matrix.is_scattered(wide, stage):
         return matrix.STREAMED_ROWS
     return int(matrix.depth(access.points([lane]), stage.value.dtype, machine))
 
 
 def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:
     """Whether the routines should read the factor where it is."""
-    if not isinstance(factor, Element):
-        return False
-    if factor.buffer.name == "packed" and factor.buffer.space == "local":
-        return True
-    if not staging.is_linear(factor, stage.variables):
+    if not isinstance(factor, Element) or not staging.is_linear(factor, stage.variables):
         return False
     if lane in factor.free and factor.step(lane) != 1:
+        return False
+    if not matrix.has_long_runs(factor, stage.over):
         return False
     rows = access.points(v for v in stage.axes if v not in factor.free)
     return lane in stage.over or not matrix.repays_packing(factor, stage, rows, machine)
 
 
-def _pack(stage: Assign, lane: Var, machine: Machine, loop: Loop | None) -> tuple[Assign, list[Statement]]:
-    """Copies the factors that can't be used as they are. With `loop`, only those that it leaves unchanged."""
-    factors, copies = list(access.factors(stage)), list[Statement]()
-    for side, factor in enumerate(factors):
-        if _usable(factor, stage, lane, machine):
-            continue
-        used = access.used(factor, stage)
-        index: list[Int] = list(used)
-        if lane in stage.axes and lane in used:
-            panel = machine.panel(factor.dtype)
-            index = [
-                *(v for v in used if v in stage.axes and v is not lane),
-                lane // panel,
-                *stage.over,
-                lane % panel,
-            ]
-        packed = staging.local("packed", factor.dtype, index, stage)
-        fill = staging.copy(packed, factor, stage)
-        if loop is None or _is_invariant(fill, loop):
-            copies.append(fill)
-            factors[side] = packed
-    return stage.replace(value=ex.apply("multiply", *factors)), copies
+def _pack(stage: Assign, side: int, lane: Var, machine: Machine) -> tuple[Assign, Assign]:
+    """The stage on a packed copy of one factor, and the statement that makes the copy."""
+    factors = list(access.factors(stage))
+    factor = factors[side]
+    index: list[Int] = list(access.used(factor, stage))
+    if lane in stage.axes and lane in index:
+        panel = machine.panel(factor.dtype)
+        index = [*(v for v in stage.axes[:-1] if v in index), lane // panel, *stage.over, lane % panel]
+    factors[side] = packed = staging.local("packed", factor.dtype, index, stage)
+    return stage.replace(value=ex.apply("multiply", *factors)), staging.copy(packed, factor, stage)
 
 
 def _is_invariant(fill: Assign, loop: Loop) -> bool:
