@@ -109,6 +109,15 @@ def test_formulas_over_sizes(function):
     compilations(function, over([(2, 1), (3, 2), (4, 7), (9, 3), (1, 5)], lambda n, k: (ramp(n, 2), k)))
 
 
+def test_python_ints_never_overflow():
+    fast = tw.jit(lambda n: (n * n * n, n << 70))
+    for n in (2, 0, 3, 10**6, 10**8, -(10**8)):
+        assert fast(n) == (n**3, n << 70)
+    cube = tw.jit(lambda n: n**3)
+    assert [cube(n) for n in (2, 3, 4, 10**8)] == [8, 27, 64, 10**24]
+    assert cube.compilations == 3
+
+
 def test_what_needs_a_real_int_still_works():
     def f(x):
         return x + int.bit_length(x.shape[0])

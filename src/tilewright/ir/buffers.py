@@ -44,7 +44,7 @@ class Buffer:
         """The number of elements from the lowest to the highest. It may be anything if there are none."""
         if 0 in self.shape:
             return 0
-        steps = (max(stride, -stride) if isinstance(stride, int) else stride for stride in self.layout)
+        steps = (-stride if sym.bounds(stride)[1] <= 0 else stride for stride in self.layout)
         return sym.dot([size - 1 for size in self.shape], steps) + 1
 
     @property

@@ -30,6 +30,7 @@ COMPARISONS = {
 BITWISE = {"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"}
 ROUNDINGS = {"round": "rint", "floor": "floor", "ceil": "ceil", "trunc": "trunc"}
 LARGEST_EXPANDED_POWER = 8
+LARGEST_FORMULA = 1 << 61
 
 
 @method("__number__")
@@ -43,11 +44,21 @@ def calculate(name: str, *operands: Any) -> Any:
         return Boolean(el.apply(BITWISE[name], *(as_node(x, BOOL) for x in operands)))
     are_integers = all(isinstance(x, int) for x in operands)
     if are_integers and (exact := _on_integers(name, *map(unwrap, operands))) is not None:
-        return wrap(exact)
+        return _in_python(name)(*map(_known, operands)) if _outgrows_int64(exact) else wrap(exact)
     if name not in OPERATORS:
         return NotImplemented
     result = in_floats(_in_python(name), OPERATORS[name], *operands)
     return Ratio(result, *map(unwrap, operands)) if are_integers and name == "truediv" else result
+
+
+def _outgrows_int64(value: Int) -> bool:
+    """Python's ints never overflow, so a formula over sizes serves only the calls in which it fits."""
+    low, high = sym.bounds(value)
+    if max(-low, high) <= LARGEST_FORMULA or (example := guards.example(value)) is None:
+        return False
+    if max(map(abs, (example, *sym.terms(value).values()))) > LARGEST_FORMULA:
+        return True
+    return not (guards.decide(LARGEST_FORMULA - value) and guards.decide(LARGEST_FORMULA + value))
 
 
 def _in_python(name: str) -> Callable[..., Any]:
