@@ -139,7 +139,7 @@ class Writer:
         shape = self.values[x].shape
         where = self.slices(shape)
         part = eval(f"{x}[{where}]", self.values)
-        rows = self.pick(self.sizes)
+        rows, store = self.pick(self.sizes), self.pick(["=", "+="])
         return self.pick(
             [
                 lambda: f"{x}[{where}] {self.pick(['=', '+=', '*='])} {self.like(part.shape)}",
@@ -147,9 +147,7 @@ class Writer:
                 lambda: f"{x}[{where}] = 1",
                 lambda: f"{x}[1:] {self.pick(['=', '+='])} {x}[:-1]",
                 lambda: f"{x}[...] = {x}[..., ::-1]",
-                lambda: (
-                    f"{x}[{self.indices(shape[0], [rows])}] {self.pick(['=', '+='])} {self.like([rows, *shape[1:]])}"
-                ),
+                lambda: f"{x}[{self.indices(shape[0], [rows])}] {store} {self.like([rows, *shape[1:]])}",
                 lambda: f"np.add.at({x}, {self.indices(shape[0], [rows])}, {x}.dtype.type(1))",
             ]
         )()

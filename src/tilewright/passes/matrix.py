@@ -35,7 +35,7 @@ def is_scattered(factor: Element, contraction: Assign) -> bool:
 
 
 def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
-    """Whether the terms of a sum come at even steps: all of them, or enough for each call of the matrix unit."""
+    """Whether a sum's terms come at even steps: all of them, or enough for a call of the matrix unit."""
     run = [over[-1]]
     for outer in reversed(over[:-1]):
         if (step := factor.step(run[-1])) is None or factor.step(outer) != step * run[-1].size:
@@ -45,5 +45,5 @@ def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
 
 
 def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:
-    """Whether to copy a factor that could be read in place, if each element has so many `uses` (or an array of them)."""
+    """Whether to copy a factor that could be read in place. `uses` counts those of each element."""
     return is_scattered(factor, contraction) and uses > 3 * machine.matrix_tile[0]

@@ -17,8 +17,11 @@ def simplify(graph: Graph) -> Graph:
         match node:
             case View(source, map):
                 return _view(source, map)
-            case Map("exp", (Map("subtract", (term, top)),)) if _is_maximum_of(top, term):
-                return Map("exp_of_non_positive", node.inputs)
+            case Map("exp", (Map("subtract", (term, top)),)):
+                axes = sym.axes_for(node.shape)
+                return (
+                    Map("exp_of_non_positive", node.inputs) if _is_at_least(top, term, axes, axes) else node
+                )
             case Gather(View(source, outer), map, positions) if outer.depth + map.depth <= DEEPEST_INDEX:
                 return Gather(source, outer.after(map), positions)
             case Update(base, value, map, (), None):
@@ -71,11 +74,19 @@ def _base(node: Node) -> Node:
     return node.source if isinstance(node, View) else node
 
 
-def _is_maximum_of(top: Node, term: Node) -> bool:
-    """Whether each element of `top` is the maximum of a row that holds that element of `term`."""
+def _is_at_least(
+    top: Node, term: Node, index: tuple[Int, ...], axes: tuple[Int, ...], depth: int = 4
+) -> bool:
+    """Whether `top[index]` is a maximum of which `term[axes]` is a part."""
     match top:
-        case View(Reduce("maximum", source, axes), map):
-            return source is term and map.index == tuple(a for d, a in enumerate(map.axes) if d not in axes)
+        case _ if top is term or not depth:
+            return top is term and index == axes
+        case View(source, map):
+            return _is_at_least(source, term, map(index), axes, depth - 1)
+        case Map("maximum", inputs):
+            return any(_is_at_least(operand, term, index, axes, depth - 1) for operand in inputs)
+        case Reduce("maximum", source, reduced):
+            return source is term and index == tuple(a for d, a in enumerate(axes) if d not in reduced)
     return False
 
 

@@ -87,12 +87,10 @@ def _spread(group: Group, seed: Assign, axis: Axis) -> Axis:
     for member in members:
         for stage in group.stages:
             links = [b for b in Group((member,), ()).conflicts(Group((stage,), ())) if axis.roles[b]]
-            if stage not in members and links:
-                if joined := next(
-                    filter(None, (axis.joined(other, links) for other in Axis.all_of(stage))), None
-                ):
-                    axis = joined
-                    members.append(stage)
+            others = Axis.all_of(stage) if links and stage not in members else []
+            if joined := next(filter(None, (axis.joined(other, links) for other in others)), None):
+                axis = joined
+                members.append(stage)
     return axis
 
 
@@ -139,7 +137,7 @@ def _at(producer: Assign, load: Element) -> dict[sym.Var, sym.Int]:
 def _scale_of(
     stage: Assign, axis: Axis, maximum: Assign, scaled: dict[Buffer, tuple[Assign, Element]]
 ) -> Element | None:
-    """The element of M such that the stage's value is proportional to exp(-M), or None if it doesn't use M."""
+    """The element of M for which the stage's value is proportional to exp(-M); None if it doesn't use M."""
     scales: dict[Expr, Expr | None] = {}
 
     def scale(expr: Expr) -> Expr | None:

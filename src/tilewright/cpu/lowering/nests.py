@@ -12,13 +12,14 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement, assignments, buffers_of, depends
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
 from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 
 LARGEST_NEST = 6
+FARTHEST_MERGE = 4
 
 
 def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
@@ -30,13 +31,25 @@ def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, 
             result.append(_sort_rows(statement, machine))
         elif isinstance(statement, Assign) and statement.kind != "contract":
             for step in _steps(statement, machine):
-                if result and (both := _merged(result[-1], step)):
-                    result[-1] = both
-                else:
-                    result.append(step)
+                _place(step, result)
         else:
             result.append(statement)
     return tuple(result)
+
+
+def _place(step: Statement, earlier: list[Statement]) -> None:
+    """Adds the step to the latest nest that it can join, passing over assignments that it doesn't depend on."""
+    for place in reversed(range(max(0, len(earlier) - FARTHEST_MERGE), len(earlier))):
+        other = earlier[place]
+        if both := _merged(other, step):
+            shares = not set(buffers_of([other])).isdisjoint(buffers_of([step]))
+            if shares or place == len(earlier) - 1:
+                earlier[place] = both
+                return
+        pairs = ((later, before) for later in assignments([step]) for before in assignments([other]))
+        if not isinstance(other, Assign | Nest) or any(depends(*pair) for pair in pairs):
+            break
+    earlier.append(step)
 
 
 def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
