@@ -58,7 +58,13 @@ def proved(condition: Int) -> bool:
     """Whether `condition >= 0` in every call that passes the guards so far."""
     if isinstance(condition, int):
         return condition >= 0
-    related = (guard for guard in _current().guards if not sym.free(guard).isdisjoint(condition.free))
+    if _current().guards and (sides := sym.sides_of(condition, 1)) and all(map(_follows, sides)):
+        return True
+    return _follows(condition)
+
+
+def _follows(condition: Int) -> bool:
+    related = (guard for guard in _current().guards if not sym.free(guard).isdisjoint(sym.free(condition)))
     return (
         sym.at_most(0, condition)
         or sym.at_most(0, canonical(condition))

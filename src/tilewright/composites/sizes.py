@@ -14,7 +14,9 @@ from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Full, IndexMap, Iota, Map, Node, View, current_scope
 
-WILD = 1 << 62
+# Integers of this magnitude overflow an int64 when two are added.
+HUGE = 1 << 62
+INT64_RANGE = -(1 << 63), 1 << 63
 
 
 def as_node(value: Int) -> Node:
@@ -39,10 +41,21 @@ def read(node: Node, low: int, extent: Int, hint: int | None = None) -> Int:
     return scalar.variable
 
 
+def source_of(variable: Var) -> Node | None:
+    """The tensor that a variable was read from."""
+    reads = (effect for effect in earlier_effects() if isinstance(effect, Scalar))
+    return next((effect.source for effect in reads if effect.variable is variable), None)
+
+
+def fits(value: Int, dtype: dtypes.DType = I64) -> bool:
+    least, greatest = map(int, dtypes.limits(dtype))
+    return proved(value - least) and proved(greatest - value)
+
+
 def as_int(node: Node) -> Int:
     """The value of a 0-d integer or bool tensor, as a formula over the elements that it reads.
 
-    Arithmetic in int32 and int64 is taken not to overflow, which NumPy warns of for scalars.
+    Sums in int32 and int64 are taken not to overflow, which NumPy warns of for scalars.
     """
     formulas: dict[Node, Int] = {}
 
@@ -57,6 +70,8 @@ def as_int(node: Node) -> Int:
 
     def expand(node: Node) -> Int | None:
         match node:
+            case Full(value) if value is not None:
+                return int(value)
             case Iota(formula):
                 return formula.index[0]
             case View(Iota(formula), map):
@@ -68,7 +83,9 @@ def as_int(node: Node) -> Int:
                 operands = [visit(operand) for operand in inputs]
                 if name in ("floor_divide", "remainder") and not presume(operands[1] - 1):
                     return None
-                return _ARITHMETIC[name](*operands)
+                result = _ARITHMETIC[name](*operands)
+                is_exact = name != "multiply" or example(result) is not None or fits(result, node.dtype)
+                return result if is_exact else None
         return None
 
     return visit(node)
@@ -132,10 +149,10 @@ def as_size(value: Int) -> Int:
     """`max(value, 0)`, in the one form that slices, ranges and new arrays share."""
     value = sym.absorbed(sym.maximum(sym.absorbed(value), 0))
     # An element may hold any int64, and sums and products of sizes must not overflow.
-    is_wild = sym.bounds(value)[1] >= WILD and example(value) is None
-    if is_wild:
-        ensure(sym.LARGEST_SIZE - value, ValueError, "array is too big")
-    return sym.minimum(value, sym.LARGEST_SIZE) if is_wild else value
+    if example(value) is not None or sym.bounds(value)[1] < HUGE or proved(HUGE - 1 - value):
+        return value
+    ensure(sym.LARGEST_SIZE - value, ValueError, "array is too big")
+    return sym.minimum(value, sym.LARGEST_SIZE)
 
 
 def same_size(left: Int, right: Int, message: str, error: type[Exception] = ValueError) -> Int:

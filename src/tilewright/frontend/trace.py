@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tilewright.composites import checks, constants, guards
+from tilewright.composites import checks, constants, guards, sizes
 from tilewright.errors import Location
 from tilewright.frontend.diagnostics import compile_error, user_location
 from tilewright.ir.buffers import Buffer
@@ -59,7 +59,13 @@ class Trace:
 
     def can_pin(self, node: Node) -> bool:
         """Whether `node` depends on nothing but float arguments and sizes."""
-        return all(x in self.floats or x in self.example.values for x in constants.unknowns(node))
+        return all(map(self._is_given, constants.unknowns(node)))
+
+    def _is_given(self, unknown: object) -> bool:
+        if unknown in self.floats or unknown in self.example.values:
+            return True
+        source = sizes.source_of(unknown) if isinstance(unknown, Var) else None
+        return source is not None and self.can_pin(source)
 
     def pin(self, node: Node) -> Pinned | None:
         """Ties the program to the float arguments and sizes that `node` depends on, if those are all."""
@@ -70,10 +76,17 @@ class Trace:
             if isinstance(unknown, Buffer):
                 self.floats[unknown].pin()
                 pinned.floats[unknown] = np.array(self.floats[unknown].value)
-            elif isinstance(unknown, Var):
-                guards.pin(unknown)
-                pinned.sizes[unknown] = self.example.values[unknown]
+            elif isinstance(unknown, Var) and unknown not in pinned.sizes:
+                pinned.sizes[unknown] = self._pin_integer(unknown)
         return pinned
+
+    def _pin_integer(self, variable: Var) -> int:
+        """A size, or an integer such as `int(math.sqrt(n))` that the program computes from sizes."""
+        if (value := guards.pin(variable)) is not None:
+            return value
+        source = sizes.source_of(variable)
+        assert source is not None
+        return int(constants.value_of(source, *self.pin(source) or ()))
 
 
 def require_active(trace: Trace | None) -> Trace:

@@ -433,14 +433,14 @@ def _recency(atom: Atom) -> tuple[Any, ...]:
 
 def _last(variable: Var) -> Int:
     """The variable's greatest value. It has a value at all, so an extent of `max(n, 0)` must be `n`."""
-    if (sides := _sides(variable.size, -1)) and variable.low is not None:
+    if (sides := sides_of(variable.size, -1)) and variable.low is not None:
         for side, other in (sides, sides[::-1]):
             if bounds(other)[1] <= variable.low:
                 return side - 1
     return variable.size - 1
 
 
-def _sides(value: Int, sign: int) -> tuple[Int, Int] | None:
+def sides_of(value: Int, sign: int) -> tuple[Int, Int] | None:
     """The value as the lesser of two, or with a sign of -1 the greater, if it has a term of that kind."""
     for monomial, factor in terms(value).items():
         if factor == sign and len(monomial) == 1 and isinstance(atom := monomial[0], Minimum):
@@ -541,7 +541,7 @@ def maximum(left: Int, right: Int) -> Int:
 def absorbed(value: Int) -> Int:
     """`min(64*t + 64, n) - 64*t` as `min(64, n - 64*t)`, which has tighter bounds and only that one form."""
     for sign, combine in ((1, minimum), (-1, maximum)):
-        if (sides := _sides(value, sign)) and any(isinstance(side, int) for side in sides):
+        if (sides := sides_of(value, sign)) and any(isinstance(side, int) for side in sides):
             return combine(*sides)
     return value
 

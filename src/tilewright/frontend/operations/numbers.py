@@ -1,6 +1,7 @@
 """Python's operators on traced numbers. Those on ints give formulas, wherever an `Int` can hold one."""
 
 import builtins
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from tilewright.frontend.traced import TracedNumber, is_parameter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F64, I64
 from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Node
 
 # The operator, and whether it takes the operands the other way round.
 COMPARISONS = {
@@ -43,6 +45,8 @@ def calculate(name: str, *operands: Any) -> Any:
     if name in BITWISE and all(isinstance(x, bool) for x in operands):
         return Boolean(el.apply(BITWISE[name], *(as_node(x, BOOL) for x in operands)))
     are_integers = all(isinstance(x, int) for x in operands)
+    if are_integers and any(type(x) is int and not sizes.fits(x) for x in operands):
+        return _in_python(name)(*map(_known, operands))
     if are_integers and (exact := _on_integers(name, *map(unwrap, operands))) is not None:
         return _in_python(name)(*map(_known, operands)) if _outgrows_int64(exact) else wrap(exact)
     if name not in OPERATORS:
@@ -92,6 +96,10 @@ def _are_parameters(*numbers: Any) -> bool:
     return all(is_parameter(x.node) for x in numbers if isinstance(x, TracedNumber))
 
 
+def _require_int64(estimate: Node) -> None:
+    require(el.less(el.absolute(estimate), 2.0**63), OverflowError, "this integer doesn't fit in an int64")
+
+
 def _round(name: str, number: Any, *digits: Any) -> Any:
     if isinstance(number, int) and not digits:
         return wrap(unwrap(number))
@@ -101,9 +109,9 @@ def _round(name: str, number: Any, *digits: Any) -> Any:
     if isinstance(number, Ratio) and (exact := number.rounded(name)) is not None:
         return wrap(exact)
     require(el.equal(number.node, number.node), ValueError, "cannot convert float NaN to integer")
-    require(el.less(el.absolute(number.node), 2.0**63), OverflowError, "this float doesn't fit in an int64")
+    _require_int64(number.node)
     hint = None if number.value is None else in_python(number.value)
-    return wrap(sizes.read(el.cast(el.apply(ROUNDINGS[name], number.node), I64), -(2**63), 2**63, hint))
+    return wrap(sizes.read(el.cast(el.apply(ROUNDINGS[name], number.node), I64), *sizes.INT64_RANGE, hint))
 
 
 class Ratio(TracedFloat):
@@ -130,9 +138,10 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
     match name:
         case "truediv":
             return None
-        case "add" | "sub" | "mul":
-            result: Int = _in_python(name)(left, right)
-            return result
+        case "add" | "sub":
+            return left + right if name == "add" else left - right
+        case "mul":
+            return _multiply(left, right)
         case "pos" | "neg" | "invert":
             return {"pos": left, "neg": -left, "invert": -1 - left}[name]
         case "abs":
@@ -145,12 +154,31 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
             return _integer_power(left, right)
         case "lshift" | "rshift":
             sizes.ensure(right, ValueError, "negative shift count")
-            if isinstance(right, int):
-                return left * (1 << right) if name == "lshift" else left // (1 << right)
-            return _computed("left_shift" if name == "lshift" else "right_shift", left, right)
+            if name == "lshift":
+                return _multiply(left, _natural_power(2, right))
+            return (
+                left // (1 << right)
+                if isinstance(right, int) and right < 63
+                else _computed("right_shift", left, right)
+            )
     if name == "and" and isinstance(right, int) and right >= 0 and right & (right + 1) == 0:
         return left % (right + 1)
     return _computed(BITWISE[name], left, right)
+
+
+def _multiply(left: Int, right: Int) -> Int:
+    """Python's ints never overflow. Where an int64 would, sizes are pinned, and other integers raise."""
+    product = left * right
+    if sizes.fits(product):
+        return product
+    if (example := guards.example(product)) is None:
+        _require_int64(el.multiply(el.as_node(left, F64), el.as_node(right, F64)))
+    elif abs(example) >= sizes.HUGE:
+        return sym.product(_known(wrap(factor)) for factor in (left, right))
+    for constant, other in ((left, right), (right, left)):
+        if isinstance(constant, int) and example is not None:
+            guards.presume(sizes.HUGE // abs(constant) - sym.maximum(other, -other))
+    return product
 
 
 def _computed(primitive: str, left: Int, right: Int) -> Int:
@@ -189,8 +217,15 @@ def _remainder(left: Int, right: Int) -> Int:
 def _integer_power(base: Int, exponent: Int) -> Int | None:
     if guards.decide(exponent) is False:
         return None
+    sizes.ensure(exponent, ValueError, "a negative power of an int is a float. Write the base as a float")
+    return _natural_power(base, exponent)
+
+
+def _natural_power(base: Int, exponent: Int) -> Int:
     if isinstance(exponent, int) and exponent <= LARGEST_EXPANDED_POWER:
-        return sym.product([base] * exponent)
-    message = "a negative power of an int is a float. Write the base as a float"
-    sizes.ensure(exponent, ValueError, message)
-    return _computed("power", base, sizes.greater(exponent, 0))
+        return functools.reduce(_multiply, [1, *[base] * exponent])
+    if guards.example(base) is not None and guards.example(exponent) is not None:
+        return int(_known(wrap(base)) ** _known(wrap(exponent)))
+    exponent = sizes.greater(exponent, 0)
+    _require_int64(el.apply("power", el.as_node(base, F64), el.as_node(exponent, F64)))
+    return _computed("power", base, exponent)
