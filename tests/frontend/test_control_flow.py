@@ -54,8 +54,8 @@ def nodes_of(function, *arguments, kind=tensor.Node):
 
 TRACED = """
     # swapped state
-    a, b = x[0] + 0, x[1] + 0
-    for _ in range(n[0]):
+    a, b, trips = x[0] + 0, x[1] + 0, range(n[0])
+    for _ in trips:
         a, b = b, a
     a, b
 

@@ -100,6 +100,11 @@ class Carrier:
         for name in self._forms:
             if not self._keeps_step(name, ending):
                 self._generalise(name, ending.values)
+        if self._is_first_trip:
+            arrays = (
+                value for _, _, value in forms.leaves(self._forms, ending.values) if type(value) is Tracer
+            )
+            self._has_static_shapes = all(isinstance(size, int) for array in arrays for size in array.sizes)
         self._is_first_trip = False
         sharing = sharing_of(self._forms, self._before) | sharing_of(self._forms, ending.values)
         written = [storage for storage in body.found if body.left_in(storage) is not body.parameters[storage]]
@@ -138,11 +143,12 @@ class Carrier:
                 raise compile_error(f"{name} changes its type in this loop. Start it as it goes on")
 
     def is_better_unrolled(self, ending: Ending) -> bool:
+        """Whether that keeps exact what the loop would make a run-time value: a Python int, or a shape."""
         trips = self.counter.extent
         if self._may_overflow or isinstance(trips, Sym):
             return self._may_overflow
         if any(leaf.passage.varies for leaf in forms.leaf_forms(self._forms)):
-            return trips is None or trips <= MOST_RESHAPING_TRIPS
+            return self._has_static_shapes and (trips or 0) <= MOST_RESHAPING_TRIPS
         left = [ending.values.get(name) for name in (*self._changed, PROCEED) if name != JUMP]
         traced = [x for x in snapshots.reachable(left) if issubclass(type(x), Traced)]
         if (trips or 0) > MOST_PYTHON_TRIPS or self._written or not all(map(is_python_number, traced)):

@@ -46,13 +46,13 @@ class Counted:
 
 def as_counted(iterable: Any) -> Counted | None:
     if type(iterable) is range:
-        return _range(iterable.start, iterable.stop, iterable.step)
+        return traced_range(iterable.start, iterable.stop, iterable.step)
     if is_array(iterable) and iterable.ndim:
         return Counted(iterable.sizes[0], lambda place: iterable[wrap(place)])
     return iterable if type(iterable) is Counted else None
 
 
-def _range(*arguments: Any) -> Counted:
+def traced_range(*arguments: Any) -> Counted:
     range(*[1] * len(arguments))  # Python's own error for too few or too many.
     start, stop, step = (
         (0, unwrap(*arguments), 1) if len(arguments) == 1 else (*map(unwrap, arguments), 1)[:3]
@@ -84,7 +84,7 @@ def _zip(*parts: Counted, strict: bool = False) -> Counted:
 def iterator(function: Any) -> Any:
     """What a `for` calls in place of `range`, `enumerate`, `reversed` or `zip`."""
     if function is range:
-        return lambda *arguments: (range if {*map(type, arguments)} <= {int} else _range)(*arguments)
+        return lambda *arguments: (range if {*map(type, arguments)} <= {int} else traced_range)(*arguments)
     if not any(function is builtin for builtin in _ON_COUNTED):
         return function
 

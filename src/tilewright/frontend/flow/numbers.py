@@ -13,10 +13,10 @@ from tilewright.composites import sizes
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.floats import TracedFloat
 from tilewright.frontend.flow.choices import choose, truth
-from tilewright.frontend.flow.counting import Counted
+from tilewright.frontend.flow.counting import Counted, traced_range
 from tilewright.frontend.integers import Integer, unwrap, wrap
 from tilewright.frontend.trace import is_known_while_compiling
-from tilewright.frontend.traced import Traced
+from tilewright.frontend.traced import Traced, is_parameter
 from tilewright.frontend.tracer import is_array
 from tilewright.ir import dtypes
 
@@ -30,7 +30,7 @@ def _is_late(value: Any) -> bool:
     """Whether it is one number that the program should compute, and not be tied to."""
     if not issubclass(type(value), Traced):
         return False
-    return type(value) is Integer or not (value.node.shape or is_known_while_compiling(value.node))
+    return type(value) is Integer or not (value.node.shape or is_parameter(value.node))
 
 
 def _converting(plain: Callable[..., Any], traced: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -57,6 +57,12 @@ def _len(value: Any, /) -> Any:
     if type(value) is Counted:
         return wrap(value.length)
     return value.shape[0] if is_array(value) and value.ndim else len(value)
+
+
+def _range(*arguments: Any) -> Any:
+    """Outside a `for`, it is Python's own if it can be, as anything may be done with it."""
+    is_known = (is_known_while_compiling(x.node) for x in arguments if issubclass(type(x), Traced))
+    return range(*arguments) if all(is_known) else traced_range(*arguments)
 
 
 def _is_integer(value: Any) -> bool:
@@ -88,6 +94,7 @@ def _extreme(plain: Callable[..., Any], *arguments: Any, key: Any = None, **defa
 
 _BUILTINS = (
     (len, _len),
+    (range, _range),
     (min, functools.partial(_extreme, min)),
     (max, functools.partial(_extreme, max)),
     (int, _converting(int, _int)),

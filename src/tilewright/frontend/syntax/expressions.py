@@ -9,7 +9,7 @@ from tilewright.frontend.syntax.templates import expression
 from tilewright.frontend.syntax.trees import Names
 
 # Calls of these go through `flow.builtin`, and those of `ITERATORS` too where a `for` loops over them.
-BUILTINS = frozenset({"bool", "float", "int", "len", "max", "min"})
+BUILTINS = frozenset({"bool", "float", "int", "len", "max", "min", "range"})
 ITERATORS = frozenset({"enumerate", "range", "reversed", "zip"})
 
 
