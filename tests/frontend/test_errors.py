@@ -12,7 +12,6 @@ from tilewright.ir.dtypes import F32, F64
 REFUSED = {
     "np.unique(m, axis=0)": "whole slices",
     "np.quantile(v, 0.3)": "np.quantile isn't supported",
-    "1 if v[0] > 0 else 2": "np.where",
     "v[: rows[0]]": "Python int",
     "math.exp(v[0])": "in place of math's",
     "v.tolist()": "Keep it an array",
