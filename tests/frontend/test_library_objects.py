@@ -71,6 +71,23 @@ class Pair(typing.NamedTuple):
 class Table(dict):
     def apply(self, x): return x * self["a"] * K
 
+class Made:
+    def __new__(cls, a):
+        made = super().__new__(cls)
+        made.a = a * K
+        return made
+
+class Single(type):
+    instances = {}
+    def __call__(cls):
+        if cls not in Single.instances:
+            Single.instances[cls] = super().__call__()
+        return Single.instances[cls]
+
+class Settings(metaclass=Single):
+    def apply(self, x): return x * K
+Settings()
+
 class Callable:
     def __call__(self, x): return x * K
 
@@ -102,6 +119,8 @@ guarded = reprlib.recursive_repr()(scaled)
         "return PAIR._replace(a=5).apply(x)",
         "return Pair(1, 2)._replace(a=5).apply(x) + Pair._make([1, 2]).apply(x) + copy.copy(PAIR).apply(x)",
         "return Table(a=1).apply(x)",
+        "return x * Made(2).a",
+        "return Settings().apply(x)",
         "return copy.copy(TABLE).apply(x)",
     ],
 )

@@ -198,10 +198,10 @@ class ClassReader(Reader):
                 cls(*self.lifter.exported(args, self.slot.name, is_stored=False), **kwargs)
             )
         if class_member(type(cls), "__call__") is not type.__call__:
-            return self.adopt(cls(*args, **kwargs))
+            return self.adopt(super().call(*args, **kwargs))
         if cls.__new__ is object.__new__:
             instance = self._local(object.__new__(cls))
-        elif not isinstance(instance := self.adopt(cls.__new__(cls, *args, **kwargs)), cls):
+        elif not isinstance(instance := self.adopt(self.proxy.__new__(cls, *args, **kwargs)), cls):
             return instance
         instance.__init__(*args, **kwargs)
         instance.__class__  # noqa: B018 (Any look-up hands a frozen dataclass its fields.)
