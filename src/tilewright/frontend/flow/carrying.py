@@ -19,7 +19,7 @@ from tilewright.frontend.flow.sharing import Sharing, share, sharing_of
 from tilewright.frontend.integers import Integer, unwrap, wrap
 from tilewright.frontend.trace import Storage
 from tilewright.frontend.traced import Traced, is_python_number
-from tilewright.frontend.tracer import is_array
+from tilewright.frontend.tracer import Tracer, is_array
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.control import Carried, Loop

@@ -69,6 +69,7 @@ class Frame:
         self.cells |= {RETURNED: CellType(), JUMP: CellType()}
         self.depth = 0  # How many traced bodies are open in this function,
         self.loop_depths: list[int] = []  # and how many were when each of its running loops began.
+        self.ways: frozenset[Way]
         self.narrow({Way.ONWARD})
 
     def __getitem__(self, name: str) -> Any:
