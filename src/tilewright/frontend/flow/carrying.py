@@ -19,7 +19,7 @@ from tilewright.frontend.flow.sharing import Sharing, share, sharing_of
 from tilewright.frontend.integers import Integer, unwrap, wrap
 from tilewright.frontend.trace import Storage
 from tilewright.frontend.traced import Traced, is_python_number
-from tilewright.frontend.tracer import Tracer, is_array
+from tilewright.frontend.tracer import is_array
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.control import Carried, Loop
@@ -101,9 +101,7 @@ class Carrier:
             if not self._keeps_step(name, ending):
                 self._generalise(name, ending.values)
         if self._is_first_trip:
-            arrays = (
-                value for _, _, value in forms.leaves(self._forms, ending.values) if type(value) is Tracer
-            )
+            arrays = (value for _, _, value in forms.leaves(self._forms, ending.values) if is_array(value))
             self._has_static_shapes = all(isinstance(size, int) for array in arrays for size in array.sizes)
         self._is_first_trip = False
         sharing = sharing_of(self._forms, self._before) | sharing_of(self._forms, ending.values)
