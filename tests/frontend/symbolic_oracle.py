@@ -107,17 +107,21 @@ def compare(program, calls):
         return serving[0](*arguments)
 
     for arguments in calls:
-        plain, traced = copy.deepcopy(arguments), copy.deepcopy(arguments)
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                expected = program(*plain)
-        except ERRORS:
-            # A snippet may have several faults, and those in sizes are found first.
-            with pytest.raises(ERRORS):
-                run(*traced)
-        else:
-            assert_same((run(*traced), traced), (expected, plain))
+        assert_agrees(run, program, arguments)
     return programs
+
+
+def assert_agrees(compiled, program, arguments):
+    plain, traced = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            expected = program(*plain)
+    except ERRORS:
+        # A snippet may have several faults, and those in sizes are found first.
+        with pytest.raises(ERRORS):
+            compiled(*traced)
+    else:
+        assert_same((compiled(*traced), traced), (expected, plain))
 
 
 def check_resized(snippet, changes):

@@ -12,8 +12,8 @@ from tilewright.ir.dtypes import F32, F64
 REFUSED = {
     "np.unique(m, axis=0)": "whole slices",
     "np.quantile(v, 0.3)": "np.quantile isn't supported",
-    "v[: rows[0]]": "Python int",
-    "math.exp(v[0])": "in place of math's",
+    "range(9)[rows[0]]": "Python int",
+    "math.gamma(v[0])": "in place of math's",
     "v.tolist()": "Keep it an array",
     "np.linalg.inv(sq)": "np.linalg.inv isn't supported",
     "np.linalg.norm(sq, 2)": "singular values",

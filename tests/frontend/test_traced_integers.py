@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 import pytest
-from frontend.oracle import program_of, snippets
-from frontend.symbolic_oracle import check_calls, compare
+from frontend.oracle import ARGUMENTS, program_of, snippets
+from frontend.symbolic_oracle import assert_agrees, check_calls, compare
 
 import tilewright as tw
 from benchmarks import programs
@@ -78,6 +78,15 @@ def test_elements_need_one_program(snippet):
 def test_lengths_that_depend_on_elements(snippet):
     setup = "a, b = (np.empty(pair[k] + 9).size - 9 for k in (0, 1))"
     assert len(check_calls(f"{setup}; {snippet}", ["pair"], [[np.array(pair)] for pair in PAIRS])) == 1
+
+
+@pytest.mark.parametrize("snippet", snippets(INDICES) + snippets(NUMBERS), ids=lambda line: line[:50])
+def test_elements_in_native_code(snippet):
+    program, values = program_of(f"a, b = int(pair[0]), int(pair[1]); {snippet}", ARGUMENTS | {"pair": None})
+    compiled = tw.jit(program)
+    for pair in PAIRS:
+        assert_agrees(compiled, program, [*values[:-1], np.array(pair)])
+    assert compiled.compilations == 1
 
 
 def test_bounds_at_the_ends_of_int64():

@@ -100,7 +100,9 @@ def decide(condition: Int) -> bool | None:
 
 def decide_equal(left: Int, right: Int) -> bool | None:
     if (value := example(gap := left - right)) is None:
-        return False if proved(gap - 1) or proved(-gap - 1) else (proved(gap) and proved(-gap)) or None
+        if proved(gap) and proved(-gap):
+            return True
+        return False if proved(gap - 1) or proved(-gap - 1) else None
     if value == 0:
         _guard_zero(gap)
     elif not proved(gap - 1) and not proved(-gap - 1):
@@ -117,9 +119,9 @@ def pin(value: Int) -> int | None:
 
 def presume(condition: Int) -> bool:
     """Whether `condition >= 0` can be relied on. Unlike `decide`, this guards nothing when it can't."""
-    return (
-        proved(condition) if (value := example(condition)) is None else value >= 0 and bool(decide(condition))
-    )
+    if (value := example(condition)) is None:
+        return proved(condition)
+    return value >= 0 and bool(decide(condition))
 
 
 def presume_equal(left: Int, right: Int) -> bool:

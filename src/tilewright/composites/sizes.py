@@ -29,8 +29,10 @@ def compare(name: str, left: Int, right: Int) -> Node:
 
 def read(node: Node, low: int, extent: Int, hint: int | None = None) -> Int:
     """The value of a 0-d integer tensor, which must lie in `range(low, extent)`."""
-    if is_constant(node):
-        return int(value_of(node))
+    return int(value_of(node)) if is_constant(node) else _variable(node, low, extent, hint)
+
+
+def _variable(node: Node, low: int, extent: Int, hint: int | None) -> Var:
     source = node if node.dtype == I64 else Map("cast", (node,), I64)
     for other in earlier_effects():
         if isinstance(other, Scalar) and same_value(other.source, source):
@@ -142,7 +144,7 @@ def at_least(least: int, value: Int, error: type[Exception], message: str) -> In
 
 def after_checks(value: Int, least: int, greatest: Int) -> Int:
     """A variable for a value that only earlier checks keep in range. Its views can't run before them."""
-    return read(as_node(value), least, greatest + 1)
+    return _variable(as_node(value), least, greatest + 1, None)
 
 
 def as_size(value: Int) -> Int:

@@ -65,7 +65,7 @@ class Traced:
         return perform(bool, self.known("a branch", "Compute both sides and choose with np.where"))
 
     def __index__(self) -> int:
-        value = self.known("a size, a slice bound or a loop count", "Pass it as a Python int")
+        value = self.known("an axis, a count or an index into a list", "Pass it as a Python int")
         return perform(operator.index, value)
 
     def __int__(self) -> int:

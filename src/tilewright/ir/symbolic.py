@@ -27,7 +27,7 @@ LARGEST_SIZE = 1 << 48
 # What to plan for when nothing is known of a size.
 UNKNOWN_SIZE = 256
 # A proof branches at each step, so it gives up after this many.
-PROOF_STEPS = 12
+PROOF_STEPS = 8
 
 next_serial_number = itertools.count().__next__
 

@@ -1,7 +1,7 @@
 """Joining, padding and repeating.
 
-`np.pad` has the modes constant, edge, reflect, symmetric and wrap. Counts, shifts and widths must be known
-while compiling.
+`np.pad` has the modes constant, edge, reflect, symmetric and wrap. Counts, shifts and widths may be
+computed at run time.
 """
 
 import operator
