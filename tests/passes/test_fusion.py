@@ -37,8 +37,15 @@ def test_it_is_one_block_with_no_workspace(function, shapes):
     assert "workspace" not in program.ir("block")
 
 
-def test_attention_never_stores_its_scores():
-    program = compiled(programs.causal_attention, *[(8, 8192, 128)] * 3)
+def assigned_mask(q, k, v):
+    scores = q @ k.swapaxes(-1, -2)
+    scores[:, ~np.tri(q.shape[1], dtype=bool)] = -np.inf
+    return programs.softmax(scores) @ v
+
+
+@pytest.mark.parametrize("attention", [programs.causal_attention, assigned_mask])
+def test_attention_never_stores_its_scores(attention):
+    program = compiled(attention, *[(8, 8192, 128)] * 3)
     assert blocks(program) == 1
     assert program._compiled.load().workspace_bytes < 1 << 20
 

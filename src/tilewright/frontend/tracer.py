@@ -19,7 +19,7 @@ from tilewright.frontend.layouts import Layout, Order
 from tilewright.frontend.trace import Storage, require_active
 from tilewright.frontend.traced import Traced
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import DType
+from tilewright.ir.dtypes import DType, computed_as
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import IndexMap, Node, Shape, current_scope
 
@@ -68,7 +68,8 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if not self.writeable:
             raise ValueError("assignment destination is read-only")
         contents = storage.writable()
-        if self.region or reducer or storage.is_argument:
+        rounds = computed_as(self.dtype) != self.dtype
+        if self.region or reducer or storage.is_argument or rounds:
             storage.node = (self.region or Region.whole(self.sizes)).write(contents, value, reducer)
         else:
             storage.node = views.broadcast_to(value, self.sizes)

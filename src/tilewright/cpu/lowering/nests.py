@@ -38,7 +38,7 @@ def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, 
 
 
 def _place(step: Statement, earlier: list[Statement]) -> None:
-    """Adds the step to the latest nest that it can join, passing over assignments that it doesn't depend on."""
+    """Adds the step to the latest nest that it can join, passing over what it doesn't depend on."""
     for place in reversed(range(max(0, len(earlier) - FARTHEST_MERGE), len(earlier))):
         other = earlier[place]
         if both := _merged(other, step):

@@ -126,12 +126,12 @@ def _fitted(mask: Tracer, covered: Shape) -> Tracer:
     return mask if shape == mask.sizes else Tracer.fresh(views.trimmed(mask.node, shape))
 
 
-def _selection(index: Index) -> Selection | None:
-    """What the index picks, if its only array is a mask that is computed at run time."""
+def _selection(index: Index, known_too: bool = False) -> Selection | None:
+    """What the index picks, if its only array is a mask; unless `known_too`, one computed at run time."""
     if len(index.arrays) != 1:
         return None
     ((axis, mask),) = index.arrays.items()
-    if mask.dtype != BOOL or constants.is_constant(mask.node):
+    if mask.dtype != BOOL or (not known_too and constants.is_constant(mask.node)):
         return None
     moved = shapes.moveaxis(
         index.view, range(axis, axis + mask.ndim), range(index.place, index.place + mask.ndim)
@@ -180,7 +180,8 @@ def setitem(x: Tracer, key: Any, value: Any) -> None:
     if isinstance(x, ScalarTracer):
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
     index = _parse(x, key)
-    if (selection := _selection(index)) is not None:
+    # One number through a known mask stays a choice, which fuses; its positions would be a huge table.
+    if (selection := _selection(index, known_too=isinstance(value, int | float))) is not None:
         selection.store(value)
         return
     target = _select(index)
