@@ -87,7 +87,7 @@ class Block:
     @property
     def tiles(self) -> Int:
         """Tiles are numbered through the grid in C order."""
-        return sym.product(variable.size for variable in self.grid)
+        return sym.product(sym.maximum(0, variable.size) for variable in self.grid)
 
     @property
     def scratch_bytes(self) -> int:

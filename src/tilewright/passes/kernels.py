@@ -32,7 +32,7 @@ from tilewright.ir.statements import (
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, paths
-from tilewright.passes.allocation import touches
+from tilewright.passes.allocation import is_unbounded, touches
 from tilewright.passes.fusion import fuse
 from tilewright.passes.independence import is_parallel
 from tilewright.passes.planning import Tile, demote_contraction
@@ -102,7 +102,7 @@ class KernelFormer:
             or not is_parallel(loop.replace(body=tuple(stages), independent=False), private)
         ):
             return [loop]
-        axes = [Var(counter.name, loop.stop) for _ in stages]
+        axes = [Var(counter.name, sym.maximum(0, loop.stop)) for _ in stages]
         widened = (
             s.reindexed({counter: axis}, {}).replace(axes=(axis, *s.axes))
             for s, axis in zip(assignments(stages), axes, strict=True)
@@ -120,7 +120,14 @@ class KernelFormer:
             k.grid and k.cycles > WORTH_SHARING * machine.dispatch_cycles for k in kernels
         ):
             return formed
-        return [self._task((), paths.unrolled(loop) or formed, self._private(loop.body))]
+        # Only the control program can move memory that outlives a task.
+        private = self._private(loop.body)
+        if any(
+            isinstance(s, Allocate) and is_unbounded(s.buffer) and s.buffer not in private
+            for s in walk(formed)
+        ):
+            return formed
+        return [self._task((), paths.unrolled(loop) or formed, private)]
 
     def _form_inside(self, statement: Statement, machine: Machine) -> Statement:
         if isinstance(statement, Compound):

@@ -99,7 +99,7 @@ def unrolled(loop: Loop) -> list[Loop]:
     loops: list[Loop] = []
     done: Int = 0
     for factor in UNROLL_FACTORS:
-        step = Var(loop.variable.name, (loop.stop - done) // factor)
+        step = Var(loop.variable.name, (sym.maximum(0, loop.stop) - done) // factor)
         trips = (
             _instance(loop.body, {loop.variable: done + factor * step + place}) for place in range(factor)
         )

@@ -14,7 +14,8 @@ from tilewright.ir.control import Carried, Control, Require, Result, Scalar
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Full, Graph, Input, Map, Node, Reduce, Scope, Update
+from tilewright.ir.tensor import Full, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
+from tilewright.passes.access import LARGEST_PADDED
 from tilewright.passes.inlining import stored_nodes
 from tilewright.passes.rewriting import controls, outwards, users
 from tilewright.passes.simplify import lineage
@@ -223,10 +224,12 @@ class _Stager:
     def _control(self, node: Control) -> None:
         ends = {user.place: user for user in self._users.get(node, ()) if isinstance(user, Result)}
         homes: list[Buffer] = []
-        for place, (first, parameter) in enumerate(zip(node.initial, node.parameters, strict=True)):
+        for place, versions in enumerate(zip(node.initial, node.parameters, node.results, strict=True)):
+            first, shape = versions[0], _common_shape(versions)
             home = self._wanted.get(ends.get(place, node)) or self._inherited(first, node.time)
-            if home is None or home in homes or home.shape != parameter.shape:
-                home = self._temporary(parameter, parameter.dtype)
+            if home is None or home in homes or home.shape != shape:
+                home = self._temporary(versions[1], first.dtype)
+                home.shape = shape
                 # This also shows that the buffer outlives a run, even if nothing is copied into it.
                 self._add(Allocate(home, first.size))
             self._move(first, home, node.time - 0.25)
@@ -252,6 +255,14 @@ class _Stager:
             self._occupants.pop(home, None)
             if place in ends:
                 self._settle(ends[place], home)
+
+
+def _common_shape(versions: tuple[Node, ...]) -> Shape:
+    """The shape of memory that can hold each version of a carried value, whose length may change."""
+    if len({node.shape for node in versions}) == 1:
+        return versions[0].shape
+    longest = max(sym.most(node.size) for node in versions)
+    return (longest if longest <= LARGEST_PADDED else sym.Var("length", sym.LARGEST_SIZE),)
 
 
 def _overlaps(stage: Assign) -> bool:

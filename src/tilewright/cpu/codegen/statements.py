@@ -93,7 +93,7 @@ def _write_all(body: Iterable[Statement], outer: Scope, other: Writer | None) ->
                 with code.when(scope.value(condition)):
                     _write_all(inside, outer, other)
             case Loop():
-                _write_loop(statement, outer, other)
+                _write_loop(statement, scope, other)
             case _:
                 assert other is not None
                 other(statement, scope)
