@@ -231,12 +231,21 @@ class If(Compound):
 class Nest(Compound):
     """Assignments that run point by point in one pass over `order`, whose last variable is the vector's.
 
-    `prefetch` lists elements that will soon be needed, indexed by the same variables.
+    `prefetch` lists elements that will soon be needed, indexed by the same variables. A contraction
+    is in a nest only to have one.
     """
 
     order: tuple[Var, ...]
     body: tuple[Assign, ...]
     prefetch: tuple[Element, ...] = ()
+
+    @property
+    def integers(self) -> tuple[Int, ...]:
+        return tuple(element.address for element in self.prefetch)
+
+    @property
+    def binds(self) -> tuple[Var, ...]:
+        return self.order
 
 
 def walk(statements: Iterable[Statement]) -> Iterator[Statement]:

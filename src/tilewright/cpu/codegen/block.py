@@ -13,7 +13,7 @@ from tilewright.cpu.runtime import services
 from tilewright.ir.dtypes import F32, I64, U64
 from tilewright.ir.expressions import Failure
 from tilewright.ir.levels import Block
-from tilewright.ir.statements import Assign, If, Loop, Statement
+from tilewright.ir.statements import Assign, Compound, Nest, Statement
 from tilewright.machine import Machine
 
 
@@ -39,7 +39,9 @@ def _called(body: Iterable[Statement]) -> Iterator[Assign]:
     for statement in body:
         if isinstance(statement, Assign):
             yield statement
-        elif isinstance(statement, Loop | If):
+        elif isinstance(statement, Nest):
+            yield from (stage for stage in statement.body if stage.kind == "contract")
+        elif isinstance(statement, Compound):
             yield from _called(statement.body)
 
 

@@ -33,10 +33,13 @@ def routine(stage: Assign, machine: Machine) -> Unit:
     return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
 
 
-def write_call(stage: Assign, scope: Scope) -> None:
+def write_call(stage: Assign, scope: Scope, upcoming: Element | None = None) -> None:
+    """`upcoming` is what a contraction's larger factor will be next time."""
     name = routine(stage, scope.context.machine).name
     if stage.kind == "contract":
-        _contract(name, stage, scope)
+        _contract(
+            name, stage, scope, 0 if upcoming is None else upcoming.address - _operands(stage)[1].address
+        )
         return
     source = stage.value
     assert isinstance(source, Element)
@@ -60,7 +63,7 @@ def write_call(stage: Assign, scope: Scope) -> None:
         _call(name, inner, arguments)
 
 
-def _contract(name: str, stage: Assign, scope: Scope) -> None:
+def _contract(name: str, stage: Assign, scope: Scope, ahead: Int) -> None:
     dots = _takes_dots(stage)
     a, b = _operands(stage)
     by_side = sorted(stage.axes, key=lambda v: (v not in a.free or v not in b.free, v in b.free))
@@ -79,7 +82,7 @@ def _contract(name: str, stage: Assign, scope: Scope) -> None:
         panel = scope.context.machine.panel(c.dtype)
         layout = [a, _step(a, i), _step(a, k), b, _step(b, k), _step(b, j, panel), c, _step(c, i)]
     with _around(scope, stage, [i, j, k]) as inner:
-        _call(name, inner, [i.size, j.size, terms, *layout, resume])
+        _call(name, inner, [i.size, j.size, terms, *layout, resume, ahead])
 
 
 def _longest(variables: list[Var]) -> Var:

@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
 from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Loop, Nest, Statement
-from tilewright.ir.symbolic import Var
+from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
 
@@ -22,7 +23,9 @@ def prefetch_ahead(
         else s
         for s in body
     )
-    nests = [statement for statement in body if isinstance(statement, Nest) and statement.order]
+    if step is not None:
+        body = tuple(_with_next_pages(body, step, machine))
+    nests = [statement for statement in body if isinstance(statement, Nest) and _is_vector_loop(statement)]
     if step is None or not nests:
         return body
     host = max(nests, key=_work)
@@ -41,6 +44,39 @@ def prefetch_ahead(
     )
 
 
+def _is_vector_loop(nest: Nest) -> bool:
+    return bool(nest.order) and nest.body[0].kind != "contract"
+
+
+def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
+    """A contraction whose operand is picked by a table looks up the next one early: no hardware could guess it."""
+    upcoming: dict[Var, Int] = {step: step + 1}
+    looked_up: set[Var] = set()
+    for statement in body:
+        if isinstance(statement, Let) and not statement.value.free.isdisjoint(upcoming):
+            value = ex.Rewriter(upcoming, _within_bounds)(statement.value)
+            # A guessed value is fit for a prefetch, which can't fault, but not for a load.
+            if not any(isinstance(expr, Element) and expr.children for expr in ex.walk([value])):
+                upcoming[statement.variable] = ex.as_integer(value, sym.LARGEST_SIZE)
+                looked_up |= {statement.variable} if ex.lookups_in(upcoming[statement.variable]) else set()
+        elif isinstance(statement, Assign) and statement.kind == "contract":
+            factor = access.factors(statement)[1]
+            if isinstance(factor, Element) and factor.free & looked_up and _is_far(factor, machine):
+                statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
+        yield statement
+
+
+def _within_bounds(expr: ex.Expr) -> ex.Expr:
+    if not isinstance(expr, Element):
+        return expr
+    pairs = zip(expr.index, expr.buffer.shape, strict=True)
+    return Element(expr.buffer, tuple(sym.maximum(0, sym.minimum(entry, size - 1)) for entry, size in pairs))
+
+
+def _is_far(element: Element, machine: Machine) -> bool:
+    return element.buffer.space != "local" and element.buffer.typical_bytes > machine.largest_private.size
+
+
 def _work(nest: Nest) -> float:
     return access.points(nest.order) * (1 + ex.cost((stage.value for stage in nest.body), nest.order[-1]))
 
@@ -51,7 +87,6 @@ def _distant(elements: Iterable[Element], nest: Nest, host: Nest, machine: Machi
         return
     room = machine.largest_private.size
     for element in elements:
-        distant = element.buffer.space != "local" and element.buffer.typical_bytes > room
         fits = access.points(nest.order) * element.dtype.itemsize <= room // 2
-        if distant and fits and not element.children and element.step(nest.order[-1]) == 1:
+        if _is_far(element, machine) and fits and not element.children and element.step(nest.order[-1]) == 1:
             yield element.substituted(dict(zip(nest.order, host.order, strict=True)))

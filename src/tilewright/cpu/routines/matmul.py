@@ -1,5 +1,9 @@
-"""Register-tiled matrix products. Strides count elements."""
+"""Register-tiled matrix products. Strides count elements.
 
+`ahead`, unless it is 0, leads from `b` to the `b` of a later call, which is fetched in step with this one.
+"""
+
+import itertools
 from collections.abc import Iterator, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
@@ -7,7 +11,7 @@ from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import I32, I64, DType
 from tilewright.machine import Machine
 
-DOT_ROWS = 4
+DOT_ROWS, WIDEST_DOTS = 4, 6
 UNROLL = 4
 
 
@@ -15,136 +19,170 @@ def outer_products(dtype: DType, machine: Machine) -> Unit:
     """`c[i, j] = sum(a[i, k] * b[k, j])`, with `b` and `c` contiguous along j. It adds to `c` if `resume` > 0.
 
     Arguments: m, n, k, a, a's strides along i and k, b, b's stride along k, b's stride from one
-    panel of columns to the next, c, c's stride along i, resume.
+    panel of columns to the next, c, c's stride along i, resume, ahead.
     """
     height, width = machine.matrix_tile
-    lanes, panel = machine.lanes(dtype), machine.panel(dtype)
-    per_line = machine.alignment // dtype.itemsize
-    name = f"outer_products_{dtype}_{height}x{width}x{lanes}"
+    name = f"outer_products_{dtype}_{height}x{width}x{machine.lanes(dtype)}"
 
     def write() -> Module:
         module = Module()
-        with module.function(
-            name, None, I64, I64, I64, POINTER, I64, I64, POINTER, I64, I64, POINTER, I64, I64
-        ) as code:
-            m, n, k, a, a_row, a_step, b, b_step, b_panel, c, c_row, resume = code.arguments
-
-            def tile(i: Value, rows: int, j: Value, columns: Value, vectors: int, mask: Value | None) -> None:
-                """Keeps `rows` x `vectors` sums in registers. `mask` applies to the last vector."""
-                masks = [None] * (vectors - 1) + [mask]
-                starts = [a.at((i + row) * a_row, dtype) for row in range(rows)]
-                places = [
-                    [c.at((i + row) * c_row + j + v * lanes, dtype) for v in range(vectors)]
-                    for row in range(rows)
-                ]
-                sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in masks] for _ in starts]
-
-                def accumulate(term: Value) -> None:
-                    line = columns.at(term * b_step, dtype)
-                    right = [line.at(v * lanes, dtype).load(dtype, lanes, masks[v]) for v in range(vectors)]
-                    for start, totals in zip(starts, sums, strict=True):
-                        left = start.at(term * a_step, dtype).load(dtype).spread(lanes)
-                        for vector, total in zip(right, totals, strict=True):
-                            total.value = _multiply_add(left, vector, total.value)
-
-                done = code.constant(0)
-                if (rows, vectors, mask) == (height, width, None):
-                    for row in places:
-                        row[0].prefetch()
-                    done = k & -per_line
-                    upcoming = _Prefetcher(a.at((i + rows) * a_row, dtype), a_row, k, dtype)
-                    with code.count(0, done, per_line) as first:
-                        with code.when(j.eq(0) & a_step.eq(1)):
-                            upcoming.advance(rows, per_line)
-                        with code.count(first, first + per_line, UNROLL) as term:
-                            for offset in range(UNROLL):
-                                accumulate(term + offset)
-                with code.count(done, k) as term:
-                    accumulate(term)
-                cells = [
-                    cell for row in zip(places, sums, strict=True) for cell in zip(*row, masks, strict=True)
-                ]
-                with code.when(resume > 0):
-                    for place, total, valid in cells:
-                        total.value = total.value + place.load(dtype, lanes, valid)
-                for place, total, valid in cells:
-                    place.store(total.value, valid)
-
-            for i, rows in _strips(code, m, sorted({height, 4, 2, 1}, reverse=True)):
-                whole = n // panel
-                with code.count(0, whole) as number:
-                    tile(i, rows, number * panel, b.at(number * b_panel, dtype), width, None)
-                left_over = n - whole * panel
-                for vectors in range(1, width + 1):
-                    with code.when(((left_over + (lanes - 1)) // lanes).eq(vectors)):
-                        mask = _first(code, left_over - (vectors - 1) * lanes, lanes)
-                        tile(i, rows, whole * panel, b.at(whole * b_panel, dtype), vectors, mask)
+        with module.function(name, None, *[I64] * 3, *[POINTER, I64, I64] * 3, I64) as code:
+            _OuterProducts(code, dtype, machine).write()
         return module
 
     return Unit(name, write)
+
+
+class _OuterProducts:
+    def __init__(self, code: Function, dtype: DType, machine: Machine) -> None:
+        self.code, self.dtype = code, dtype
+        self.height, self.width = machine.matrix_tile
+        self.lanes, self.per_line = machine.lanes(dtype), machine.alignment // dtype.itemsize
+        self.m, self.n, self.k, self.a, self.a_row, self.a_step = code.arguments[:6]
+        self.b, self.b_step, self.b_panel, self.c, self.c_row, self.resume, self.ahead = code.arguments[6:]
+
+    def write(self) -> None:
+        code, dtype, lanes = self.code, self.dtype, self.lanes
+        panel = self.width * lanes
+        whole = self.n // panel
+        left_over = self.n - whole * panel
+        mask = _first(code, ((left_over - 1) & (lanes - 1)) + 1, lanes)
+        for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True)):
+            a, c = self.a.at(i * self.a_row, dtype), self.c.at(i * self.c_row, dtype)
+            with code.count(0, whole) as number:
+                self._tile(a, rows, number, c.at(number * panel, dtype), [None] * self.width)
+            for vectors in range(1, self.width + 1):
+                with code.when(((left_over + (lanes - 1)) // lanes).eq(vectors)):
+                    self._tile(a, rows, whole, c.at(whole * panel, dtype), [*[None] * (vectors - 1), mask])
+
+    def _tile(self, a: Value, rows: int, panel: Value, c: Value, masks: list[Value | None]) -> None:
+        """Keeps a sum in a register for each of `rows` and each vector. Only the last may have a mask."""
+        code, dtype, lanes, k = self.code, self.dtype, self.lanes, self.k
+        lines = _rows(c, self.c_row, rows, dtype)
+        # Running pointers and fixed offsets keep the loop's few integers in registers.
+        left, right = code.variable(a), code.variable(self.b.at(panel * self.b_panel, dtype))
+        starts = [self.a_row * row for row in range(rows)]
+        sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in masks] for _ in starts]
+
+        def accumulate() -> None:
+            column, line = left.value, right.value
+            # A full strip has no load to spare, and enough work to hide the wait.
+            for offset in range(0, len(masks) * lanes if rows < self.height else 0, self.per_line):
+                line.at(self.ahead + offset, dtype).prefetch(2)
+            vectors = [line.at(v * lanes, dtype).load(dtype, lanes, mask) for v, mask in enumerate(masks)]
+            for start, totals in zip(starts, sums, strict=True):
+                factor = column.at(start, dtype).load(dtype).spread(lanes)
+                for vector, total in zip(vectors, totals, strict=True):
+                    total.value = _multiply_add(factor, vector, total.value)
+            left.value, right.value = column.at(self.a_step, dtype), line.at(self.b_step, dtype)
+
+        def run(start: Value, stop: Value, unroll: int) -> None:
+            with code.count(start, stop, unroll):
+                for _ in range(unroll):
+                    accumulate()
+
+        done = code.constant(0)
+        if rows == self.height:
+            # While the strip's first panel is worked on, the next strip is fetched.
+            done = (panel.eq(0) & self.a_step.eq(1)).select(k & -self.per_line, 0)
+            upcoming = _Prefetcher(a.at(rows * self.a_row, dtype), self.a_row, k, dtype)
+            with code.count(0, done, self.per_line) as first:
+                upcoming.advance(rows, self.per_line)
+                run(first, first + self.per_line, UNROLL)
+        if masks[-1] is None and rows > 2:
+            for line in lines:
+                line.prefetch()
+            run(done, k & -UNROLL, UNROLL)
+            done = k & -UNROLL
+        run(done, k, 1)
+        pairs = zip(lines, sums, strict=True)
+        _store(
+            [
+                (line.at(v * lanes, dtype), total, masks[v])
+                for line, row in pairs
+                for v, total in enumerate(row)
+            ],
+            self.resume,
+        )
 
 
 def dot_products(dtype: DType, machine: Machine) -> Unit:
-    """`c[i, j] = sum(a[i, k] * b[j, k])`, with both contiguous along k. `b` is read once, so it should be the larger.
+    """`c[i, j] = sum(a[i, k] * b[j, k])`, both contiguous along k. `b` is read once, so it should be the larger.
 
-    Arguments: m, n, k, a, a's stride along i, b, b's stride along j, c, c's strides along i and j, resume.
+    Arguments: m, n, k, a, a's stride along i, b, b's stride along j, c, c's strides along i and j, resume, ahead.
     """
-    lanes = machine.lanes(dtype)
-    width = min(6, (machine.vector_registers - 1) // (DOT_ROWS + 1))
-    per_line = machine.alignment // dtype.itemsize
-    name = f"dot_products_{dtype}_{width}x{lanes}"
+    name = f"dot_products_{dtype}_{machine.vector_registers}x{machine.lanes(dtype)}"
 
     def write() -> Module:
         module = Module()
-        with module.function(
-            name, None, I64, I64, I64, POINTER, I64, POINTER, I64, POINTER, I64, I64, I64
-        ) as code:
-            m, n, k, a, a_row, b, b_row, c, c_row, c_column, resume = code.arguments
-            whole = k & -lanes
-
-            def tile(i: Value, rows: int, j: Value, columns: int) -> None:
-                lefts = [a.at((i + row) * a_row, dtype) for row in range(rows)]
-                rights = [b.at((j + column) * b_row, dtype) for column in range(columns)]
-                sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in rights] for _ in lefts]
-
-                def accumulate(term: Value, mask: Value | None) -> None:
-                    vectors = [start.at(term, dtype).load(dtype, lanes, mask) for start in rights]
-                    for start, totals in zip(lefts, sums, strict=True):
-                        left = start.at(term, dtype).load(dtype, lanes, mask)
-                        for vector, total in zip(vectors, totals, strict=True):
-                            total.value = _multiply_add(left, vector, total.value)
-
-                upcoming = _Prefetcher(b.at((j + columns) * b_row, dtype), b_row, k, dtype)
-                lines = k & -per_line
-                with code.count(0, lines, per_line) as first:
-                    with code.when(i.eq(0)):
-                        upcoming.advance(columns, per_line)
-                    for offset in range(0, per_line, lanes):
-                        accumulate(first + offset, None)
-                with code.count(lines, whole, lanes) as term:
-                    accumulate(term, None)
-                with code.when(whole < k):
-                    accumulate(whole, _first(code, k - whole, lanes))
-                places = [
-                    c.at((i + row) * c_row + (j + column) * c_column, dtype)
-                    for row in range(rows)
-                    for column in range(columns)
-                ]
-                totals = [
-                    code.variable(total) for total in _lane_sums([total for row in sums for total in row])
-                ]
-                with code.when(resume > 0):
-                    for place, total in zip(places, totals, strict=True):
-                        total.value = total.value + place.load(dtype)
-                for place, total in zip(places, totals, strict=True):
-                    place.store(total.value)
-
-            for j, columns in _strips(code, n, [width, 1]):
-                for i, rows in _strips(code, m, [DOT_ROWS, 2, 1]):
-                    tile(i, rows, j, columns)
+        with module.function(name, None, *[I64] * 3, *[POINTER, I64] * 3, *[I64] * 3) as code:
+            _DotProducts(code, dtype, machine).write()
         return module
 
     return Unit(name, write)
+
+
+class _DotProducts:
+    def __init__(self, code: Function, dtype: DType, machine: Machine) -> None:
+        self.code, self.dtype = code, dtype
+        self.width = min(WIDEST_DOTS, (machine.vector_registers - 1) // (DOT_ROWS + 1))
+        self.lanes, self.per_line = machine.lanes(dtype), machine.alignment // dtype.itemsize
+        self.m, self.n, self.k, self.a, self.a_row, self.b, self.b_row = code.arguments[:7]
+        self.c, self.c_row, self.c_column, self.resume, self.ahead = code.arguments[7:]
+
+    def write(self) -> None:
+        code = self.code
+        with code.when(self.m <= 1):
+            # A lone row leaves registers for more columns, whose sums then don't wait on each other.
+            for j, columns in _strips(code, self.n * self.m, [WIDEST_DOTS, 2, 1]):
+                self._tile(code.constant(0), 1, j, columns)
+            code.ret()
+        for j, columns in _strips(code, self.n, [self.width, 1]):
+            for i, rows in _strips(code, self.m, [DOT_ROWS, 2, 1]):
+                self._tile(i, rows, j, columns)
+
+    def _tile(self, i: Value, rows: int, j: Value, columns: int) -> None:
+        code, dtype, lanes, k = self.code, self.dtype, self.lanes, self.k
+        lefts = _rows(self.a.at(i * self.a_row, dtype), self.a_row, rows, dtype)
+        rights = _rows(self.b.at(j * self.b_row, dtype), self.b_row, columns, dtype)
+        sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in rights] for _ in lefts]
+
+        def accumulate(term: Value, mask: Value | None) -> None:
+            vectors = [start.at(term, dtype).load(dtype, lanes, mask) for start in rights]
+            for start, totals in zip(lefts, sums, strict=True):
+                left = start.at(term, dtype).load(dtype, lanes, mask)
+                for vector, total in zip(vectors, totals, strict=True):
+                    total.value = _multiply_add(left, vector, total.value)
+
+        done, whole = i.eq(0).select(k & -self.per_line, 0), k & -lanes
+        ahead = self.ahead.eq(0).select(columns * self.b_row, self.ahead)
+        upcoming = _Prefetcher(rights[0].at(ahead, dtype), self.b_row, k, dtype)
+        with code.count(0, done, self.per_line) as first:
+            upcoming.advance(columns, self.per_line)
+            for offset in range(0, self.per_line, lanes):
+                accumulate(first + offset, None)
+        with code.count(done, whole, lanes) as term:
+            accumulate(term, None)
+        with code.when(whole < k):
+            accumulate(whole, _first(code, k - whole, lanes))
+
+        lines = _rows(self.c.at(i * self.c_row + j * self.c_column, dtype), self.c_row, rows, dtype)
+        places = [place for line in lines for place in _rows(line, self.c_column, columns, dtype)]
+        totals = map(code.variable, _lane_sums([total for row in sums for total in row]))
+        _store([(place, total, None) for place, total in zip(places, totals, strict=True)], self.resume)
+
+
+def _rows(first: Value, stride: Value, count: int, dtype: DType) -> list[Value]:
+    return list(itertools.accumulate(range(count - 1), lambda row, _: row.at(stride, dtype), initial=first))
+
+
+def _store(cells: list[tuple[Value, Variable, Value | None]], resume: Value) -> None:
+    """Stores each (address, sum, mask), on top of what is there if `resume` is positive."""
+    with resume.code.when(resume > 0):
+        for place, total, mask in cells:
+            total.value = (sum := total.value) + place.load(sum.dtype, sum.lanes, mask)
+    for place, total, mask in cells:
+        place.store(total.value, mask)
 
 
 class _Prefetcher:
@@ -159,7 +197,7 @@ class _Prefetcher:
         for line in range(lines):
             row.at(column + line * per_line, self._dtype).prefetch(2)
         column += lines * per_line
-        ended = column >= self._length
+        ended = (column >= self._length) & self._row_stride.ne(self._length)
         self._row.value = ended.select(row.at(self._row_stride, self._dtype), row)
         self._column.value = ended.select(0, column)
 
