@@ -31,7 +31,7 @@ def _true_places(mask: Node) -> Node:
     """In C order. True element number k comes just after the last element with a running count of k."""
     size = mask.size
     running = Scan("add", el.cast(views.reshape(mask, (size,)), I64), 0)
-    hint = sym.static(sym.ceil_divide(sym.typical(size), TYPICAL_SPARSITY))
+    hint = sym.ceil_divide(size, TYPICAL_SPARSITY)
     count = sizes.read(_greatest(running), 0, size + 1, hint)
     return _prefix(_scatter(Full(0, (size + 1,), I64), running, el.iota((size,), lambda i: i + 1)), count)
 

@@ -27,19 +27,19 @@ def compare(name: str, left: Int, right: Int) -> Node:
     return Map(name, (as_node(left), as_node(right)))
 
 
-def read(node: Node, low: int, extent: Int, hint: int | None = None) -> Int:
+def read(node: Node, low: int, extent: Int, hint: Int | None = None) -> Int:
     """The value of a 0-d integer tensor, which must lie in `range(low, extent)`."""
     return int(value_of(node)) if is_constant(node) else _variable(node, low, extent, hint)
 
 
-def _variable(node: Node, low: int, extent: Int, hint: int | None) -> Var:
+def _variable(node: Node, low: int, extent: Int, hint: Int | None) -> Var:
     source = node if node.dtype == I64 else Map("cast", (node,), I64)
     for other in earlier_effects():
         if isinstance(other, Scalar) and same_value(other.source, source):
             variable = other.variable
             if variable.low == low and presume_equal(variable.size, extent):
                 return variable
-    record(scalar := Scalar(source, Var("s", extent, low, hint=hint)))
+    record(scalar := Scalar(source, Var("s", extent, low, hint=hint, from_data=True)))
     return scalar.variable
 
 

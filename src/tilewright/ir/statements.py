@@ -19,7 +19,7 @@ Kind: TypeAlias = Literal["map", "reduce", "contract", "scan", "scatter", "sort"
 
 
 class Statement:
-    """Each kind of statement says what it evaluates and binds itself; walks over programs are built on that."""
+    """Each kind says what it evaluates and binds itself. Walks over programs are built on that."""
 
     @property
     def values(self) -> tuple[Expr, ...]:

@@ -104,14 +104,16 @@ class Var(Atom):
     """A named integer from `low` up to, but not including, `extent`, and a multiple of `multiple`.
 
     Index variables and symbolic dimensions are both Vars. Two are the same only if they are one object.
-    `hint` is a likely value, for the cost model. Shapes need variables with a finite extent.
+    Shapes need variables with a finite extent. For the cost model, `hint` is a likely value, and one
+    that is read `from_data` scatters around it.
     """
 
     name: str
     extent: Int | None = None
     low: int | None = 0
     multiple: int = 1
-    hint: int | None = None
+    hint: Int | None = None
+    from_data: bool = False
 
     def __post_init__(self) -> None:
         self.order = (0, next_serial_number())
@@ -315,7 +317,7 @@ def typical(value: Int) -> int:
     def of_leaf(atom: Atom) -> int:
         low, high = atom.bounds
         if isinstance(atom, Var) and atom.hint is not None:
-            return atom.hint
+            return typical(atom.hint)
         middle = (
             (typical(atom.extent) - 1) // 2
             if isinstance(atom, Var) and atom.extent is not None

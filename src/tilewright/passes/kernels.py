@@ -74,11 +74,11 @@ class KernelFormer:
             if b.space == "workspace" and count == self._touches[b]
         }
 
-    def _fused(self, stages: list[Assign], machine: Machine) -> Iterator[Kernel]:
+    def _fused(self, stages: list[Assign], machine: Machine) -> Iterator[Statement]:
         private = self._private(stages)
         for plan in fuse([demote_contraction(stage) for stage in stages], private, machine, self._tile):
-            kernel, finishing = to_kernel(plan, machine)
-            yield kernel
+            steps, finishing = to_kernel(plan, machine)
+            yield from steps
             yield from self._fused(finishing, machine)
 
     def _absorbed(self, loop: Statement) -> list[Statement]:

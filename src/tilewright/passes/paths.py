@@ -3,6 +3,7 @@
 Only innermost loops are copied, and only a few times, so the code stays linear in the program's size.
 """
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 
 from tilewright.ir import expressions as ex
@@ -31,7 +32,7 @@ def _instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statem
     for statement in body:
         for old in statement.binds:
             extent = None if old.extent is None else sym.substitute(old.extent, values)
-            values[old] = Var(old.name, extent, old.low, old.multiple, old.hint)
+            values[old] = dataclasses.replace(old, extent=extent)
         copy = statement.rewritten(ex.Rewriter(dict(values)))
         match copy:
             case Assign(axes=axes, over=over):

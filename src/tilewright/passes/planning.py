@@ -9,7 +9,7 @@ import numpy as np
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Assign
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
 from tilewright.passes.costs import Schedule, Tilings, estimate
@@ -21,16 +21,13 @@ MOST_TILINGS = 4000
 # Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
 LEAST_PRODUCTS, LEAST_TERMS = 512, 4
 
-# A row of unknown length is cut no shorter than this, however short it is expected to be.
-LONG_ROW = 1 << 14
-
 Tile = int | tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
 class Plan:
     schedule: Schedule
-    sizes: dict[Axis, int | None]  # None leaves an axis whole.
+    sizes: dict[Axis, Int | None]  # None leaves an axis whole.
     work: float
     time: float
 
@@ -139,16 +136,28 @@ def _candidates(axis: Axis, quantum: int) -> list[int]:
     return sorted({min(size, candidate) for candidate in even | {quantum, 2 * quantum, 4 * quantum}})
 
 
-def _settled(axis: Axis, size: int, schedule: Schedule, machine: Machine) -> int | None:
-    """What a size that covers the axis means. One of unknown length may be longer, so it is still cut."""
-    if size < axis.typical:
-        return size
-    group, streamed = schedule.group, axis not in schedule.grid
-    if not streamed and (isinstance(axis.size, int) or group.reduces(axis)):
-        return None
-    if not schedule.lanes and axis is schedule.axes[-1]:
-        size = max(size, LONG_ROW)
-    return min(sym.round_up(size, _quantum(axis, schedule, machine)), max(1, sym.most(axis.size)))
+def _settled(sizes: dict[Axis, int], schedule: Schedule, machine: Machine) -> dict[Axis, Int | None]:
+    """Makes sizes that were chosen for likely lengths fit any length."""
+    group, plain = schedule.group, not schedule.lanes and not schedule.stream
+    settled: dict[Axis, Int | None] = dict(sizes)
+    cut = [axis for axis, size in sizes.items() if size < axis.typical]
+    for axis in (axis for axis in sizes if axis not in cut):
+        is_row = plain and bool(cut) and schedule.axes.index(axis) > schedule.axes.index(cut[-1])
+        if axis in schedule.grid and (isinstance(axis.size, int) or group.reduces(axis) or is_row):
+            settled[axis] = None
+        else:
+            size = sym.round_up(sizes[axis], _quantum(axis, schedule, machine))
+            settled[axis] = min(size, max(1, sym.most(axis.size)))
+    if plain and cut and not group.reduces(cut[-1]):
+        # A tile takes as many whole rows as keep it at the size that was planned.
+        tiled = {
+            variable for axis, size in settled.items() if size is not None for variable in axis.variables
+        }
+        stage = max(group.stages, key=lambda stage: access.points(stage.variables))
+        row = sym.product(variable.size for variable in stage.variables if variable not in tiled)
+        if not isinstance(row, int) and sym.most(row) > access.LARGEST_PADDED:
+            settled[cut[-1]] = sym.maximum(1, sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row))
+    return settled
 
 
 def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
@@ -170,8 +179,5 @@ def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
     tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), machine)
     work, time, *_ = np.broadcast_arrays(*estimate(tilings), *grids)
     best = np.unravel_index(np.argmin(time), time.shape)
-    chosen = {
-        axis: _settled(axis, sizes[place], schedule, machine)
-        for (axis, sizes), place in zip(options.items(), best, strict=True)
-    }
-    return Plan(schedule, chosen, float(work[best]), float(time[best]))
+    chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
+    return Plan(schedule, _settled(chosen, schedule, machine), float(work[best]), float(time[best]))

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
+from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.levels import Kernel
-from tilewright.ir.statements import Assign, Loop, Statement, buffers_of, read_by, written_by
+from tilewright.ir.statements import Assign, Let, Loop, Statement, buffers_of, read_by, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
@@ -18,13 +19,13 @@ from tilewright.passes.streaming import unroll_state
 class _Cut:
     """An axis, or its part from `start` to `stop`, in tiles of `size`. `number` counts them."""
 
-    def __init__(self, axis: Axis, size: int, start: Int = 0, stop: Int | None = None) -> None:
+    def __init__(self, axis: Axis, size: Int, start: Int = 0, stop: Int | None = None) -> None:
         self.axis, self.size = axis, size
         length = (axis.size if stop is None else stop) - start
         self.count = sym.ceil_divide(length, size)
         self.number: Int = 0 if self.count == 1 else Var("t", self.count)
         self.offset = start + self.number * size
-        even = sym.known_divisor(length) % size == 0
+        even = isinstance(size, int) and sym.known_divisor(length) % size == 0
         valid = size if even else sym.minimum(size, length - self.number * size)
         self.inner = {variable: Var(variable.name, valid) for variable in axis.variables}
 
@@ -38,10 +39,13 @@ class _Cut:
         )
 
 
-def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
-    """The kernel, and the stages that must follow it to finish reductions that it splits."""
+def to_kernel(plan: Plan, machine: Machine) -> tuple[list[Statement], list[Assign]]:
+    """The kernel, after any tile size that only a run can tell; and stages that finish what it splits."""
     schedule, stream = plan.schedule, plan.schedule.stream
-    grid = [_Cut(axis, size) for axis in schedule.grid if (size := plan.sizes[axis])]
+    lets: list[Statement] = []
+    grid = [
+        _Cut(axis, _named(size, lets)) for axis in schedule.grid if (size := plan.sizes[axis]) is not None
+    ]
     parts = unroll_state(stream) if stream else (list(_mirrored(plan, machine)), [], [])
     cuts = [*grid, _stream_cut(plan, grid)] if stream else grid
     partials, finishing = _split_reductions(schedule.group.stages, grid)
@@ -66,9 +70,16 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[Kernel, list[Assign]]:
         inside = (Loop(step, 0, step.size, inside),)
     renamed = {old: new for cut in cuts for old, new in cut.inner.items()}
     lanes = frozenset(renamed.get(lane, lane) for lane in schedule.lanes)
-    return Kernel(
-        sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes
-    ), finishing
+    kernel = Kernel(sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes)
+    return [*lets, kernel], finishing
+
+
+def _named(size: Int, lets: list[Statement]) -> Int:
+    if isinstance(size, int):
+        return size
+    rows = Var("rows", sym.most(size) + 1, low=1, hint=sym.typical(size))
+    lets.append(Let(rows, ex.index(size)))
+    return rows
 
 
 def _mirrored(plan: Plan, machine: Machine) -> Iterator[Assign]:
@@ -108,7 +119,9 @@ def _stream_cut(plan: Plan, grid: list[_Cut]) -> _Cut:
             start = sym.maximum(start, sym.ceil_divide(-best, slope))
         else:
             stop = sym.minimum(stop, best // -slope + 1)
-    return _Cut(axis, plan.sizes[axis] or 1, start, stop)
+    size = plan.sizes[axis]
+    assert size is not None
+    return _Cut(axis, size, start, stop)
 
 
 def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list[Int]]:

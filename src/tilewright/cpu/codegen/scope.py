@@ -93,14 +93,19 @@ class Scope:
         return self.known[value, dtype]
 
     def _sum(self, value: Int, dtype: DType) -> Value:
-        parts = []
+        """Terms are gathered by their newest factor. What multiplies it is then the same all through a loop."""
+        gathered: dict[sym.Atom | None, sym.Terms] = {}
         for monomial, factor in sym.terms(value).items():
-            factors = [self.integer(atom, dtype) for atom in monomial] + [
-                self.code.constant(factor, dtype)
-            ] * (factor != 1 or not monomial)
-            for other in factors[1:]:
-                factors[0] = factors[0] * other
-            parts.append(factors[0])
+            newest = max(monomial, key=_age, default=None)
+            rest = list(monomial)
+            if newest is not None:
+                rest.remove(newest)
+            gathered.setdefault(newest, {})[tuple(rest)] = factor
+        parts = []
+        for atom in sorted(gathered, key=_age):
+            scale = sym.from_terms(gathered[atom])
+            part = self.integer(scale if atom is None else atom, dtype)
+            parts.append(part if atom is None or scale == 1 else part * self.integer(scale, dtype))
         parts.sort(key=lambda part: part.lanes)
         return sum(parts[1:], parts[0])
 
@@ -241,3 +246,8 @@ class Scope:
     def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
         assert self.span is not None
         return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
+
+
+def _age(atom: sym.Atom | None) -> tuple[Any, ...]:
+    """Variables of inner loops are made after sizes, and after those of outer loops."""
+    return max((variable.order for variable in (() if atom is None else atom.free)), default=())

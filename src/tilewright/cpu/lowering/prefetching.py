@@ -49,7 +49,7 @@ def _is_vector_loop(nest: Nest) -> bool:
 
 
 def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
-    """A contraction whose operand is picked by a table looks up the next one early: no hardware could guess it."""
+    """A contraction whose operand a table picks looks up the next one early, as no hardware could."""
     upcoming: dict[Var, Int] = {step: step + 1}
     looked_up: set[Var] = set()
     for statement in body:

@@ -1,6 +1,7 @@
 """Register-tiled matrix products. Strides count elements.
 
-`ahead`, unless it is 0, leads from `b` to the `b` of a later call, which is fetched in step with this one.
+If `resume` is positive they add to `c`. `ahead`, unless it is 0, leads from `b` to the `b` of a later
+call, which is fetched in step with this one.
 """
 
 import itertools
@@ -16,7 +17,7 @@ UNROLL = 4
 
 
 def outer_products(dtype: DType, machine: Machine) -> Unit:
-    """`c[i, j] = sum(a[i, k] * b[k, j])`, with `b` and `c` contiguous along j. It adds to `c` if `resume` > 0.
+    """`c[i, j] = sum(a[i, k] * b[k, j])`, with `b` and `c` contiguous along j.
 
     Arguments: m, n, k, a, a's strides along i and k, b, b's stride along k, b's stride from one
     panel of columns to the next, c, c's stride along i, resume, ahead.
@@ -107,9 +108,10 @@ class _OuterProducts:
 
 
 def dot_products(dtype: DType, machine: Machine) -> Unit:
-    """`c[i, j] = sum(a[i, k] * b[j, k])`, both contiguous along k. `b` is read once, so it should be the larger.
+    """`c[i, j] = sum(a[i, k] * b[j, k])`, both contiguous along k. Only `b` is read just once.
 
-    Arguments: m, n, k, a, a's stride along i, b, b's stride along j, c, c's strides along i and j, resume, ahead.
+    Arguments: m, n, k, a, a's stride along i, b, b's stride along j, c, c's strides along i and j,
+    resume, ahead.
     """
     name = f"dot_products_{dtype}_{machine.vector_registers}x{machine.lanes(dtype)}"
 
@@ -221,7 +223,7 @@ def _strips(code: Function, extent: Value, heights: Sequence[int]) -> Iterator[t
 
 
 def _lane_sums(totals: list[Variable]) -> list[Value]:
-    """The sum of each vector's lanes. Vectors are folded in pairs, which shares the shuffles between them."""
+    """The sum of each vector's lanes. Folding vectors in pairs shares the shuffles between them."""
     vectors, lanes = [total.value for total in totals], totals[0].value.lanes
     # For each vector, which total each of its lanes is part of.
     owners = [[number] * lanes for number in range(len(vectors))]

@@ -16,6 +16,9 @@ from tilewright.steps import Op
 USUAL_EXTENT = 1 << 30
 # A call whose arrays all have fewer elements says little about the calls that are worth tuning for.
 SUBSTANTIAL = 50_000
+MOST_CHANNELS = 4
+# The lengths to plan for, by highest rank, where the example is too small to tell.
+LIKELY_LENGTHS = {1: 1 << 20, 2: 1024}
 
 
 class Geometry(NamedTuple):
@@ -50,7 +53,7 @@ class Sizes:
         self.examples: dict[Var, int] = {}
         self._recording, self._observer, self._dynamic = recording, observer, dynamic
         self._variables: dict[object, Var] = {}
-        self._most_elements = 0
+        self._most_elements = self._highest_rank = 0
 
     def integer(self, slot: Slot) -> Any:
         """What the function gets for a Python int."""
@@ -65,6 +68,7 @@ class Sizes:
         """The array's shape and strides. The caller must guard them."""
         array: Array = slot.value
         self._most_elements = max(self._most_elements, array.size)
+        self._highest_rank = max(self._highest_rank, array.ndim)
         example = Geometry.of(array, unit)
         shape = tuple(self._dimension(slot, axis - array.ndim, size) for axis, size in enumerate(array.shape))
         strides = list(example.strides)
@@ -81,10 +85,11 @@ class Sizes:
         return example._replace(shape=shape, strides=tuple(strides))
 
     def _dimension(self, slot: Slot, axis: int, size: int) -> Int:
-        """A dimension that has only ever been 1 is most likely there to be broadcast."""
+        """Until they change, a 1 is for broadcasting, and a large array's tiny last axis is channels."""
         array: Array = slot.value
         name, read = f"{slot.name}.shape[{axis}] of {array.ndim}", (Op.READ_SIZE, axis + array.ndim)
-        return self._size(slot, name, size, read, is_fixed_at_first=size == 1, kin=(array.shape, axis))
+        is_fixed = size == 1 or (axis == -1 and size <= MOST_CHANNELS and array.size >= SUBSTANTIAL)
+        return self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
 
     def _stride(self, slot: Slot, axis: int, length: int, unit: int) -> Int:
         name, read = f"{slot.name}.strides[{axis}]", (Op.READ_STRIDE, axis, unit)
@@ -113,7 +118,9 @@ class Sizes:
         if key not in self._variables:
             extent = USUAL_EXTENT if abs(example) < USUAL_EXTENT else sym.LARGEST_SIZE
             least = 1 - extent if low is None else low
-            variable = self._variables[key] = Var(identifier(name), extent, least, hint=_hint(example, False))
+            variable = self._variables[key] = Var(
+                identifier(name), extent, least, hint=max(example, sym.UNKNOWN_SIZE)
+            )
             self.examples[variable] = example
             self._recording.size(variable, example)
             slot.require_type()
@@ -123,14 +130,11 @@ class Sizes:
     def settle_hints(self) -> None:
         """Only when the trace ends is its largest array known."""
         for variable, example in self.examples.items():
-            variable.hint = _hint(example, self._most_elements >= SUBSTANTIAL)
+            likely = LIKELY_LENGTHS.get(self._highest_rank, sym.UNKNOWN_SIZE)
+            variable.hint = max(example, 1 if self._most_elements >= SUBSTANTIAL else likely)
 
     def example(self, value: Int) -> int:
         return sym.static(sym.substitute(value, self.examples))
-
-
-def _hint(example: int, is_substantial: bool) -> int:
-    return max(example, 1 if is_substantial else sym.UNKNOWN_SIZE)
 
 
 def identifier(name: str) -> str:

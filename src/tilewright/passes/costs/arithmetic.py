@@ -3,6 +3,7 @@
 import numpy as np
 
 from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
@@ -60,6 +61,9 @@ def _outer_products(stage: Assign, tilings: Tilings) -> Amount:
     lanes, (height, width) = machine.lanes(dtype), machine.matrix_tile
     wide, narrow = sorted(access.factors(stage), key=lambda factor: lane not in factor.free)
     rows, columns = tilings.points(v for v in stage.axes if v not in wide.free), tilings.extent(lane)
+    if any(variable.from_data for variable in sym.free(lane.size)):
+        # A length that varies ends in a panel that is on average half empty.
+        columns = columns * (1 + lanes * width / (2 * access.points([lane])))
     terms = tilings.points(stage.over)
     depth = np.minimum(terms, matrix.depth(columns, dtype, machine))
     # A partial register tile takes about half as long as it saves.
