@@ -3,15 +3,15 @@
 import weakref
 from typing import Any
 
+_instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+
 
 class Interned(type):
     """A metaclass: equal positional arguments give the same object, for as long as it lives."""
 
-    _instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
-
     def __call__(cls, *arguments: Any) -> Any:
         key = (cls, *arguments)
-        instance = Interned._instances.get(key)
+        instance = _instances.get(key)
         if instance is None:
-            instance = Interned._instances.setdefault(key, super().__call__(*arguments))
+            instance = _instances.setdefault(key, super().__call__(*arguments))
         return instance

@@ -93,7 +93,7 @@ class Scope:
         return self.known[value, dtype]
 
     def _sum(self, value: Int, dtype: DType) -> Value:
-        """Terms are gathered by their newest factor. What multiplies it is then the same all through a loop."""
+        """Terms are gathered by their newest factor, so that what multiplies it is constant in a loop."""
         gathered: dict[sym.Atom | None, sym.Terms] = {}
         for monomial, factor in sym.terms(value).items():
             newest = max(monomial, key=_age, default=None)

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.contractions import lower_contractions
+from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.ir import symbolic as sym
@@ -52,7 +53,7 @@ def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]
     only_written = written_by(body) - read_by(body)
     streamed = tuple(own[b] for b in arguments if own[b] in only_written and _may_be_large(b, machine))
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
-    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+    body = allocate(transform(body, split_interior), lambda buffer: buffer.space == "local", is_unbounded)
     offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
     scalars = tuple(free_variables([kernel.replace(body=body)]))
     return Block(

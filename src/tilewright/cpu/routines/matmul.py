@@ -213,7 +213,7 @@ def _first(code: Function, count: Value, lanes: int) -> Value:
 
 
 def _strips(code: Function, extent: Value, heights: Sequence[int]) -> Iterator[tuple[Value, int]]:
-    """Loops that cover the extent with strips of each height in turn. Each gives its start and that height."""
+    """Loops that cover the extent with strips of each height in turn. Each gives its start and height."""
     start = code.constant(0)
     for height in heights:
         stop = start + (extent - start) // height * height
