@@ -21,6 +21,7 @@ from tilewright.ir.statements import (
     walk,
 )
 from tilewright.ir.symbolic import Int, Var
+from tilewright.passes.stages import without_empty_axes
 
 LARGEST_PEELED, LARGEST_UNROLLED = 16, 4
 UNROLL_FACTORS = (4, 2, 1)
@@ -46,6 +47,8 @@ def _instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statem
                 copies += inside if taken else ()
             case Check(ex.Constant(value=valid)) if valid:
                 pass
+            case Assign():
+                copies += without_empty_axes(copy)
             case _:
                 copies.append(copy)
     return tuple(copies)

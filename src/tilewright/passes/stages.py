@@ -25,6 +25,15 @@ def to_stages(graph: Graph) -> list[Statement]:
     return _Stager(graph).program()
 
 
+def without_empty_axes(stage: Assign) -> list[Assign]:
+    """What is left to do if a size is known to be 0. Later passes count on every such stage being gone."""
+    if stage.reduces and stage.reducer and any(variable.size == 0 for variable in stage.over):
+        empty = ex.constant(identity(stage.reducer, stage.value.dtype), stage.value.dtype)
+        stage = Assign(stage.target, empty, stage.axes, location=stage.location)
+    sizes = (*(variable.size for variable in stage.variables), *stage.target.buffer.shape)
+    return [] if 0 in sizes else [stage]
+
+
 def _passing_time(control: Control, place: int) -> float:
     """When a run hands on its result at `place`: after all of its nodes, and before the control ends."""
     return control.time - 0.5 + place / (4 * len(control.results))
@@ -139,11 +148,7 @@ class _Stager:
 
     def _emit(self, stage: Assign) -> None:
         self._elements.clear()
-        if stage.reduces and stage.reducer and any(variable.size == 0 for variable in stage.over):
-            empty = ex.constant(identity(stage.reducer, stage.value.dtype), stage.value.dtype)
-            stage = Assign(stage.target, empty, stage.axes, location=stage.location)
-        if all(variable.size != 0 for variable in stage.variables) and 0 not in stage.target.buffer.shape:
-            self._add(stage)
+        self._statements += without_empty_axes(stage)
 
     def _settle(self, node: Node, home: Buffer) -> None:
         self._elements.clear()

@@ -1,11 +1,14 @@
 """What all of one function's code shares: its memory, and its way out when something fails."""
 
+import functools
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Loop, Operand, Value
 from tilewright.cpu.runtime import services
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import F64
 from tilewright.ir.expressions import Failure
 from tilewright.ir.symbolic import LARGEST_SIZE
 from tilewright.machine import Machine
@@ -48,6 +51,11 @@ class Context:
 
     def pointer(self, buffer: Buffer) -> Value:
         return self._heap[buffer][0].value if buffer in self._heap else self._pointers[buffer]
+
+    def limit_product(self, lengths: list[Value]) -> None:
+        """Fails if there would be too many elements. They are counted in floats, as integers could wrap."""
+        elements = functools.reduce(operator.mul, (length.to(F64) for length in lengths))
+        self.fail_if(elements > float(LARGEST_SIZE), services.OUT_OF_MEMORY)
 
     def allocate(self, buffer: Buffer, size: Value) -> None:
         """Memory only grows, and by half at least, so that a buffer that keeps growing rarely moves."""

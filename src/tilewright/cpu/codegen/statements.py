@@ -10,6 +10,7 @@ from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.cpu.runtime import services
 from tilewright.cpu.runtime.watching import CYCLES_PER_ITERATION
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Failure, Guarded
 from tilewright.ir.statements import (
@@ -90,6 +91,8 @@ def _write_all(body: Iterable[Statement], outer: Scope, other: Writer | None) ->
             case Check(valid, failure):
                 context.fail_if(~scope.value(valid), context.number(failure))
             case Allocate(buffer, size):
+                if len(buffer.shape) > 1 and sym.most(size) > sym.LARGEST_SIZE:
+                    context.limit_product([scope.integer(length) for length in buffer.shape])
                 context.allocate(buffer, scope.integer(size))
             case If(condition, inside):
                 with code.when(scope.value(condition)):
