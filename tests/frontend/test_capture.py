@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import enum
 import functools
+import gc
 import math
 import sys
 import types
@@ -312,6 +313,8 @@ def test_pythons_own_errors_come_out_as_they_are():
         return endless(x)
 
     undefined = module("def f(x): return nowhere").f
+    # Earlier tests leave LLVM objects in cycles. Collected at the recursion limit, their `__del__` fails.
+    gc.collect()
     for function, error in [(fails, OwnError), (endless, RecursionError), (undefined, NameError)]:
         with pytest.raises(error):
             tw.jit(function)(X)

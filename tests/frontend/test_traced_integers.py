@@ -208,3 +208,16 @@ def test_run_time_errors_name_the_line(k, error):
 
     with pytest.raises(error, match=rf"test_traced_integers.py:{program.__code__.co_firstlineno + 1}"):
         tw.jit(program)(np.ones(5), np.array([k]))
+
+
+@pytest.mark.parametrize(
+    "index", ["min(a + b, 3)", "np.minimum(a + b, 3)", "min((a + b) // 2, 3)", "min(int(a) + int(b), 3)"]
+)
+def test_a_sum_that_overflows_inside_min_is_still_checked(index):
+    snippet = f"a, b = np.maximum(n[0], 0), np.maximum(n[1], 0)\nx[{index}]"
+    function, _ = program_of(f"x, n\n{snippet}", {"x": None, "n": None})
+    compiled, x = tw.jit(function), np.arange(5.0)
+    for pair in ([1, 1], [2**61, 2**61]):
+        assert compiled(x, np.array(pair)) == function(x, np.array(pair))
+    with pytest.raises(OverflowError if "int(" in index else IndexError):
+        compiled(x, np.array([2**62, 2**62 + 5]))

@@ -54,6 +54,20 @@ def fits(value: Int, dtype: dtypes.DType = I64) -> bool:
     return proved(value - least) and proved(greatest - value)
 
 
+def overflowing(value: Int) -> list[Int]:
+    """Which of it, and of the parts that it compares or divides, may outgrow an int64. Sizes never do."""
+    if example(value) is not None:
+        return []
+    pairs = (atom for atom in sym.atoms(value) if isinstance(atom, sym.Pair))
+    inner = [part for pair in pairs for part in overflowing(pair.left) + overflowing(pair.right)]
+    return inner if fits(value) else [*inner, value]
+
+
+def as_computed(value: Int, source: Node | None = None) -> Int:
+    """What is proved of a formula doesn't hold once it overflows, so such a one becomes a plain int64."""
+    return read(source or as_node(value), *INT64_RANGE) if overflowing(value) else value
+
+
 def as_int(node: Node) -> Int:
     """The value of a 0-d integer or bool tensor, as a formula over the elements that it reads.
 
@@ -83,6 +97,8 @@ def as_int(node: Node) -> Int:
                 return visit(source) if is_python_int or _holds(node.dtype, integer_bounds(source)) else None
             case Map(name, inputs) if name in _ARITHMETIC and node.dtype in (I32, I64):
                 operands = [visit(operand) for operand in inputs]
+                if name in ("minimum", "maximum", "absolute"):
+                    operands = [as_computed(formulas[operand], operand) for operand in inputs]
                 if name in ("floor_divide", "remainder") and not presume(operands[1] - 1):
                     return None
                 result = _ARITHMETIC[name](*operands)

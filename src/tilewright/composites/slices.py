@@ -29,15 +29,9 @@ def from_the_end(index: Node, size: Int) -> Node:
     return el.where(el.less(index, 0), el.add(index, size), index)
 
 
-def _as_computed(index: Int) -> Int:
-    """What is proved of a formula doesn't hold once it overflows, so such a one becomes a plain int64."""
-    is_exact = guards.example(index) is not None or sizes.fits(index)
-    return index if is_exact else sizes.read(sizes.as_node(index), *sizes.INT64_RANGE)
-
-
 def place(index: Int, size: Int, axis: int) -> Int:
     """A user's index as a safe one: a negative one counts from the end, and one out of range raises."""
-    message, index = out_of_bounds(axis, size, index), _as_computed(index)
+    message, index = out_of_bounds(axis, size, index), sizes.as_computed(index)
     match guards.decide(index):
         case True if guards.presume_within(index + 1, size):
             return index
@@ -111,7 +105,7 @@ def _up_to(stop: Int, size: Int) -> Int:
 
 def _wrapped(bound: Int, size: Int, least: int) -> Int:
     """A negative bound counts from the end."""
-    if (is_plain := guards.decide(bound := _as_computed(bound))) is not None:
+    if (is_plain := guards.decide(bound := sizes.as_computed(bound))) is not None:
         return bound if is_plain else bound + size
     node = el.minimum(el.maximum(from_the_end(sizes.as_node(bound), size), least), size + least)
     return sizes.read(node, least, size + least + 1)

@@ -19,9 +19,23 @@ Anything else, an unsupported keyword included, raises `tw.CompileError` with yo
 that NumPy would raise, such as a shape mismatch, is both a `tw.CompileError` and NumPy's own type. One that
 depends on values, such as an index out of range, raises NumPy's type when the program runs.
 
-Inside a compiled function, a scalar type such as `np.float32` is a stand-in. Compare it with `==`, not `is`.
-
 `python -m tilewright.frontend.catalogue > docs/operations.md` generates this page from the dispatch tables.
+
+## Python inside a compiled function
+
+- **`if`, `for`, `while`, `break`, `continue`, `return`.** They may depend on run-time values. Such a loop
+  or branch passes on arrays and numbers, alone or in tuples, lists and dicts.
+- **`is`.** It answers as Python does. It is refused for numbers that arrive at run time, and for arrays
+  that are one only on some paths.
+- **Writing an array, list or dict that has another name only on some paths.** Refused where the difference
+  could show. Copy it where it is rebound.
+- **`+=` on a value that is a scalar or a 0-d array, depending on the path.** Refused if another name for it
+  is an argument or is read later. Write `x = x + y`.
+- **Writing the result or the source of a reshape that is a view only for some sizes.** Those sizes get a
+  program of their own. If values decide the sizes, it is refused where the difference could show.
+- **Clocks and files: `time.time`, `datetime.now`, `open`, `np.load` and the like.** A reading that is only
+  printed, logged or stored is taken once, while tracing. Any other use compiles every call anew, and warns.
+- **Random numbers.** Refused, unless the function seeds its own generator.
 """
 
 

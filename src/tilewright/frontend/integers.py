@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 from collections.abc import Iterable
 from typing import Any
 
+from tilewright.composites import elementwise as el
 from tilewright.composites import guards, sizes
+from tilewright.composites.checks import require
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.trace import require_active
 from tilewright.frontend.traced import NeedsValue, Traced, TracedNumber
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import F64
 from tilewright.ir.symbolic import Int, Sym
 from tilewright.ir.tensor import Node
 
@@ -88,6 +94,25 @@ def unwrap(obj: Any) -> Int:
     if isinstance(obj, Traced):
         return perform(_element, obj)
     return obj if isinstance(obj, Sym) else operator.index(obj)
+
+
+def require_int64(estimate: Node) -> None:
+    require(el.less(el.absolute(estimate), 2.0**63), OverflowError, "this integer doesn't fit in an int64")
+
+
+def comparable(number: Any) -> Int:
+    """`unwrap`, for `min`, `max` and `abs`. Past an int64, NumPy's ints wrap and Python's raise."""
+    value = unwrap(number)
+    if not isinstance(number, int):
+        return sizes.as_computed(value, number.node if isinstance(number, Traced) else None)
+    for part in sizes.overflowing(value):
+        require_int64(functools.reduce(el.add, itertools.starmap(_estimate, sym.terms(part).items())))
+    return sizes.as_computed(value)
+
+
+def _estimate(factors: Iterable[Int], coefficient: int) -> Node:
+    floats = (el.as_node(factor, F64) for factor in factors)
+    return functools.reduce(el.multiply, floats, el.as_node(float(coefficient), F64))
 
 
 def _element(traced: Traced) -> Int:

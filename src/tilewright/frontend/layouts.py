@@ -1,7 +1,8 @@
 """NumPy's rules for memory order.
 
 The compiler lays out intermediate values as it likes. These strides decide only what the user can observe:
-whether a reshape is a view, and the order of a returned array. Symbolic sizes count as greater than 1.
+whether a reshape is a view, and the order of a returned array. Symbolic sizes count as greater than 1
+here, and `copying` makes up for that.
 """
 
 import math

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tilewright.composites import checks, constants, guards, sizes
-from tilewright.errors import Location
+from tilewright.errors import CompileError, Location
 from tilewright.frontend.diagnostics import compile_error, user_location
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
@@ -19,6 +19,10 @@ from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import Node, Scope, Shape, current_scope
 
 current_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
+
+
+class NeedsFixedSizes(CompileError):
+    """The sizes of this call are a special case, which a trace with symbolic ones can't follow."""
 
 
 class FloatArgument(NamedTuple):
@@ -108,8 +112,8 @@ def is_visible(scope: Scope | None) -> bool:
 
 
 _MAY_BE_SHARED = (
-    "which memory an array shares depends on a loop or a branch, and {}. "
-    "Use .copy() where it is rebound, or write x = x + y in place of x += y"
+    "which memory an array shares depends on a loop, a branch or a run-time size, and {}. "
+    "Use .copy() where it is rebound or reshaped, or write x = x + y in place of x += y"
 )
 
 
@@ -118,6 +122,7 @@ class Storage:
     """The memory that an array shares with its views. A write replaces `node`, and so all of them see it.
 
     `aliases` are the same memory on some paths only. A write can't reach them, so it leaves them outdated.
+    Each of `doubts` finds a storage that is the same memory for some sizes, and tries to rule those out.
     """
 
     node: Node
@@ -126,6 +131,9 @@ class Storage:
     trace: Trace | None = field(default_factory=current_trace.get)
     scope: Scope | None = field(default_factory=current_scope)
     aliases: set[Storage] = field(default_factory=set, repr=False)
+    doubts: list[tuple[Callable[[], Storage | None], Callable[[], bool]]] = field(
+        default_factory=list, repr=False
+    )
     is_outdated: bool = False
     outdated_at: Location | None = None
 
@@ -140,10 +148,18 @@ class Storage:
     def writable(self) -> Node:
         """The contents to base a write on."""
         self.readable()
-        for alias in self.aliases:
-            if is_visible(alias.scope):
-                alias.outdate()
+        reached = [self, *(alias for alias in self.aliases if is_visible(alias.scope))]
+        for storage in reached:
+            for find, is_copied in storage.doubts:
+                if (other := find()) and other not in reached and is_visible(other.scope) and not is_copied():
+                    reached.append(other)
+        for storage in reached[1:]:
+            storage.outdate()
         return self.journalled()
+
+    def may_be(self, other: Storage) -> None:
+        self.aliases.add(other)
+        other.aliases.add(self)
 
     def journalled(self) -> Node:
         if journal := require_active(self.trace).journal:

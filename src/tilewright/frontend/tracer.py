@@ -180,12 +180,40 @@ class ScalarTracer(Tracer):
         return int(np.rint(self)) if ndigits is None else self.round(ndigits)
 
 
+class ScalarOrArray(ScalarTracer):
+    """A scalar on some paths and a 0-d array on others. So `+=` may or may not change its other names."""
+
+    def seen_through(self, part: IndexMap | Region, writeable: bool = True) -> Tracer:
+        return self.may_share_with(super().seen_through(part, writeable))
+
+    def may_share_with(self, array: Tracer) -> Tracer:
+        for storage in (self.storage, *self.storage.aliases):
+            array.storage.may_be(storage)
+        return array
+
+    def updated(self, other: Any, name: str) -> ScalarOrArray:
+        result = getattr(self, name)(other)
+        if (result.dtype, result.sizes) != (self.dtype, ()):
+            raise compile_error(
+                "this is a scalar on one path and a 0-d array on another, and only the scalar would take "
+                "the result's dtype and shape. Write x = x + y in place of x += y"
+            )
+        self.storage.writable()
+        self.storage.outdate()
+        return ScalarOrArray(Storage(result.node, ()))
+
+
 def is_array(value: object) -> TypeGuard[Tracer]:
     """Whether it stands for an ndarray, and not for a NumPy scalar."""
-    return issubclass(type(value), Tracer) and type(value) is not ScalarTracer
+    return issubclass(type(value), Tracer) and not issubclass(type(value), ScalarTracer)
+
+
+def may_be_array(value: object) -> TypeGuard[Tracer]:
+    return is_array(value) or type(value) is ScalarOrArray
 
 
 # Python then falls back from `a += b` to `a = a + b`.
 for _name in vars(NDArrayOperatorsMixin):
     if _name.startswith("__i") and hasattr(np.ndarray, f"__r{_name[3:]}"):
         setattr(ScalarTracer, _name, lambda self, other: NotImplemented)
+        setattr(ScalarOrArray, _name, functools.partialmethod(ScalarOrArray.updated, name=f"__{_name[3:]}"))

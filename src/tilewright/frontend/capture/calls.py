@@ -13,10 +13,12 @@ from tilewright.frontend.capture.inputs import Inputs
 from tilewright.frontend.capture.ledger import Ledger, Slot
 from tilewright.frontend.capture.lifting import Lifter
 from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.capture.readings import Readings
 from tilewright.frontend.capture.results import Results
 from tilewright.frontend.capture.sizes import Sizes
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording, Returned, is_traced
+from tilewright.frontend.trace import NeedsFixedSizes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.levels import Signature
 from tilewright.ir.tensor import Graph
@@ -24,7 +26,7 @@ from tilewright.steps import Op, Output, Plan, Step
 
 
 class Captured(NamedTuple):
-    """`state` names something that the function changed and also used: the plan then serves one call."""
+    """`state` says what the function does that makes the plan serve only one call, if anything."""
 
     graph: Graph
     plan: Plan
@@ -42,17 +44,17 @@ def capture(
     trace = _Trace(function, args, kwargs, history, dynamic)
     try:
         trace.run()
-    except Exception:
+    except Exception as error:
         if trace.ledger.forgive_side_effects():
             raise
         # What worked for the first shapes must go on working, even if it can't cope with symbolic ones.
-        if not dynamic and trace.inputs.sizes.examples:
+        if (not dynamic or isinstance(error, NeedsFixedSizes)) and trace.inputs.sizes.examples:
             return capture(function, args, kwargs, history, dynamic=False)
         if flow.unroll_blurring_loops():
             return capture(function, args, kwargs, history, dynamic)
         raise
     if trace.conflicts:  # Only now is it known which arrays are written.
-        if state := trace.ledger.forgive_side_effects():
+        if state := trace.state():
             raise state_error(trace.name, state)
         shared = overlaps.shared_regions(trace.inputs.arrays, (written for written, _ in trace.conflicts))
         trace = _Trace(function, args, kwargs, history, dynamic=False, shared=shared)
@@ -67,10 +69,7 @@ def capture(
 
 
 def state_error(name: str, state: str) -> CompileError:
-    return compile_error(
-        f"{name} changes {state} and also computes with it, but Python's side effects happen only while "
-        "tracing. Change it outside the function, or keep it in an array and write that in place."
-    )
+    return compile_error(f"{name} {state}")
 
 
 def is_part_of_a_trace(value: object) -> bool:
@@ -96,17 +95,20 @@ class _Trace:
         self.name, self._call = _name_of(function), (function, args, kwargs)
         self.ledger, self._observer, self._recording = Ledger(), Observer(history), Recording(self.name)
         self.inputs = Inputs(self._recording, Sizes(self._recording, self._observer, dynamic), shared)
+        self._readings = Readings(self.ledger)
 
     def run(self) -> None:
         function, args, kwargs = self._call
         with self._recording:
-            lifter = Lifter(self.ledger, self.inputs, self._observer)
+            lifter = Lifter(self.ledger, self.inputs, self._observer, self._readings)
             lifted = [lifter.lift(slot) for slot in self._arguments(function, args, kwargs)]
             keywords = dict(zip(kwargs, lifted[len(args) :], strict=True))
             try:
                 value = lifter.lift(self.ledger.held(function, self.name))(*lifted[: len(args)], **keywords)
             finally:
                 lifter.functions.publish_assignments()
+            for check in lifter.functions.session.last_checks:
+                check()
             self.results = Results(lifter, value)
             self.graph, self.returned = self._recording.finish(self.results.computed)
         self.written = {buffer for buffer, _ in self.graph.outputs if buffer.space == "argument"}
@@ -120,11 +122,22 @@ class _Trace:
             for position, (name, value) in enumerate(named)
         ]
 
+    def state(self) -> str | None:
+        if changed := self.ledger.forgive_side_effects():
+            return (
+                f"changes {changed} and also computes with it, but Python's side effects happen only while "
+                "tracing. Change it outside the function, or keep it in an array and write that in place."
+            )
+        return (reader := self._readings.first_used()) and (
+            f"computes with what {reader}() gives, but that is called only while tracing. "
+            "Call it outside the function, and pass the result in."
+        )
+
     def finish(self) -> Captured:
         ledger, signature = self.ledger, Signature.of(self.graph)
         self.inputs.guard_writes(self.written)
         ledger.steps += (Step(Op.NOT_NEGATIVE, numbers=(guard,)) for guard in self._recording.guards)
-        state = ledger.forgive_side_effects()
+        state = self.state()
         guards = tuple(ledger.steps)
 
         forms = {form.buffer: form for form in self.returned}

@@ -12,12 +12,11 @@ from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from tilewright.errors import Location
+from tilewright.frontend.capture.statements import EFFECTS
 from tilewright.frontend.diagnostics import user_location
 
 # The key of a read or a change that concerns a whole object, such as `len` or `append`.
 WHOLE: Any = object()
-
-_EFFECTS = ("STORE_", "POP_TOP", "POP_JUMP", "JUMP_IF", "FOR_ITER", "YIELD", "RETURN_VALUE")
 
 
 class Access(NamedTuple):
@@ -99,7 +98,7 @@ class _Line(NamedTuple):
         return [
             (name, operand)
             for (before, _), (name, operand) in itertools.pairwise([("", None), *self.instructions])
-            if name.startswith(_EFFECTS) and (before, name) != ("LOAD_CONST", "RETURN_VALUE")
+            if name.startswith(EFFECTS) and (before, name) != ("LOAD_CONST", "RETURN_VALUE")
         ]
 
     @property

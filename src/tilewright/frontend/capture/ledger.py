@@ -98,6 +98,11 @@ class Ledger:
         """The slot of an object that every call shares."""
         return self._held.setdefault(id(value), Slot(self, value, name, is_held=True))
 
+    @property
+    def functions(self) -> list[FunctionType]:
+        """Those that the trace has run, and perhaps others."""
+        return [slot.value for slot in self.slots if type(slot.value) is FunctionType]
+
     def tuple_of(self, items: Iterable[Slot]) -> Slot:
         return self.fill(Step(Op.TUPLE, numbers=tuple(item.index for item in items)))
 
@@ -122,7 +127,6 @@ class Ledger:
             self.steps[position] = replacement
             self.slots[step.source].require_identity()
             outdated.append(_access(step, self.slots[step.source].value))
-        functions = [slot.value for slot in self.slots if type(slot.value) is FunctionType]
         # What ends as it began, like a stack of scopes, is no state: all it gave follows from how it began.
         restored = [
             slot for slot, was in self._originals.items() if _is_unchanged(was, _contents(slot.value))
@@ -132,7 +136,7 @@ class Ledger:
                 slot.through(dict if isinstance(slot.value, Mapping) else tuple).require_value()
         places = (*outdated, *(change for change in self.effects.changes if change.key is WHOLE))
         return self.effects.first_used(
-            [p for p in places if all(p.owner is not s.value for s in restored)], functions
+            [p for p in places if all(p.owner is not s.value for s in restored)], self.functions
         )
 
     def _outdated(self) -> Iterator[tuple[int, Step, Step]]:

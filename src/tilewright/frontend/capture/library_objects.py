@@ -69,13 +69,6 @@ class DispatchReader(Reader):
         return next(registry[kind] for kind in registry if self.real.registry[kind] is chosen)
 
 
-class MemberReader(Reader):
-    """A member of an enum. NumPy takes that of an `IntEnum` for a number."""
-
-    def attribute(self, name: str) -> Any:
-        return functools.partial(np.array, self.real) if name == "__array__" else super().attribute(name)
-
-
 class NamespaceReader(Reader):
     """A `SimpleNamespace`, whose methods read all of its attributes."""
 

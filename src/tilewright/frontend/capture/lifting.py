@@ -30,6 +30,7 @@ from tilewright.frontend.capture.libraries import (
     is_user_function,
 )
 from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.capture.readings import Readings, takes_readings
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import is_traced, substitute
 from tilewright.steps import Op
@@ -60,8 +61,8 @@ _READERS: tuple[tuple[type, type[objects.Reader]], ...] = (
 class Lifter:
     """The state of one trace's view of the world."""
 
-    def __init__(self, ledger: Ledger, inputs: Inputs, observer: Observer) -> None:
-        self.ledger, self.inputs, self._observer = ledger, inputs, observer
+    def __init__(self, ledger: Ledger, inputs: Inputs, observer: Observer, readings: Readings) -> None:
+        self.ledger, self.inputs, self._observer, self._readings = ledger, inputs, observer, readings
         self.functions = functions.Functions(self)
         self._readers: dict[int, objects.Reader] = {}  # By the identity of the real object.
         self._origins: dict[int, Slot] = {}  # By the identity of the stand-in.
@@ -72,8 +73,10 @@ class Lifter:
             slot.lifted = self._stand_in(slot)
             if slot.lifted is not slot.value:
                 self._origins.setdefault(id(slot.lifted), slot)
-        if slot.lifted is slot.value and isinstance(slot.value, abc.Iterator):
-            flow.side_effect(f"advancing {slot.name}")
+        if slot.lifted is slot.value:
+            self._readings.meet(slot.value)
+            if isinstance(slot.value, abc.Iterator):
+                flow.side_effect(f"advancing {slot.name}")
         return slot.lifted
 
     def _stand_in(self, slot: Slot) -> Any:
@@ -90,9 +93,10 @@ class Lifter:
             return self.inputs.sizes.integer(slot)
         if isinstance(value, enum.Enum):
             slot.require_identity()
-            return self._proxy(slot, library_objects.MemberReader) if _is_read_through(type(value)) else value
+            return self._proxy(slot, objects.Reader) if _is_read_through(type(value)) else value
         if isinstance(value, _COMPARED_BY_VALUE):
-            return slot.require_value()
+            slot.require_value()
+            return self._proxy(slot, objects.Reader) if _has_more_than_a_value(value) else value
         if isinstance(value, tuple) and not has_user_methods(type(value)):
             slot.require_type()
             length = slot.through(len).require_value()
@@ -102,6 +106,8 @@ class Lifter:
             return slice(*(self.lift(slot.attribute(part)) for part in ("start", "stop", "step")))
         if foreign.is_foreign(value):
             return self.inputs.foreign_array(slot)
+        if takes_readings(value):
+            return self._readings.noting(substitute(slot.require_identity()))
         if (replacement := substitute(value)) is not value:
             slot.require_identity()
             return replacement
@@ -202,6 +208,12 @@ def rebuild_tuple(cls: type, items: abc.Iterable[Any]) -> Any:
 def _is_other_scalar(value: object) -> bool:
     """bfloat16 isn't among NumPy's own numbers."""
     return isinstance(value, np.generic) and type(value).__module__.startswith("ml_dtypes")
+
+
+def _has_more_than_a_value(value: object) -> bool:
+    """A user's subclass of int, float or str may add code and attributes."""
+    cls = type(value)
+    return not is_library_class(cls) and (has_user_methods(cls) or bool(getattr(value, "__dict__", None)))
 
 
 def _is_read_through(cls: type[enum.Enum]) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import functools
-import numbers
 import operator
 import sys
 from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from tilewright.frontend.capture.lifting import Lifter
 
 _C_METHODS = (MethodDescriptorType, WrapperDescriptorType)
-_NEVER_ADOPTED = (numbers.Number, str, bytes, np.ndarray, type)
+_NEVER_ADOPTED = (enum.Enum, np.ndarray, type)
 _KEYED = ("setattr", "delattr", "__setattr__", "__setitem__", "__delitem__")
 # These would run the user's methods on the real object.
 _THROUGH_THE_PROXY: dict[object, Callable[..., Any]] = {

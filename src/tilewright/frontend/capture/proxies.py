@@ -21,18 +21,19 @@ _SPECIAL_METHODS = (
     *(f"__{side}{name}__" for name in _OPERATORS.split() for side in ("", "r", "i")),
     *(f"__{name}__" for name in _PROTOCOLS.split()),
 )
+_VALUE_OF: dict[type, Callable[[Any], Any]] = {int: int.__int__, float: float.__float__, str: str.__str__}
 
 
 class Proxy:
     """It passes `isinstance` as the real object would, because it reports that object's `__class__`."""
 
-    __slots__ = ("__reader__", "__weakref__")
+    __slots__ = ()
 
     def __getattribute__(self, name: str) -> Any:
         reader = _reader(self)
         if type(self).__dictoffset__:  # A frozen dataclass sets its attributes behind `__setattr__`'s back.
             pending = object.__getattribute__(self, "__dict__")
-            for field in list(pending):
+            for field in [name for name in pending if name != "__reader__"]:
                 reader.change(object.__setattr__, field, pending.pop(field))
         if name != "__class__":
             return reader.attribute(name)
@@ -71,6 +72,11 @@ def _forwarder(name: str) -> Callable[..., Any]:
     return lambda proxy, /, *args, **kwargs: _reader(proxy).special(name)(*args, **kwargs)
 
 
+def _base_of(cls: type) -> Any:
+    """The proxy of a number or a string is one too, so that code written in C can use its value."""
+    return next((base for base in _VALUE_OF if issubclass(cls, base)), object)
+
+
 @functools.lru_cache(maxsize=256)
 def _proxy_class(cls: type) -> type[Proxy]:
     """Python looks for special methods on the class, so each real class gets a proxy class with its own."""
@@ -81,7 +87,9 @@ def _proxy_class(cls: type) -> type[Proxy]:
     if fields := class_member(cls, "__dataclass_fields__"):
         members["__dataclass_fields__"] = fields
     is_frozen = getattr(class_member(cls, "__dataclass_params__"), "frozen", False)
-    made = type(cls.__name__, (Proxy,), {"__slots__": ("__dict__",) if is_frozen else (), **members})
+    if (base := _base_of(cls)) is object:
+        members["__slots__"] = ("__reader__", "__weakref__", *["__dict__"] * is_frozen)
+    made = type(cls.__name__, (Proxy, base), members)
     for kind in (collections.abc.Sequence, collections.abc.Mapping):  # For `match` statements.
         if issubclass(cls, kind):
             kind.register(made)
@@ -90,6 +98,7 @@ def _proxy_class(cls: type) -> type[Proxy]:
 
 def make_proxy(reader: Reader) -> Any:
     cls: type = type(reader.real)
-    proxy = object.__new__(_proxy_class(cls))
+    base = _base_of(cls)
+    proxy = base.__new__(_proxy_class(cls), *([] if base is object else [_VALUE_OF[base](reader.real)]))
     object.__setattr__(proxy, "__reader__", reader)
     return proxy

@@ -12,6 +12,7 @@ from tilewright.composites import elementwise as el
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.flow import forms, snapshots
 from tilewright.frontend.flow.bodies import Body, Outside, rebuilt
+from tilewright.frontend.flow.copies import watch_copies
 from tilewright.frontend.flow.exceptions import postpone
 from tilewright.frontend.flow.forms import Form, Same
 from tilewright.frontend.flow.frames import IGNORED, Frame, Site, Way
@@ -83,6 +84,7 @@ class Fork:
         for storage in outdated:
             storage.outdate()
         self._frame.assign(values)
+        watch_copies(merged, values, *(arm.values for arm in arms))
         self._frame.narrow(arms[0].ways | arms[1].ways)
 
 

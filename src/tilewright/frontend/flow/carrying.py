@@ -12,6 +12,7 @@ from tilewright.composites import checks, constants, guards, sizes
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.flow import forms, snapshots
 from tilewright.frontend.flow.bodies import Body, Outside
+from tilewright.frontend.flow.copies import watch_copies
 from tilewright.frontend.flow.forms import Array, Form, Number, Same
 from tilewright.frontend.flow.frames import IGNORED, JUMP, UNBOUND, Frame, Site, Way
 from tilewright.frontend.flow.passages import Source, results_of
@@ -175,6 +176,7 @@ class Carrier:
         )
         self._frame.assign({JUMP: values[JUMP]})
         self._frame.narrow(ending.ways)
+        watch_copies(carried, values, first, ending.values)
         kept = forms.leaf_forms({name: carried[name] for name in carried if name in ending.after})
         is_exact = len(ending.ways) == 1 and all(isinstance(x, Array) and not x.passage.varies for x in kept)
         return bool(sharing or self._outdated) or not is_exact or _computes_constants(loop)

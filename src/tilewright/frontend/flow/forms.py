@@ -23,7 +23,7 @@ from tilewright.frontend.integers import Boolean, Integer, unwrap, wrap
 from tilewright.frontend.operands import as_array, convert
 from tilewright.frontend.trace import Storage
 from tilewright.frontend.traced import Traced, is_python_number
-from tilewright.frontend.tracer import Tracer, is_array
+from tilewright.frontend.tracer import ScalarOrArray, Tracer, is_array
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.tensor import Full, Node
@@ -81,8 +81,11 @@ class Number:
 
 @dataclass(frozen=True)
 class Array:
+    """It `is_scalar` if any path brings a scalar, and `is_ndarray` if any brings an array."""
+
     passage: Passage
     is_scalar: bool
+    is_ndarray: bool
     is_writeable: bool
     order: tuple[int, ...]
 
@@ -97,6 +100,7 @@ class Array:
 
     def value(self, node: Node) -> Any:
         array = Tracer.result(node) if self.is_scalar else Tracer.fresh(node, self.order)
+        array = ScalarOrArray(array.storage) if self.is_scalar and self.is_ndarray else array
         array.writeable = self.is_writeable
         return array
 
@@ -116,7 +120,7 @@ def _is_same(left: Any, right: Any) -> bool:
     return issubclass(type(left), int | str | bytes | range | np.dtype) and bool(left == right)
 
 
-def _parts(value: Any, kind: type) -> dict[Any, Any]:
+def parts_of(value: Any, kind: type) -> dict[Any, Any]:
     if kind is Unsure:
         if type(value) is not Unsure:
             value = Unsure(value is not UNBOUND, IGNORED if value is UNBOUND else value)
@@ -135,7 +139,7 @@ def _whole(kind: Any, parts: dict[Any, Any]) -> Any:
 
 
 def _group(value: Any, kind: type) -> Group:
-    return Group(kind, {key: Same(part) for key, part in _parts(value, kind).items()})
+    return Group(kind, {key: Same(part) for key, part in parts_of(value, kind).items()})
 
 
 def opened(form: Form) -> Form:
@@ -152,7 +156,8 @@ def opened(form: Form) -> Form:
     if issubclass(type(value), Traced | np.ndarray | np.number | np.bool_):
         array = as_array(value)
         is_scalar, order = isinstance(value, np.generic), tuple(array.layout.copy_order())
-        return Array(Passage(array.dtype, array.sizes), is_scalar, array.writeable, order)
+        is_ndarray = not is_scalar or type(value) is ScalarOrArray
+        return Array(Passage(array.dtype, array.sizes), is_scalar, is_ndarray, array.writeable, order)
     return form
 
 
@@ -176,13 +181,12 @@ def joined(old: Form, new: Form, name: str) -> Form:
         case (Number() as number, Array() as array) | (Array() as array, Number() as number) if _fits(
             number, array
         ):
-            return array
+            return array if array.passage.shape else dataclasses.replace(array, is_scalar=True)
         case Array(), Array() if passage := left.passage.joined(right.passage):
-            is_scalar, is_writeable = (
-                left.is_scalar or right.is_scalar,
-                left.is_writeable and right.is_writeable,
+            is_scalar, is_ndarray = left.is_scalar or right.is_scalar, left.is_ndarray or right.is_ndarray
+            return Array(
+                passage, is_scalar, is_ndarray, left.is_writeable and right.is_writeable, right.order
             )
-            return Array(passage, is_scalar, is_writeable, right.order)
     raise _refusal(f"{name} is {_described(left)} on one path and {_described(right)} on another")
 
 
@@ -264,7 +268,9 @@ def leaves(forms: Mapping[Any, Form], values: Mapping[Any, Any]) -> Iterator[tup
     for key, form in forms.items():
         value = values.get(key, IGNORED)
         if isinstance(form, Group):
-            for path, leaf, part in leaves(form.parts, {} if value is IGNORED else _parts(value, form.kind)):
+            for path, leaf, part in leaves(
+                form.parts, {} if value is IGNORED else parts_of(value, form.kind)
+            ):
                 yield (key, *path), leaf, part
         elif not isinstance(form, Same):
             yield (key,), form, value

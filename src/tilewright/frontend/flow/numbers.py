@@ -14,7 +14,7 @@ from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.floats import TracedFloat
 from tilewright.frontend.flow.choices import choose, truth
 from tilewright.frontend.flow.counting import Counted, traced_range
-from tilewright.frontend.integers import Integer, unwrap, wrap
+from tilewright.frontend.integers import Integer, comparable, wrap
 from tilewright.frontend.trace import is_known_while_compiling
 from tilewright.frontend.traced import Traced, is_parameter
 from tilewright.frontend.tracer import is_array
@@ -80,7 +80,8 @@ def _extreme(plain: Callable[..., Any], *arguments: Any, key: Any = None, **defa
     is_alike = len({item.__class__ for item in items}) == 1 and isinstance(items[0], np.integer)
     if key is None and all(map(_is_integer, items)) and not is_alike:
         # As a formula it keeps its bounds, which slices and shapes are proved from.
-        return wrap(functools.reduce(sizes.lesser if plain is min else sizes.greater, map(unwrap, items)))
+        values = [perform(comparable, item) for item in items]
+        return wrap(functools.reduce(sizes.lesser if plain is min else sizes.greater, values))
     if key is None and is_alike:
         return functools.reduce(np.minimum if plain is min else np.maximum, items)
 

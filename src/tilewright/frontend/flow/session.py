@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -78,12 +78,16 @@ def unroll_blurring_loops() -> bool:
 
 @dataclass
 class Session:
-    """`raised` is the latest exception of a `raise`, and `escaped` the latest to leave a traced body."""
+    """`raised` is the latest exception of a `raise`, and `escaped` the latest to leave a traced body.
+
+    `last_checks` must run once the user's function has returned.
+    """
 
     boundary: Boundary
     open_tries: int = 0
     raised: tuple[BaseException, Location | None] | None = None
     escaped: BaseException | None = None
+    last_checks: list[Callable[[], None]] = field(default_factory=list)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -9,14 +9,14 @@ from typing import Any, TypeAlias
 
 from tilewright.frontend.flow.forms import Form, Path, leaves
 from tilewright.frontend.trace import Storage, is_visible
-from tilewright.frontend.tracer import is_array
+from tilewright.frontend.tracer import may_be_array
 
 # A carried array, and an outer storage or another carried array.
 Sharing: TypeAlias = set[tuple[Path, Storage | Path]]
 
 
 def _storages(forms: Mapping[str, Form], values: Mapping[str, Any]) -> dict[Path, Storage]:
-    return {path: value.storage for path, _, value in leaves(forms, values) if is_array(value)}
+    return {path: value.storage for path, _, value in leaves(forms, values) if may_be_array(value)}
 
 
 def sharing_of(forms: Mapping[str, Form], values: Mapping[str, Any]) -> Sharing:
@@ -35,5 +35,4 @@ def share(forms: Mapping[str, Form], values: Mapping[str, Any], pairs: Sharing) 
     for path, other in pairs:
         first, second = storages.get(path), other if isinstance(other, Storage) else storages.get(other)
         if first and second:
-            first.aliases.add(second)
-            second.aliases.add(first)
+            first.may_be(second)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tilewright.composites import arithmetic, assembly, constants, sizes, slices, views
 from tilewright.composites import elementwise as el
+from tilewright.frontend.copying import as_copy
 from tilewright.frontend.dispatch import constructor, implements, method
 from tilewright.frontend.floats import TracedFloat
 from tilewright.frontend.integers import unwrap, wrap
@@ -24,7 +25,7 @@ from tilewright.frontend.operands import (
 from tilewright.frontend.operations import shapes
 from tilewright.frontend.operations.folding import fold
 from tilewright.frontend.traced import Traced, is_parameter
-from tilewright.frontend.tracer import ScalarTracer, Tracer
+from tilewright.frontend.tracer import ScalarOrArray, ScalarTracer, Tracer
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import DType
@@ -160,13 +161,16 @@ def _converted(x: Tracer, dtype: DType | None, order: str | None, copy: bool | N
     """`copy` is as in np.array: None copies only where that is needed."""
     layout, letter = x.layout, (order or "K").upper()
     fits = {"C": layout.c_contiguous, "F": layout.f_contiguous}.get(letter, True)
-    if not copy and fits and (dtype is None or dtype == x.dtype) and not isinstance(x, ScalarTracer):
+    may_share = not copy and (dtype is None or dtype == x.dtype) and not isinstance(x, ScalarTracer)
+    if may_share and fits:
         return x
     if copy is False:
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    return Tracer.fresh(
-        x.node if dtype is None else arithmetic.astype(x.node, dtype), layout.copy_order(letter)
-    )
+    node = x.node if dtype is None else arithmetic.astype(x.node, dtype)
+    fresh = Tracer.fresh(node, layout.copy_order(letter))
+    if may_share:
+        return as_copy(x, fresh, (x.T if letter == "F" else x).layout)
+    return x.may_share_with(fresh) if type(x) is ScalarOrArray and not copy else fresh
 
 
 @implements(np.array)

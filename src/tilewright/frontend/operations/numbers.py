@@ -12,13 +12,12 @@ from tilewright.composites import guards, sizes
 from tilewright.composites.checks import require
 from tilewright.frontend.dispatch import method
 from tilewright.frontend.floats import TracedFloat
-from tilewright.frontend.integers import Boolean, unwrap, wrap
+from tilewright.frontend.integers import Boolean, comparable, require_int64, unwrap, wrap
 from tilewright.frontend.operations.reals import OPERATORS, as_node, in_floats
 from tilewright.frontend.traced import TracedNumber, is_parameter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F64, I64
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Node
 
 # The operator, and whether it takes the operands the other way round.
 COMPARISONS = {
@@ -96,10 +95,6 @@ def _are_parameters(*numbers: Any) -> bool:
     return all(is_parameter(x.node) for x in numbers if isinstance(x, TracedNumber))
 
 
-def _require_int64(estimate: Node) -> None:
-    require(el.less(el.absolute(estimate), 2.0**63), OverflowError, "this integer doesn't fit in an int64")
-
-
 def _round(name: str, number: Any, *digits: Any) -> Any:
     if isinstance(number, int) and not digits:
         return wrap(unwrap(number))
@@ -109,7 +104,7 @@ def _round(name: str, number: Any, *digits: Any) -> Any:
     if isinstance(number, Ratio) and (exact := number.rounded(name)) is not None:
         return wrap(exact)
     require(el.equal(number.node, number.node), ValueError, "cannot convert float NaN to integer")
-    _require_int64(number.node)
+    require_int64(number.node)
     hint = None if number.value is None else in_python(number.value)
     return wrap(sizes.read(el.cast(el.apply(ROUNDINGS[name], number.node), I64), *sizes.INT64_RANGE, hint))
 
@@ -145,7 +140,7 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
         case "pos" | "neg" | "invert":
             return {"pos": left, "neg": -left, "invert": -1 - left}[name]
         case "abs":
-            return sizes.greater(left, -left)
+            return sizes.greater(left := comparable(wrap(left)), -left)
         case "floordiv":
             return _floor_divide(left, right)
         case "mod":
@@ -167,17 +162,9 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
 
 
 def _multiply(left: Int, right: Int) -> Int:
-    """Python's ints never overflow. Where an int64 would, sizes are pinned, and other integers raise."""
-    product = left * right
-    if sizes.fits(product):
-        return product
-    if (example := guards.example(product)) is None:
-        _require_int64(el.multiply(el.as_node(left, F64), el.as_node(right, F64)))
-    elif abs(example) >= sizes.HUGE:
-        return sym.product(_known(wrap(factor)) for factor in (left, right))
-    for constant, other in ((left, right), (right, left)):
-        if isinstance(constant, int) and example is not None:
-            guards.presume(sizes.HUGE // abs(constant) - sym.maximum(other, -other))
+    """Python's ints never overflow. A product that only the run knows raises where an int64 would."""
+    if guards.example(product := left * right) is None and not sizes.fits(product):
+        require_int64(el.multiply(el.as_node(left, F64), el.as_node(right, F64)))
     return product
 
 
@@ -227,5 +214,5 @@ def _natural_power(base: Int, exponent: Int) -> Int:
     if guards.example(base) is not None and guards.example(exponent) is not None:
         return int(_known(wrap(base)) ** _known(wrap(exponent)))
     exponent = sizes.greater(exponent, 0)
-    _require_int64(el.apply("power", el.as_node(base, F64), el.as_node(exponent, F64)))
+    require_int64(el.apply("power", el.as_node(base, F64), el.as_node(exponent, F64)))
     return _computed("power", base, exponent)

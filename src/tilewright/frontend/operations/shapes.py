@@ -14,6 +14,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from tilewright.composites import sizes, slices, views
 from tilewright.composites.reshaping import completed
 from tilewright.composites.views import Span
+from tilewright.frontend.copying import as_copy
 from tilewright.frontend.dispatch import attribute, implements, method
 from tilewright.frontend.integers import unwrap
 from tilewright.frontend.operands import (
@@ -54,7 +55,8 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return view
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
-    return _reshaped(Tracer.fresh(x.node), shape)
+    fresh = Tracer.fresh(x.node)
+    return _reshaped(fresh if copy else as_copy(x, fresh, x.layout, shape), shape)
 
 
 def _unpacked(arguments: tuple[Any, ...]) -> Any:
@@ -72,7 +74,8 @@ def _reshape_method(a: Tracer, *shape: Any, order: str = "C", copy: bool | None 
 def ravel(a: Any, order: str = "C") -> Tracer:
     x = as_array(a)
     x = _permuted(x, order_of([x], x.ndim) if order in ("K", "k") else x.layout.copy_order(order or "C"))
-    return _reshaped(x if x.layout.c_contiguous else Tracer.fresh(x.node), [sym.product(x.sizes)])
+    dense = x if x.layout.c_contiguous else as_copy(x, Tracer.fresh(x.node), x.layout)
+    return _reshaped(dense, [sym.product(x.sizes)])
 
 
 @method("flatten")
