@@ -9,8 +9,8 @@ import numpy as np
 
 from tilewright.cpu import machines
 from tilewright.cpu.llvm.builder import POINTER
+from tilewright.cpu.routines.unit import routine
 from tilewright.cpu.runtime.executable import BlockCode, Executable
-from tilewright.cpu.runtime.linking import routine
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym

@@ -62,7 +62,7 @@ class Jitted(Inlined):
         return sorted(self._programs, key=lambda program: len(program.sizes))
 
     def _program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, str | None]:
-        """A program that fits, and the name of any state that makes it fit only this once."""
+        """A program that fits, and a description of any state that makes it fit only this once."""
         for program in self._candidates():
             if program.fits(*args, **kwargs):
                 return program, None

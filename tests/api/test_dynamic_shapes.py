@@ -184,7 +184,7 @@ def test_torch_tensors():
     assert fast.compilations == 1
 
 
-@pytest.mark.parametrize(("shape", "hints"), [((4, 300), [256, 300]), ((4, 30_000), [4, 30_000])])
+@pytest.mark.parametrize(("shape", "hints"), [((4, 300), [1024, 1024]), ((4, 30_000), [4, 30_000])])
 def test_small_examples_are_not_tuned_for(shape, hints):
     graph, _, _ = capture(np.negative, [ramp(*shape)], {}, {}, dynamic=True)
     assert [size.hint for size in graph.sizes] == hints

@@ -17,10 +17,11 @@ import steered
 from handmade import MACHINE
 from steered import HERE, at, below, buffer, fill, load, plus, run
 
-from tilewright.cpu import machines
+from tilewright.cpu import machines, services
 from tilewright.cpu.llvm import engine
-from tilewright.cpu.runtime import heap, linking, services
+from tilewright.cpu.runtime import linking
 from tilewright.cpu.runtime.executable import control_units
+from tilewright.cpu.services import heap
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.evaluator import evaluate

@@ -200,7 +200,7 @@ def the_mirrored_row(x, y):
 
 def rows_by_value(x, y):
     for i in range(len(x)):
-        y[int(x[i, 0] > 0)] += x[i]
+        y[x[i].argmax()] += x[i]
 
 
 def carried_despite_a_promise(x, y):

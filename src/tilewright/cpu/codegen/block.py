@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from tilewright.cpu import services
 from tilewright.cpu.codegen import calls
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.codegen.statements import failures_of, needs_services, write_function_body
 from tilewright.cpu.llvm.builder import POINTER, Module
 from tilewright.cpu.routines import matmul, transpose
 from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime import services
 from tilewright.ir.dtypes import F32, I64, U64
 from tilewright.ir.expressions import Failure
 from tilewright.ir.levels import Block

@@ -5,8 +5,8 @@ import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from tilewright.cpu import services
 from tilewright.cpu.llvm.builder import POINTER, Function, Loop, Operand, Value
-from tilewright.cpu.runtime import services
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import F64
 from tilewright.ir.expressions import Failure

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 
+from tilewright.cpu import services
 from tilewright.cpu.codegen import calls
 from tilewright.cpu.codegen.context import Context
 from tilewright.cpu.codegen.nest import write_nest
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Function, Value
-from tilewright.cpu.runtime import services
-from tilewright.cpu.runtime.watching import CYCLES_PER_ITERATION
+from tilewright.cpu.services.watching import CYCLES_PER_ITERATION
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Failure, Guarded

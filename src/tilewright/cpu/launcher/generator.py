@@ -3,7 +3,7 @@
 from tilewright.cpu.launcher import cpython as py
 from tilewright.cpu.launcher import pool, tables
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value
-from tilewright.cpu.runtime.services import OUT_OF_MEMORY
+from tilewright.cpu.services import OUT_OF_MEMORY
 from tilewright.ir.dtypes import BOOL, F64, I32, I64, U8, DType
 from tilewright.steps import Op
 

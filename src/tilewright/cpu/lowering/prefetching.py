@@ -35,9 +35,11 @@ def prefetch_ahead(
             load.substituted({step: step + 1}) for s in nest.body for load in s.loads if step in load.free
         )
         wanted += _distant(loads, nest, host, machine)
+    unknown = {s.variable for s in body[body.index(host) :] if isinstance(s, Let)}
     for nest in nests[place + 1 :]:
+        targets = (stage.target for stage in nest.body if stage.target.buffer not in streamed)
         wanted += _distant(
-            (s.target for s in nest.body if s.target.buffer not in streamed), nest, host, machine
+            (t for t in targets if unknown.isdisjoint(sym.free(t.address))), nest, host, machine
         )
     return tuple(
         dataclasses.replace(host, prefetch=tuple(dict.fromkeys(wanted))) if s is host else s for s in body

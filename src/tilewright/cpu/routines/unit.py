@@ -12,3 +12,14 @@ class Unit:
 
     name: str
     write: Callable[[], Module]
+
+
+def routine(name: str, define: Callable[[Module, str], None]) -> Unit:
+    """A unit that `define` writes into an empty module."""
+
+    def write() -> Module:
+        module = Module()
+        define(module, name)
+        return module
+
+    return Unit(name, write)

@@ -3,8 +3,8 @@
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.codegen.statements import failures_of, write_function_body
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
+from tilewright.cpu.routines.unit import routine
 from tilewright.cpu.runtime.frames import Frame
-from tilewright.cpu.runtime.linking import routine
 from tilewright.cpu.runtime.sequential import RUN_WAVE
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer

@@ -5,17 +5,17 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tilewright.cpu import machines
+from tilewright.cpu import machines, services
 from tilewright.cpu.cache import cached_object
 from tilewright.cpu.llvm.builder import POINTER, Module
-from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime import linking, pool, services, sharing
+from tilewright.cpu.routines.unit import Unit, routine
+from tilewright.cpu.runtime import linking, pool, sharing
 from tilewright.cpu.runtime.control import Control, is_one_wave
 from tilewright.cpu.runtime.linking import Loaded
 from tilewright.cpu.runtime.sequential import RUN_WAVE, caller
 from tilewright.cpu.runtime.tables import Entry, Tables
 from tilewright.cpu.runtime.threads import thread_count
-from tilewright.cpu.runtime.watching import Watch
+from tilewright.cpu.services.watching import Watch
 from tilewright.ir.dtypes import I64
 from tilewright.ir.expressions import Failure
 from tilewright.ir.levels import Block, TaskGraph
@@ -91,7 +91,7 @@ def _main(runner: str) -> Unit:
             watch.finish()
             code.ret(status)
 
-    return linking.routine("main", define)
+    return routine("main", define)
 
 
 class _Runtime:

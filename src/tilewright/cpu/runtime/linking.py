@@ -1,24 +1,12 @@
 """Loads units of code into this process, each one once for as long as something uses it."""
 
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilewright.cpu.cache import cached_object
-from tilewright.cpu.llvm.builder import Module
 from tilewright.cpu.llvm.engine import Library
 from tilewright.cpu.routines.unit import Unit
 from tilewright.machine import Machine
-
-
-def routine(name: str, define: Callable[[Module, str], None]) -> Unit:
-    """A unit of the runtime itself, which `define` writes into an empty module."""
-
-    def write() -> Module:
-        module = Module()
-        define(module, name)
-        return module
-
-    return Unit(name, write)
 
 
 class Loaded:

@@ -11,13 +11,13 @@ import os
 
 from tilewright.cpu import machines
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
-from tilewright.cpu.routines.unit import Unit
+from tilewright.cpu.routines.unit import Unit, routine
 from tilewright.cpu.runtime import linking, sharing
 from tilewright.cpu.runtime.sequential import POOL_IS_TAKEN
 from tilewright.cpu.runtime.spinning import spin_until
 from tilewright.cpu.runtime.tables import LINE, WaveRow, read
 from tilewright.cpu.runtime.threads import MOST_THREADS
-from tilewright.cpu.runtime.watching import POLL, Watch, nanoseconds
+from tilewright.cpu.services.watching import POLL, Watch, nanoseconds
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import round_up
 from tilewright.machine import Machine
@@ -138,7 +138,7 @@ def _define(machine: Machine, module: Module, name: str) -> None:
 
 def run_on_pool(machine: Machine) -> Unit:
     """`int64 run_on_pool(wave, frame, watch)`, which gives the wave's status or POOL_IS_TAKEN."""
-    return linking.routine("run_on_pool", functools.partial(_define, machine))
+    return routine("run_on_pool", functools.partial(_define, machine))
 
 
 @functools.cache

@@ -3,8 +3,7 @@
 import functools
 
 from tilewright.cpu.llvm.builder import POINTER, Module, Operand, Value
-from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.routines.unit import Unit, routine
 from tilewright.cpu.runtime.tables import (
     NO_SLOT,
     ArgumentRow,
@@ -15,7 +14,7 @@ from tilewright.cpu.runtime.tables import (
     read_launch,
     workspace_of,
 )
-from tilewright.cpu.runtime.watching import INTERRUPTED, Watch, interrupted
+from tilewright.cpu.services.watching import INTERRUPTED, Watch, interrupted
 from tilewright.ir.dtypes import I64
 
 # What the pool answers when another caller has it.

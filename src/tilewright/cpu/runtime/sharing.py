@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
-from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.routines.unit import Unit, routine
 from tilewright.cpu.runtime.sequential import run_tiles
 from tilewright.cpu.runtime.spinning import spin_until
 from tilewright.cpu.runtime.tables import (
@@ -25,7 +24,7 @@ from tilewright.cpu.runtime.tables import (
     read_launch,
     workspace_of,
 )
-from tilewright.cpu.runtime.watching import Watch
+from tilewright.cpu.services.watching import Watch
 from tilewright.ir.dtypes import BOOL, I32, I64, U8
 from tilewright.machine import Machine
 

@@ -25,7 +25,7 @@ _FUNCTIONS = {
     "glob": "glob iglob",
     "gzip": "open",
     "json": "load",
-    "numpy": "fromfile fromregex genfromtxt load loadtxt",
+    "numpy": "fromfile fromregex genfromtxt load loadtxt memmap",
     "os": "getcwd getpid listdir read scandir stat times urandom walk",
     "os.path": "exists getmtime getsize isdir isfile",
     "pickle": "load",

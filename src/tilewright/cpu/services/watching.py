@@ -8,7 +8,7 @@ signal handlers. Workers never touch the GIL: they only look whether their task 
 import time
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value
-from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.routines.unit import routine
 from tilewright.ir.dtypes import BOOL, I32, I64
 
 INTERRUPTED = -1

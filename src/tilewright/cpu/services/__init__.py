@@ -1,9 +1,9 @@
 """What generated code asks of the runtime: memory, and whether to stop."""
 
 from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime import heap, watching
-from tilewright.cpu.runtime.heap import acquire, release
-from tilewright.cpu.runtime.watching import INTERRUPTED, interrupted
+from tilewright.cpu.services import heap, watching
+from tilewright.cpu.services.heap import acquire, release
+from tilewright.cpu.services.watching import INTERRUPTED, interrupted
 from tilewright.machine import Machine
 
 __all__ = ["INTERRUPTED", "OUT_OF_MEMORY", "acquire", "interrupted", "release", "units"]

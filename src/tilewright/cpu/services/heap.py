@@ -8,8 +8,7 @@ to a power of two, on a shelf for each size. One exchange takes or leaves a spar
 import functools
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
-from tilewright.cpu.routines.unit import Unit
-from tilewright.cpu.runtime.linking import routine
+from tilewright.cpu.routines.unit import Unit, routine
 from tilewright.ir.dtypes import BOOL, I64
 from tilewright.machine import Machine
 
