@@ -14,6 +14,8 @@ from tilewright.machine import Machine
 
 DOT_ROWS, WIDEST_DOTS = 4, 6
 UNROLL = 4
+# With one product for each element, the hardware follows rows this long by itself, and faster.
+LONG_ROW_BYTES = 2048
 
 
 def outer_products(dtype: DType, machine: Machine) -> Unit:
@@ -156,7 +158,8 @@ class _DotProducts:
                 for vector, total in zip(vectors, totals, strict=True):
                     total.value = _multiply_add(left, vector, total.value)
 
-        done, whole = i.eq(0).select(k & -self.per_line, 0), k & -lanes
+        prefetches = i.eq(0) & ((k < LONG_ROW_BYTES // dtype.itemsize) | self.ahead.ne(0) | (self.m > 1))
+        done, whole = prefetches.select(k & -self.per_line, 0), k & -lanes
         ahead = self.ahead.eq(0).select(columns * self.b_row, self.ahead)
         upcoming = _Prefetcher(rights[0].at(ahead, dtype), self.b_row, k, dtype)
         with code.count(0, done, self.per_line) as first:

@@ -64,9 +64,9 @@ def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
     run: Amount = 1
     for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
         run = np.where(access.stride(element, variable) <= 2 * run, run * tilings.extent(variable), run)
-    # What every tile reads may stay near; anything else is at best in the shared memory.
+    # What every tile reads may stay near; anything else is at best one level further out.
     footprint = element.buffer.typical_bytes
     if all(axis.of(stage) in element.free for axis in tilings.schedule.grid):
-        footprint = max(footprint, 2 * machine.largest_private.size)
+        footprint = max(footprint, 2 * machine.nearest.size)
     restarts = RUN_BYTES / np.maximum(run * element.dtype.itemsize, machine.alignment)
     return cycles_per_byte(footprint, machine) * tilings.nbytes(element) * (1 + restarts)
