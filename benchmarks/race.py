@@ -1,6 +1,11 @@
-"""Checks and times each contender on each case, one process after another."""
+"""Checks and times each contender, in a process of its own, on each case.
 
+They take turns at each case, because a shared machine's memory bandwidth drifts within minutes.
+"""
+
+import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from benchmarks.cases import DYNAMIC_NAMES, Case
@@ -9,6 +14,9 @@ from benchmarks.contenders import CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Failure, Worker, attempt
 from benchmarks.timing import seconds_per_call
 from benchmarks.work import Work, least_work
+
+# Long enough for the last contender's threads to stop spinning.
+SETTLING_SECONDS = 0.25
 
 # Seconds per call, by formulation.
 Times = dict[str, float | Failure]
@@ -29,7 +37,7 @@ class Row:
 
     def best(self, contender: str) -> float | None:
         times = self.times.get(contender, {}).values()
-        return min((time for time in times if not isinstance(time, Failure)), default=None)
+        return min((each for each in times if not isinstance(each, Failure)), default=None)
 
     @property
     def fastest_peer(self) -> str | None:
@@ -50,9 +58,12 @@ def race(
     announce: Callable[[str], None],
 ) -> list[Row]:
     rows = [Row(case.label, case.size) for case in cases]
-    for contender in contenders:
-        with Worker({**CONTENDERS[contender].environment, **environment}) as worker:
-            for case, row in zip(cases, rows, strict=True):
+    with ExitStack() as stack:
+        environments = {name: {**CONTENDERS[name].environment, **environment} for name in contenders}
+        workers = {name: stack.enter_context(Worker(own)) for name, own in environments.items()}
+        for case, row in zip(cases, rows, strict=True):
+            for contender, worker in workers.items():
+                time.sleep(SETTLING_SECONDS)
                 announce(f"{CONTENDERS[contender].title}: {case.label}")
                 outcome = worker.run(time_case, contender, case, budget)
                 if isinstance(outcome, Failure):
