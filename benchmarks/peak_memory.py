@@ -1,7 +1,10 @@
 """The memory that long causal attention needs beyond its inputs and output. Linux only."""
 
+import os
 import re
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 from benchmarks.cases import MEMORY_CASE, OVERHEAD_CASE
 from benchmarks.checking import check_outputs
@@ -12,6 +15,12 @@ RESET_PEAK_RESIDENT = "5"  # See proc_pid_clear_refs(5).
 
 def measure_extra_bytes() -> int:
     """Counts the compilation as well as the call, since either may allocate the workspace."""
+    # With an empty cache both programs really compile, and the first takes LLVM's own pages into memory.
+    with tempfile.TemporaryDirectory() as cache, patch.dict(os.environ, TILEWRIGHT_CACHE_DIR=cache):
+        return _extra_bytes()
+
+
+def _extra_bytes() -> int:
     library = CONTENDERS[TILEWRIGHT].load()
     library.prepare(OVERHEAD_CASE.program, OVERHEAD_CASE, OVERHEAD_CASE.arguments()).run_once()
     args = MEMORY_CASE.arguments()
