@@ -510,6 +510,6 @@ def test_identity_sees_through_stand_ins():
         assert compiled(*arguments) == questions(*arguments)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 29, 43, 533, 568])
 def test_random_programs(seed):
     random_control_flow.check(seed)

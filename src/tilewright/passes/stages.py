@@ -134,7 +134,7 @@ class _Stager:
         return isinstance(node, Map) and node not in self._wanted and node not in self._users
 
     def _read(self, node: Node, index: tuple[Int, ...]) -> ex.Expr:
-        if 0 in node.shape:
+        if 0 in node.shape or (node in self._homes and 0 in self._homes[node].shape):
             return ex.constant(0, dtypes.computed_as(node.dtype))
         if node in self._homes:
             return formulas.load(self._homes[node], index)
