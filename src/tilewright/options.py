@@ -1,13 +1,11 @@
 """The options of `tw.jit`, checked as soon as they are given."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from tilewright.cpu import machines
 from tilewright.errors import CompileError
 from tilewright.machine import Machine
-
-Tile: TypeAlias = int | tuple[int, ...] | None
+from tilewright.passes.planning import Tile
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,11 @@ All values are small integers, so every result is exact, and each program runs o
 import copy
 import linecache
 import random
-import sys
-import traceback
 
 import numpy as np
 
 import tilewright as tw
+from tests.programs.seeds import check_from_command_line
 
 ROWS, COLUMNS = 6, 5
 INTS, SCALARS, VECTORS = ("j", "k"), ("s", "t"), ("u", "v")
@@ -150,11 +149,4 @@ def check(seed, engine=tw.jit):
 
 
 if __name__ == "__main__":
-    failures = 0
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            check(seed)
-        except Exception:
-            failures += 1
-            traceback.print_exc(limit=-2)
-    sys.exit(f"{failures} programs failed" if failures else 0)
+    check_from_command_line(check)

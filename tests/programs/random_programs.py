@@ -4,14 +4,13 @@
 Inputs are small whole numbers, so most values are exact, and may be compared or rounded.
 """
 
-import sys
-import traceback
 import warnings
 
 import numpy as np
 
 import tilewright as tw
 from tests.machines import MACHINES
+from tests.programs.seeds import check_from_command_line
 
 SIZES = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 24, 33, 40, 64, 67, 96, 130]
 DTYPES = ["float32"] * 6 + [
@@ -219,11 +218,4 @@ def check(seed):
 
 
 if __name__ == "__main__":
-    failures = 0
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            check(seed)
-        except Exception:
-            failures += 1
-            traceback.print_exc(limit=-2)
-    sys.exit(f"{failures} programs failed" if failures else 0)
+    check_from_command_line(check)

@@ -86,7 +86,7 @@ class KernelFormer:
         if not isinstance(loop, Loop):
             return [loop]
         stages = [part for statement in loop.body for part in self._absorbed(statement)]
-        counter, private = loop.variable, self._private(stages)
+        counter = loop.variable
         plain = all(
             isinstance(s, Assign)
             and s.kind in ("map", "reduce")
@@ -98,8 +98,8 @@ class KernelFormer:
         )
         if (
             not small
-            or private
-            or not is_parallel(loop.replace(body=tuple(stages), independent=False), private)
+            or self._private(stages)
+            or not is_parallel(loop.replace(body=tuple(stages), independent=False), ())
         ):
             return [loop]
         axes = [Var(counter.name, sym.maximum(0, loop.stop)) for _ in stages]
@@ -110,10 +110,10 @@ class KernelFormer:
         return list(widened)
 
     def _loop(self, loop: Loop, machine: Machine) -> list[Statement]:
-        one_core = dataclasses.replace(machine, cores=1)
+        one_core, private = dataclasses.replace(machine, cores=1), self._private(loop.body)
         grid, body = self._parallel_nest(loop) if machine.cores > 1 else ((), ())
         if grid and access.points(grid) >= machine.cores:
-            return [self._task(grid, list(self.form(body, one_core)), self._private(loop.body))]
+            return [self._task(grid, list(self.form(body, one_core)), private)]
         formed = [self._form_inside(part, machine) for part in paths.peeled(loop)]
         kernels = (statement for statement in walk(formed) if isinstance(statement, Kernel))
         if machine.cores > 1 and any(
@@ -121,7 +121,6 @@ class KernelFormer:
         ):
             return formed
         # Only the control program can move memory that outlives a task.
-        private = self._private(loop.body)
         if any(
             isinstance(s, Allocate) and is_unbounded(s.buffer) and s.buffer not in private
             for s in walk(formed)
