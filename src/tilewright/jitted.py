@@ -7,8 +7,6 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-from tilewright.cpu import machines
-from tilewright.cpu.backend import compile_graph
 from tilewright.cpu.launcher import Launcher
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, Inlined, capture, is_part_of_a_trace, state_error
@@ -74,13 +72,14 @@ class Jitted(Inlined):
         return program, state
 
     def _build(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, str | None]:
-        machine, dynamic = self._options.machine, self._options.dynamic
+        dynamic = self._options.dynamic
         for _ in range(MOST_TRACES):
             with flow.compiling(self._options.tile):
                 graph, plan, state = capture(self.__wrapped__, args, kwargs, self._history, dynamic)
-            program = Program(graph.name, plan, compile_graph(graph, machine, self._options.tile))
+            compiled = self._options.compile(graph, plan.device)
+            program = Program(graph.name, plan, compiled)
             if program.fits(*args, **kwargs):
-                if machines.runs_here(machine):
+                if compiled.runs_here:
                     program.load()
                 return program, state
             if state is not None:
@@ -134,6 +133,7 @@ def jit(
     target: str | Machine | None = None,
     dynamic: bool | None = None,
     tile: Tile = None,
+    buffers: int | None = None,
     precision: str | None = None,
 ) -> Jitted: ...
 
@@ -144,6 +144,7 @@ def jit(
     target: str | Machine | None = None,
     dynamic: bool | None = None,
     tile: Tile = None,
+    buffers: int | None = None,
     precision: str | None = None,
 ) -> Callable[[Callable[..., Any]], Jitted]: ...
 
@@ -153,6 +154,7 @@ def jit(
     target: str | Machine | None = None,
     dynamic: bool | None = None,
     tile: Tile = None,
+    buffers: int | None = None,
     precision: str | None = None,
 ) -> Jitted | Callable[[Callable[..., Any]], Jitted]:
     """Compiles a NumPy function at its first call with each kind of arguments. Also a decorator.
@@ -166,15 +168,18 @@ def jit(
 
     Args:
         fn: Any callable that computes with NumPy.
-        target: "cpu", which is the default, or a `tw.Machine`.
+        target: "cpu", "cuda", "ascend-910b", "ascend-950" or a `tw.Machine`. By default, where
+            the arguments are.
         dynamic: None specialises on the first shapes and Python ints, and makes each symbolic once it
             changes. True makes those of the arguments symbolic at once. False always specialises.
         tile: Tile sizes to use in place of the compiler's choice.
+        buffers: How an NPU's vector blocks share buffers, from 0 (most) to 2 (least). By default, the
+            fastest.
         precision: "fast" lets a target multiply float32 with less precision. CPUs never do.
     """
-    options = Options(target, dynamic, tile, precision)
+    options = Options(target, dynamic, tile, buffers, precision)
     if fn is None:
-        return lambda fn: jit(fn, target, dynamic, tile, precision)
+        return lambda fn: jit(fn, target, dynamic, tile, buffers, precision)
     if not callable(fn):
         raise TypeError(f"tw.jit takes a function first, not {fn!r}. Give options by keyword.")
     return Jitted(fn, options)

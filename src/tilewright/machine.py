@@ -22,6 +22,7 @@ class Machine:
     `memories` lists the core's private memories, fastest first, and then the one that cores share.
     `matrix_tile` is what one step of the matrix unit produces, as (rows, vectors of columns).
     `dispatch_cycles` is the price of sharing a kernel among cores.
+    `back_end` names what compiles for it: "cpu", "cuda" or "npu".
     `triple`, `processor` and `features` select the instruction set; only the back end reads them.
     """
 
@@ -37,6 +38,7 @@ class Machine:
     triple: str = ""
     processor: str = ""
     features: str = ""
+    back_end: str = "cpu"
 
     def lanes(self, dtype: DType) -> int:
         return self.vector_bytes // dtype.itemsize

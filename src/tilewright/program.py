@@ -5,7 +5,7 @@ import os
 import threading
 from typing import Any
 
-from tilewright.cpu.backend import Compiled
+from tilewright.backend import Compiled
 from tilewright.cpu.launcher import Launcher, Table, answering, running
 from tilewright.steps import Plan
 
@@ -42,14 +42,14 @@ class Program:
         return self._compiled.ir(level)
 
     def source(self) -> str:
-        """The generated code: LLVM IR for a CPU."""
+        """The generated code: LLVM IR, Triton or PTO assembly, by target."""
         return self._compiled.source()
 
     def load(self) -> Table:
         """Makes the code ready to run, and gives a launcher's instructions for running it."""
         with COMPILE_LOCK:
             if self._table is None:
-                table = running(self._plan, self._compiled.load())
+                table = running(self._plan, self._compiled.load(self._plan))
                 self._launcher.use([table])
                 self._table = table
             return self._table

@@ -24,6 +24,7 @@ class Op(enum.IntEnum):
     ATTRIBUTE = enum.auto()  # getattr(source, held)
     CALL = enum.auto()  # held(source)
     TUPLE = enum.auto()  # numbers: the slots of its items
+    INTEGER = enum.auto()  # numbers: its value
     ALLOCATE = enum.auto()  # held: the dtype; numbers: the size in bytes, the shape, the strides
 
     # Steps that give the variable `held` a value, clamped to the range that their first two numbers give.
@@ -102,11 +103,15 @@ class Step(NamedTuple):
 
 
 class Input(NamedTuple):
-    """Where a call finds an argument of the graph: in a scalar object, or `offset` bytes into an array."""
+    """Where a call finds an argument of the graph: in a scalar object, or in an array.
+
+    An array that `is_window` shows part of the argument, which starts `offset` bytes from it.
+    """
 
     slot: int
     is_scalar: bool = False
     offset: int = 0
+    is_window: bool = False
 
 
 class Output(NamedTuple):
@@ -127,7 +132,7 @@ class Plan:
 
     `guards` find the `inputs` and the `sizes`, and check that the call is like the traced one. The next
     slots hold the `outputs`, late ones last. The computation tells the `reported` variables, and then
-    `epilogue` fills the slots that follow: the last is the return value.
+    `epilogue` fills the slots that follow: the last is the return value. `device` is where the inputs are.
     """
 
     guards: tuple[Step, ...]
@@ -136,3 +141,4 @@ class Plan:
     epilogue: tuple[Step, ...]
     sizes: tuple[Var, ...] = ()
     reported: tuple[Var, ...] = ()
+    device: str = "cpu"

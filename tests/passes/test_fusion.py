@@ -47,7 +47,7 @@ def assigned_mask(q, k, v):
 def test_attention_never_stores_its_scores(attention):
     program = compiled(attention, *[(8, 8192, 128)] * 3)
     assert blocks(program) == 1
-    assert program._compiled.load().workspace_bytes < 1 << 20
+    assert program._compiled.load(program._plan).workspace_bytes < 1 << 20
 
 
 def test_equal_layers_share_their_blocks():

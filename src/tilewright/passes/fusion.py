@@ -1,13 +1,13 @@
 """Merges stages into groups wherever the cost model says that one kernel beats two."""
 
+import math
 from collections import defaultdict
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Guarded
 from tilewright.ir.statements import Assign
-from tilewright.machine import Machine
 from tilewright.passes.groups import Group
-from tilewright.passes.planning import Plan, Tile, plan
+from tilewright.passes.planning import Plan, Planner
 
 # These bound the work for each stage, so that compile time grows linearly.
 MOST_STAGES = 16
@@ -16,7 +16,7 @@ FARTHEST_SIBLING = 4
 TOLERANCE = 1.03
 
 
-def fuse(stages: list[Assign], private: set[Buffer], machine: Machine, tile: Tile) -> list[Plan]:
+def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[Plan]:
     """A plan for each kernel, in an order that works. Only these stages touch `private` buffers."""
     visitors: dict[Buffer, set[Assign]] = defaultdict(set)
     for stage in stages:
@@ -27,20 +27,19 @@ def fuse(stages: list[Assign], private: set[Buffer], machine: Machine, tile: Til
     def planned(group: Group) -> Plan:
         if group not in plans:
             own = {buffer for buffer in group.writes & private if visitors[buffer].issubset(group.stages)}
-            plans[group] = plan(group, own, machine, tile)
+            plans[group] = planner.plan(group, own)
         return plans[group]
 
     def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool) -> Group | None:
         if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
             return None
         both = first.followed_by(second, links)
-        if len(both.axes) == len(first.axes) == len(second.axes):
+        if len(both.axes) == len(first.axes) == len(second.axes) and planner.always_merges(both):
             return both
         if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
             return None
-        return (
-            both if planned(both).time <= TOLERANCE * (planned(first).time + planned(second).time) else None
-        )
+        apart = planned(first).time + planned(second).time
+        return both if math.isfinite(time := planned(both).time) and time <= TOLERANCE * apart else None
 
     groups = [Group.of(stage) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.

@@ -30,12 +30,11 @@ from tilewright.ir.statements import (
     written_by,
 )
 from tilewright.ir.symbolic import Var
-from tilewright.machine import Machine
 from tilewright.passes import access, paths
 from tilewright.passes.allocation import is_unbounded, touches
 from tilewright.passes.fusion import fuse
 from tilewright.passes.independence import is_parallel
-from tilewright.passes.planning import Tile, demote_contraction
+from tilewright.passes.planning import Planner
 from tilewright.passes.tiling import to_kernel
 
 # A kernel is worth sharing among cores at each run of a loop from this many times the price of doing so.
@@ -46,10 +45,10 @@ LARGEST_ABSORBED = 16
 
 
 class KernelFormer:
-    def __init__(self, program: Iterable[Statement], tile: Tile) -> None:
-        self._touches, self._tile = touches(program), tile
+    def __init__(self, program: Iterable[Statement]) -> None:
+        self._touches = touches(program)
 
-    def form(self, body: Iterable[Statement], machine: Machine) -> Iterator[Statement]:
+    def form(self, body: Iterable[Statement], planner: Planner) -> Iterator[Statement]:
         stages: list[Assign] = []
         for statement in (part for whole in body for part in self._absorbed(whole)):
             if isinstance(statement, Assign):
@@ -58,13 +57,13 @@ class KernelFormer:
             # What doesn't need the stages so far goes ahead of them, and lets them fuse with later ones.
             touched = buffers_of(stages) if isinstance(statement, Allocate) else written_by(stages)
             if isinstance(statement, Compound) or not set(touched).isdisjoint(buffers_of([statement])):
-                yield from self._fused(stages, machine)
+                yield from self._fused(stages, planner)
                 stages = []
             if isinstance(statement, Loop):
-                yield from self._loop(statement, machine)
+                yield from self._loop(statement, planner)
             else:
-                yield self._form_inside(statement, machine)
-        yield from self._fused(stages, machine)
+                yield self._form_inside(statement, planner)
+        yield from self._fused(stages, planner)
 
     def _private(self, statements: Iterable[Statement]) -> set[Buffer]:
         """The intermediates that nothing else touches."""
@@ -74,12 +73,12 @@ class KernelFormer:
             if b.space == "workspace" and count == self._touches[b]
         }
 
-    def _fused(self, stages: list[Assign], machine: Machine) -> Iterator[Statement]:
+    def _fused(self, stages: list[Assign], planner: Planner) -> Iterator[Statement]:
         private = self._private(stages)
-        for plan in fuse([demote_contraction(stage) for stage in stages], private, machine, self._tile):
-            steps, finishing = to_kernel(plan, machine)
+        for plan in fuse(list(map(planner.demoted, stages)), private, planner):
+            steps, finishing = to_kernel(plan, planner.machine)
             yield from steps
-            yield from self._fused(finishing, machine)
+            yield from self._fused(finishing, planner)
 
     def _absorbed(self, loop: Statement) -> list[Statement]:
         """A parallel loop of small stages becomes one more axis of each."""
@@ -109,12 +108,13 @@ class KernelFormer:
         )
         return list(widened)
 
-    def _loop(self, loop: Loop, machine: Machine) -> list[Statement]:
-        one_core, private = dataclasses.replace(machine, cores=1), self._private(loop.body)
+    def _loop(self, loop: Loop, planner: Planner) -> list[Statement]:
+        machine, private = planner.machine, self._private(loop.body)
+        one_core = dataclasses.replace(planner, machine=dataclasses.replace(machine, cores=1))
         grid, body = self._parallel_nest(loop) if machine.cores > 1 else ((), ())
         if grid and access.points(grid) >= machine.cores:
             return [self._task(grid, list(self.form(body, one_core)), private)]
-        formed = [self._form_inside(part, machine) for part in paths.peeled(loop)]
+        formed = [self._form_inside(part, planner) for part in paths.peeled(loop)]
         kernels = (statement for statement in walk(formed) if isinstance(statement, Kernel))
         if machine.cores > 1 and any(
             k.grid and k.cycles > WORTH_SHARING * machine.dispatch_cycles for k in kernels
@@ -128,9 +128,9 @@ class KernelFormer:
             return formed
         return [self._task((), paths.unrolled(loop) or formed, private)]
 
-    def _form_inside(self, statement: Statement, machine: Machine) -> Statement:
+    def _form_inside(self, statement: Statement, planner: Planner) -> Statement:
         if isinstance(statement, Compound):
-            return statement.replace(body=tuple(self.form(statement.body, machine)))
+            return statement.replace(body=tuple(self.form(statement.body, planner)))
         return statement
 
     def _parallel_nest(self, loop: Loop) -> tuple[tuple[Var, ...], tuple[Statement, ...]]:

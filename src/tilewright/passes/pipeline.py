@@ -5,25 +5,24 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Signature, TileProgram
 from tilewright.ir.statements import Assign, assignments, transform
 from tilewright.ir.tensor import Graph
-from tilewright.machine import Machine
 from tilewright.passes.access import lay_out_workspace
 from tilewright.passes.allocation import allocate, is_unbounded
 from tilewright.passes.arithmetic import relax_arithmetic
 from tilewright.passes.hoisting import hoist
 from tilewright.passes.kernels import KernelFormer
-from tilewright.passes.planning import Tile
+from tilewright.passes.planning import Planner
 from tilewright.passes.reshapes import split_axes
 from tilewright.passes.simplify import simplify
 from tilewright.passes.stages import to_stages
 
 
-def to_tiles(graph: Graph, machine: Machine, tile: Tile = None) -> tuple[Graph, TileProgram]:
+def to_tiles(graph: Graph, planner: Planner) -> tuple[Graph, TileProgram]:
     """The graph as it is after its own rewrites, and its kernels."""
     graph = relax_arithmetic(hoist(simplify(graph)))
     signature = Signature.of(graph)
     body = transform(to_stages(graph), lambda s: [split_axes(s) if isinstance(s, Assign) else s])
     lay_out_workspace(assignments(body))
-    body = tuple(KernelFormer(body, tile).form(body, machine))
+    body = tuple(KernelFormer(body).form(body, planner))
 
     def needs_memory(buffer: Buffer) -> bool:
         if buffer.space == "result":

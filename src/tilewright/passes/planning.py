@@ -12,7 +12,7 @@ from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
-from tilewright.passes.costs import Schedule, Tilings, estimate
+from tilewright.passes.costs import Amount, Schedule, Tilings, estimate
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.masks import live_conditions
 from tilewright.passes.streaming import find_stream
@@ -32,15 +32,90 @@ class Plan:
     time: float
 
 
-def plan(group: Group, private: set[Buffer], machine: Machine, tile: Tile = None) -> Plan:
-    """Only the group touches `private` buffers. `tile` fixes sizes: see `tw.jit`."""
-    return min(
-        (_best_sizes(s, machine, tile) for s in _schedules(group, private)), key=lambda plan: plan.time
-    )
+@dataclass(frozen=True)
+class Planner:
+    """Plans for a core with caches. Other back ends override its prices and its choices.
+
+    `tile` fixes sizes: see `tw.jit`.
+    """
+
+    machine: Machine
+    tile: Tile = None
+
+    def plan(self, group: Group, private: set[Buffer]) -> Plan:
+        """Only the group touches `private` buffers. The time is infinite if a core can't hold a tile."""
+        return min(map(self._best_sizes, self.schedules(group, private)), key=lambda plan: plan.time)
+
+    def demoted(self, stage: Assign) -> Assign:
+        """A contraction that the matrix unit can't help with is an ordinary sum."""
+        return _demoted(stage)
+
+    def always_merges(self, group: Group) -> bool:
+        """Whether stages that lose no axis by merging can do so unpriced."""
+        return True
+
+    def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
+        return schedules(group, private, _lane_choices(group))
+
+    def quantum(self, axis: Axis, schedule: Schedule) -> int:
+        """What a tile's size should be a multiple of."""
+        return _quantum(axis, schedule, self.machine)
+
+    def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
+        return _candidates(axis, self.quantum(axis, schedule))
+
+    def estimate(self, tilings: Tilings) -> tuple[Amount, Amount]:
+        """The cycles of all tiles together, and how long the machine takes over them."""
+        return estimate(tilings)
+
+    def settled(self, sizes: dict[Axis, int], schedule: Schedule) -> dict[Axis, Int | None]:
+        """Makes sizes that were chosen for likely lengths fit any length."""
+        group, plain = schedule.group, not schedule.lanes and not schedule.stream
+        settled: dict[Axis, Int | None] = dict(sizes)
+        cut = [axis for axis, size in sizes.items() if size < axis.typical]
+        for axis in (axis for axis in sizes if axis not in cut):
+            is_row = plain and bool(cut) and schedule.axes.index(axis) > schedule.axes.index(cut[-1])
+            if axis in schedule.grid and (isinstance(axis.size, int) or group.reduces(axis) or is_row):
+                settled[axis] = None
+            else:
+                size = sym.round_up(sizes[axis], self.quantum(axis, schedule))
+                settled[axis] = min(size, max(1, sym.most(axis.size)))
+        if plain and cut and not group.reduces(cut[-1]):
+            # A tile takes as many whole rows as keep it at the size that was planned.
+            tiled = {
+                variable for axis, size in settled.items() if size is not None for variable in axis.variables
+            }
+            stage = max(group.stages, key=lambda stage: access.points(stage.variables))
+            row = sym.product(variable.size for variable in stage.variables if variable not in tiled)
+            if not isinstance(row, int) and sym.most(row) > access.LARGEST_PADDED:
+                settled[cut[-1]] = sym.maximum(1, sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row))
+        return settled
+
+    def _best_sizes(self, schedule: Schedule) -> Plan:
+        options = {axis: self.candidates(axis, schedule) for axis in schedule.axes}
+        split = [axis for axis in schedule.grid if schedule.group.reduces(axis)]
+        # Parts of one term each would leave all the work to the stage that combines them.
+        options |= {axis: [size for size in options[axis] if size > 1] or [1] for axis in split}
+        if (tile := self.tile) is not None:
+            free = [axis for axis in schedule.axes if axis not in split]
+            given = (tile,) * len(free) if isinstance(tile, int) else tile
+            options |= {
+                axis: [min(size, max(1, sym.most(axis.size)))]
+                for axis, size in zip(free, given, strict=False)
+            }
+        while math.prod(map(len, options.values())) > MOST_TILINGS:
+            longest = max(options, key=lambda axis: len(options[axis]))
+            sizes = options[longest]
+            options[longest] = [*sizes[:-1:2], sizes[-1]] if len(sizes) > 2 else sizes[-1:]
+        grids = np.ix_(*(np.array(sizes, np.float64) for sizes in options.values()))
+        tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), self.machine)
+        work, time, *_ = np.broadcast_arrays(*self.estimate(tilings), *grids)
+        best = np.unravel_index(np.argmin(time), time.shape)
+        chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
+        return Plan(schedule, self.settled(chosen, schedule), float(work[best]), float(time[best]))
 
 
-def demote_contraction(stage: Assign) -> Assign:
-    """A contraction that the matrix unit can't help with is an ordinary sum."""
+def _demoted(stage: Assign) -> Assign:
     if stage.kind != "contract":
         return stage
     left, right = access.factors(stage)
@@ -84,12 +159,12 @@ def _lane_choices(group: Group) -> list[frozenset[Var]]:
     return list(dict.fromkeys(map(frozenset, choices)))
 
 
-def _schedules(group: Group, private: set[Buffer]) -> Iterator[Schedule]:
+def schedules(group: Group, private: set[Buffer], lane_choices: list[frozenset[Var]]) -> Iterator[Schedule]:
     last = group.stages[-1]
     order = last.variables if last.kind == "contract" else access.memory_order(last)
     axes = sorted(group.axes, key=lambda axis: order.index(axis.within(last)))
     stream = find_stream(group, private)
-    for lanes in _lane_choices(group):
+    for lanes in lane_choices:
         if not (stream and stream.maximum and lanes):
             yield Schedule(group, tuple(axes), _locals(axes, private), lanes)
         if stream:
@@ -134,50 +209,3 @@ def _candidates(axis: Axis, quantum: int) -> list[int]:
     counts = [base << shift for shift in range(size.bit_length()) for base in (1, 3) if base << shift <= size]
     even = {sym.round_up(-(-size // count), quantum) for count in counts}
     return sorted({min(size, candidate) for candidate in even | {quantum, 2 * quantum, 4 * quantum}})
-
-
-def _settled(sizes: dict[Axis, int], schedule: Schedule, machine: Machine) -> dict[Axis, Int | None]:
-    """Makes sizes that were chosen for likely lengths fit any length."""
-    group, plain = schedule.group, not schedule.lanes and not schedule.stream
-    settled: dict[Axis, Int | None] = dict(sizes)
-    cut = [axis for axis, size in sizes.items() if size < axis.typical]
-    for axis in (axis for axis in sizes if axis not in cut):
-        is_row = plain and bool(cut) and schedule.axes.index(axis) > schedule.axes.index(cut[-1])
-        if axis in schedule.grid and (isinstance(axis.size, int) or group.reduces(axis) or is_row):
-            settled[axis] = None
-        else:
-            size = sym.round_up(sizes[axis], _quantum(axis, schedule, machine))
-            settled[axis] = min(size, max(1, sym.most(axis.size)))
-    if plain and cut and not group.reduces(cut[-1]):
-        # A tile takes as many whole rows as keep it at the size that was planned.
-        tiled = {
-            variable for axis, size in settled.items() if size is not None for variable in axis.variables
-        }
-        stage = max(group.stages, key=lambda stage: access.points(stage.variables))
-        row = sym.product(variable.size for variable in stage.variables if variable not in tiled)
-        if not isinstance(row, int) and sym.most(row) > access.LARGEST_PADDED:
-            settled[cut[-1]] = sym.maximum(1, sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row))
-    return settled
-
-
-def _best_sizes(schedule: Schedule, machine: Machine, tile: Tile) -> Plan:
-    options = {axis: _candidates(axis, _quantum(axis, schedule, machine)) for axis in schedule.axes}
-    split = [axis for axis in schedule.grid if schedule.group.reduces(axis)]
-    # Parts of one term each would leave all the work to the stage that combines them.
-    options |= {axis: [size for size in options[axis] if size > 1] or [1] for axis in split}
-    if tile is not None:
-        free = [axis for axis in schedule.axes if axis not in split]
-        given = (tile,) * len(free) if isinstance(tile, int) else tile
-        options |= {
-            axis: [min(size, max(1, sym.most(axis.size)))] for axis, size in zip(free, given, strict=False)
-        }
-    while math.prod(map(len, options.values())) > MOST_TILINGS:
-        longest = max(options, key=lambda axis: len(options[axis]))
-        sizes = options[longest]
-        options[longest] = [*sizes[:-1:2], sizes[-1]] if len(sizes) > 2 else sizes[-1:]
-    grids = np.ix_(*(np.array(sizes, np.float64) for sizes in options.values()))
-    tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), machine)
-    work, time, *_ = np.broadcast_arrays(*estimate(tilings), *grids)
-    best = np.unravel_index(np.argmin(time), time.shape)
-    chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
-    return Plan(schedule, _settled(chosen, schedule, machine), float(work[best]), float(time[best]))

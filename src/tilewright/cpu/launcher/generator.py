@@ -114,6 +114,9 @@ class _Interpreter:
         with self.code.count(0, self.count) as k:
             self.code.call("PyTuple_SetItem", I32, made, k, py.retain(self.slot(self.number(k))))
 
+    def op_integer(self) -> None:
+        self.fill(self.code.call("PyLong_FromLongLong", POINTER, self.number(0)))
+
     def op_allocate(self) -> None:
         ndim, shape = self.count // 2, self.numbers.at(1, I64)
         self.fill(

@@ -3,8 +3,9 @@
 import array
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from tilewright.backend import Hosted, Native
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int, Sym
 from tilewright.steps import Input, Op, Output, Plan, Step
@@ -17,17 +18,6 @@ OP, SOURCE, HELD, COUNT, IS_SYMBOLIC, NUMBERS = range(6)
 LISTS = 4
 
 _READS = (Op.READ_SIZE, Op.READ_STRIDE, Op.READ_INTEGER, Op.READ_REPORTED)
-
-
-class Executable(Protocol):
-    """Native code: `int64 main(void **frame)`, which returns 0, or k to raise `errors[k - 1]`."""
-
-    @property
-    def address(self) -> int: ...
-    @property
-    def workspace_bytes(self) -> int: ...
-    @property
-    def errors(self) -> Sequence[tuple[type[Exception], str]]: ...
 
 
 class Table(NamedTuple):
@@ -103,8 +93,30 @@ def answering(guards: Sequence[Step], answer: object) -> Table:
     return _encode(guards, [Step(Op.HELD, held=answer)])
 
 
-def running(plan: Plan, executable: Executable) -> Table:
+def running(plan: Plan, executor: Native | Hosted) -> Table:
     """A table that makes the whole call."""
+    return _calling_python(plan, executor) if callable(executor) else _calling_native(plan, executor)
+
+
+def _calling_python(plan: Plan, executor: Hosted) -> Table:
+    first = sum(step.op.fills for step in plan.guards)
+    call = first + len(plan.sizes)
+    steps = [Step(Op.INTEGER, numbers=(size,)) for size in plan.sizes]
+    steps.append(Step(Op.TUPLE, numbers=(*(source.slot for source in plan.inputs), *range(first, call))))
+    steps.append(Step(Op.CALL, call, executor))
+
+    def shifted(slot: Int) -> int:
+        return (slot := sym.static(slot)) + (slot >= first) * (len(plan.sizes) + 2)
+
+    places = sorted(range(len(plan.outputs)), key=lambda place: plan.outputs[place].is_late)
+    steps += (Step(Op.ITEM, call + 1, place) for place in places)
+    for step in plan.epilogue:
+        numbers = tuple(map(shifted, step.numbers)) if step.op is Op.TUPLE else step.numbers
+        steps.append(step._replace(source=shifted(step.source), numbers=numbers))
+    return _encode(plan.guards, steps)
+
+
+def _calling_native(plan: Plan, executable: Native) -> Table:
     slots = itertools.count(sum(step.op.fills for step in plan.guards))
     steps = [_passing(source) for source in plan.inputs]
     for output in plan.outputs:

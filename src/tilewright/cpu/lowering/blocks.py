@@ -1,6 +1,5 @@
-"""Makes each kernel a position-independent block, and shares equal ones."""
+"""The steps from a kernel to a block, in order."""
 
-import dataclasses
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.contractions import lower_contractions
@@ -9,14 +8,12 @@ from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.fingerprint import fingerprint
-from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
+from tilewright.ir.levels import Block, Kernel
 from tilewright.ir.statements import (
     Statement,
     assignments,
     buffers_of,
     free_variables,
-    moved,
     read_by,
     transform,
     written_by,
@@ -26,39 +23,18 @@ from tilewright.passes import access, memory
 from tilewright.passes.allocation import allocate, is_unbounded
 
 
-def to_blocks(program: TileProgram, machine: Machine) -> BlockProgram:
-    blocks: dict[str, Block] = {}
-
-    def call(statement: Statement) -> list[Statement]:
-        if not isinstance(statement, Kernel):
-            return [statement]
-        block, arguments = _block(statement, machine)
-        name = f"block_{fingerprint(block, machine)[:24]}"
-        shared = blocks.setdefault(name, dataclasses.replace(block, name=name))
-        return [Call(shared, arguments, statement.cycles, block.scalars)]
-
-    return BlockProgram(program.signature, transform(program.body, call))
-
-
-def _block(kernel: Kernel, machine: Machine) -> tuple[Block, tuple[Buffer, ...]]:
-    buffers = buffers_of(kernel.body)
-    arguments = tuple(buffer for buffer in buffers if buffer.space != "local")
-    own = {
-        b: Buffer(b.name, "parameter" if b in arguments else "local", b.dtype, b.shape, b.strides)
-        for b in buffers
-    }
-    body = moved(kernel.body, own)
-    _lay_out_locals(body, kernel.lanes)
-    body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
+def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
+    _lay_out_locals(kernel.body, kernel.lanes)
+    body = form_nests(lower_contractions(kernel.body, kernel.lanes, machine), machine)
     only_written = written_by(body) - read_by(body)
-    streamed = tuple(own[b] for b in arguments if own[b] in only_written and _may_be_large(b, machine))
+    streamed = tuple(
+        own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)
+    )
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
     body = allocate(transform(body, split_interior), lambda buffer: buffer.space == "local", is_unbounded)
     offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
     scalars = tuple(free_variables([kernel.replace(body=body)]))
-    return Block(
-        "", tuple(own[b] for b in arguments), kernel.grid, body, offsets, streamed, scalars
-    ), arguments
+    return Block("", tuple(parameters), kernel.grid, body, offsets, streamed, scalars)
 
 
 def _may_be_large(buffer: Buffer, machine: Machine) -> bool:

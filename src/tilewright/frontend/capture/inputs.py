@@ -103,7 +103,7 @@ class Inputs:
         else:
             length = (shared.end - shared.start) // array.itemsize
             buffer = self._buffer(slot, "argument", _checked_dtype(slot, array.dtype), (length,), (1,))
-            self.sources[buffer] = Input(slot.index, offset=-offset)
+            self.sources[buffer] = Input(slot.index, offset=-offset, is_window=True)
             self._flats[shared] = _Flat(buffer, self._recording.array(buffer), slot)
         flat = self._flats[shared]
         self.arrays.append(Placed(slot, Region.of(array), flat.buffer, geometry))

@@ -4,6 +4,6 @@ Sizes are NumPy arrays that broadcast against each other, so each formula reads 
 """
 
 from tilewright.passes.costs.estimate import estimate
-from tilewright.passes.costs.tilings import Schedule, Tilings
+from tilewright.passes.costs.tilings import Amount, Schedule, Tilings
 
-__all__ = ["Schedule", "Tilings", "estimate"]
+__all__ = ["Amount", "Schedule", "Tilings", "estimate"]

@@ -1,0 +1,95 @@
+"""What all back ends share. Each adds a planner, a block lowering and an executor."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+from tilewright.ir import printer
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.levels import Block, BlockProgram, Kernel, Level, TaskGraph
+from tilewright.ir.tensor import Graph
+from tilewright.ir.verifier import verify
+from tilewright.machine import Machine
+from tilewright.passes import pipeline
+from tilewright.passes.blocks import to_blocks
+from tilewright.passes.planning import Planner, Tile
+from tilewright.passes.schedule import schedule
+from tilewright.steps import Plan
+
+SomeLevel = TypeVar("SomeLevel", bound=Level)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The options of `tw.jit` that steer a back end."""
+
+    tile: Tile = None
+    buffers: int | None = None
+    precision: str | None = None
+
+
+class Native(Protocol):
+    """Machine code: `int64 main(void **frame)`, which returns 0, or k to raise `errors[k - 1]`."""
+
+    @property
+    def address(self) -> int: ...
+    @property
+    def workspace_bytes(self) -> int: ...
+    @property
+    def errors(self) -> Sequence[tuple[type[Exception], str]]: ...
+
+
+# An executor in Python. It takes one tuple, of a plan's inputs and then its sizes, and gives its outputs.
+Hosted: TypeAlias = Callable[[tuple[Any, ...]], Sequence[Any]]
+
+
+class Compiled(ABC):
+    """A program at all four levels. No code is generated until it is asked for."""
+
+    def __init__(self, graph: Graph, machine: Machine, tuning: Tuning) -> None:
+        self.machine, self.tuning = machine, tuning
+        simplified, tiles = pipeline.to_tiles(_verified(graph), self.planner())
+        _verified(simplified)
+        blocks = _verified(to_blocks(_verified(tiles), machine, self.lower))
+        self.tasks = _verified(self.schedule(blocks))
+        self.levels: dict[str, Level] = {
+            "tensor": simplified,
+            "tile": tiles,
+            "block": blocks,
+            "execute": self.tasks,
+        }
+
+    def planner(self) -> Planner:
+        return Planner(self.machine, self.tuning.tile)
+
+    @abstractmethod
+    def lower(self, kernel: Kernel, parameters: dict[Buffer, Buffer]) -> Block:
+        """A block for a kernel that touches only its own locals and `parameters`, which map to arguments."""
+
+    def schedule(self, blocks: BlockProgram) -> TaskGraph:
+        return schedule(blocks, self.machine)
+
+    def ir(self, level: str) -> str:
+        if level not in self.levels:
+            raise ValueError(f"there is no level {level!r}: choose from {', '.join(map(repr, self.levels))}")
+        return printer.text(self.levels[level])
+
+    @abstractmethod
+    def source(self) -> str: ...
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether `load` can succeed on this computer."""
+        return True
+
+    @abstractmethod
+    def load(self, plan: Plan) -> Native | Hosted: ...
+
+
+def _verified(level: SomeLevel) -> SomeLevel:
+    """Verifying takes a few milliseconds, so it waits for `TILEWRIGHT_VERIFY=1`, which the tests set."""
+    if os.environ.get("TILEWRIGHT_VERIFY") == "1":
+        verify(level)
+    return level

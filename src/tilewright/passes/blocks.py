@@ -1,0 +1,33 @@
+"""Makes each kernel a position-independent block, and shares equal ones."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import TypeAlias
+
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.fingerprint import fingerprint
+from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
+from tilewright.ir.statements import Statement, buffers_of, moved, transform
+from tilewright.machine import Machine
+
+# A back end's part. Its block must take the parameters in the order given; each maps to its argument.
+Lowering: TypeAlias = Callable[[Kernel, dict[Buffer, Buffer]], Block]
+
+
+def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockProgram:
+    blocks: dict[str, Block] = {}
+
+    def call(kernel: Statement) -> list[Statement]:
+        if not isinstance(kernel, Kernel):
+            return [kernel]
+        own = {
+            b: Buffer(b.name, "local" if b.space == "local" else "parameter", b.dtype, b.shape, b.strides)
+            for b in buffers_of(kernel.body)
+        }
+        parameters = {parameter: b for b, parameter in own.items() if b.space != "local"}
+        block = lower(kernel.replace(body=moved(kernel.body, own)), parameters)
+        name = f"block_{fingerprint(block, machine)[:24]}"
+        shared = blocks.setdefault(name, dataclasses.replace(block, name=name))
+        return [Call(shared, tuple(parameters.values()), kernel.cycles, block.scalars)]
+
+    return BlockProgram(program.signature, transform(program.body, call))
