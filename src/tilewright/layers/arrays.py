@@ -1,0 +1,39 @@
+"""The few things that plain and traced arrays do differently."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tilewright.composites import constants
+from tilewright.frontend.diagnostics import perform
+from tilewright.frontend.operands import order_of
+from tilewright.frontend.stand_ins import substitute
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir.dtypes import computed_as
+from tilewright.ir.tensor import Node
+
+
+def constructor(function: Callable[..., Any]) -> Any:
+    """A NumPy constructor that takes traced sizes too, and makes a traced array while tracing."""
+    return substitute(function)
+
+
+arange, zeros = constructor(np.arange), constructor(np.zeros)
+
+
+def mapped(composite: Callable[[Node], Node], x: Any) -> Any:
+    """Applies an element-wise composite that NumPy lacks."""
+    if isinstance(x, Tracer):
+        return perform(lambda: Tracer.result(composite(x.node), order_of([x], x.ndim)))
+    return constants.value_of(composite(constants.constant(np.asarray(x))))
+
+
+def widened(x: Any) -> Any:
+    """16-bit floats as float32, so that a layer rounds only its result."""
+    return x.astype(computed_as(x.dtype), copy=False)
+
+
+def per_channel(values: Any, image: Any) -> Any:
+    """A vector with one value for each channel, shaped to broadcast against the image."""
+    return values[(slice(None), *[None] * (image.ndim - 2))]

@@ -1,0 +1,46 @@
+"""Scaled dot-product attention."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewright.layers.arrays import arange, widened
+
+
+def attention(
+    query: Any, key: Any, value: Any, mask: Any = None, causal: bool = False, scale: Any = None, past: Any = 0
+) -> Any:
+    """`softmax(scale * query @ key.mT + mask) @ value`, on arrays of `[..., heads, length, features]`.
+
+    Keys and values may have fewer heads, each of which serves a run of the query's. A boolean mask is true
+    where a key is seen. With `causal`, query i sees the keys up to `past + i`. A query that sees no key
+    gives zeros.
+    """
+    q, k, v = widened(query), widened(key), widened(value)
+    grouped = min(q.ndim, k.ndim) > 2 and k.shape[-3] != 1 and q.shape[-3] not in (1, k.shape[-3])
+    if grouped:
+        heads = q.shape[-3]
+        q, k, v = _in_groups(q, k.shape[-3]), k[..., None, :, :], v[..., None, :, :]
+        if mask is not None and mask.ndim > 2:
+            mask = _in_groups(mask, 1 if mask.shape[-3] == 1 else k.shape[-4])
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if mask is not None:
+        scores = np.where(mask, scores, -np.inf) if mask.dtype == np.bool_ else scores + widened(mask)
+    if causal:
+        scores = np.where(arange(q.shape[-2])[:, None] + past >= arange(k.shape[-2]), scores, -np.inf)
+    result = _weighted(scores, v).astype(query.dtype, copy=False)
+    return result.reshape(*result.shape[:-4], heads, *result.shape[-2:]) if grouped else result
+
+
+def _in_groups(x: Any, groups: Any) -> Any:
+    *batch, heads, rows, columns = x.shape
+    return x.reshape(*batch, groups, heads // groups, rows, columns)
+
+
+def _weighted(scores: Any, values: Any) -> Any:
+    if scores.shape[-1] == 0:
+        return scores @ values
+    top = scores.max(-1, keepdims=True)
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(scores - top)
+    return np.where(top == -np.inf, 0, weights @ values / weights.sum(-1, keepdims=True))
