@@ -88,7 +88,8 @@ class Planner:
             stage = max(group.stages, key=lambda stage: access.points(stage.variables))
             row = sym.product(variable.size for variable in stage.variables if variable not in tiled)
             if not isinstance(row, int) and sym.most(row) > access.LARGEST_PADDED:
-                settled[cut[-1]] = sym.maximum(1, sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row))
+                rows = sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row)
+                settled[cut[-1]] = sym.maximum(1, sym.minimum(rows, cut[-1].size))
         return settled
 
     def _best_sizes(self, schedule: Schedule) -> Plan:
