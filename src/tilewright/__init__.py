@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import CompileError
 
 if TYPE_CHECKING:
+    from tilewright.frontend.blocking import batch_to_space, space_to_batch
     from tilewright.frontend.capture import constant
     from tilewright.frontend.flow import parallel, tiles
     from tilewright.jitted import jit
@@ -16,15 +17,27 @@ if TYPE_CHECKING:
     from tilewright.program import Program
 
 __version__ = "0.1.0"
-__all__ = ["CompileError", "Machine", "Program", "constant", "jit", "parallel", "tiles"]
+__all__ = [
+    "CompileError",
+    "Machine",
+    "Program",
+    "batch_to_space",
+    "constant",
+    "jit",
+    "parallel",
+    "space_to_batch",
+    "tiles",
+]
 
 # These load on first use, so that importing the package costs nothing.
 _HOMES = {
+    "batch_to_space": "frontend.blocking",
     "constant": "frontend.capture",
     "jit": "jitted",
     "Machine": "machine",
     "Program": "program",
     "parallel": "frontend.flow",
+    "space_to_batch": "frontend.blocking",
     "tiles": "frontend.flow",
 }
 
