@@ -1,0 +1,39 @@
+"""The code of one block, for the cores that run it."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Statement
+from tilewright.ir.symbolic import Var
+
+CoreKind: TypeAlias = Literal["cube", "vector"]
+Body: TypeAlias = tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Routine:
+    """One task: the tiles from `first` up to `stop` of the block whose `parameters` and `scalars` these are.
+
+    It has a body for a cube core, for a vector core, or for both, and is then mixed. A mixed routine with
+    a `half` runs its vector body on both of the cube's vector cores, which that variable numbers.
+    `scratch` lies in global memory, belongs to the running task, and starts unwritten.
+    L2 is told to fetch `prefetched` parameters as the launch starts, and not to keep `bypassed` ones.
+    """
+
+    name: str
+    parameters: tuple[Buffer, ...]
+    scalars: tuple[Var, ...]
+    first: Var
+    stop: Var
+    cube: Body | None = None
+    vector: Body | None = None
+    half: Var | None = None
+    scratch: tuple[Buffer, ...] = ()
+    prefetched: tuple[Buffer, ...] = ()
+    bypassed: tuple[Buffer, ...] = ()
+
+    @property
+    def bodies(self) -> dict[CoreKind, Body]:
+        both: dict[CoreKind, Body | None] = {"cube": self.cube, "vector": self.vector}
+        return {kind: body for kind, body in both.items() if body is not None}

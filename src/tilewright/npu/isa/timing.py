@@ -1,0 +1,54 @@
+"""How long one instruction keeps its pipe busy, when nothing else competes for memory."""
+
+import math
+from collections.abc import Callable
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import F32
+from tilewright.ir.symbolic import Int
+from tilewright.npu.isa.instructions import Instruction
+from tilewright.npu.isa.operands import BLOCK_BYTES, FRACTAL, Region, Window
+from tilewright.npu.machines import Ascend
+
+PARTIAL_REPEAT_CYCLES = 16
+CUBE_START_CYCLES = 6
+
+
+def _likely(value: Int) -> int:
+    high = sym.bounds(value)[1]
+    return int(high) if high < sym.LARGEST_SIZE else sym.typical(value)
+
+
+def cycles(instruction: Instruction, machine: Ascend, size: Callable[[Int], int] = _likely) -> float:
+    """`size` gives the value of each run-time size. By default windows are taken to be full."""
+    costs, opcode = machine.costs, instruction.opcode
+    places = [place for place in instruction.operands if isinstance(place, Window | Region)]
+    windows = [place for place in places if isinstance(place, Window)]
+    if opcode.pipe == "S":
+        return costs.scalar_cycles if windows else costs.scalar_memory_cycles
+    shapes = [(size(window.rows), size(window.columns)) for window in windows]
+    if opcode.pipe == "M":
+        (m, n), k, dtype = shapes[0], shapes[-1][0], windows[-1].dtype
+        steps = math.ceil(m / FRACTAL) * math.ceil(n / FRACTAL) * math.ceil(k * dtype.itemsize / BLOCK_BYTES)
+        return CUBE_START_CYCLES + steps * (2 if dtype == F32 else 1)
+    if opcode.pipe == "V":
+        sized = zip(windows, shapes, strict=True)
+        repeats = max(_repeats(window, *shape, machine) for window, shape in sized)
+        partial = PARTIAL_REPEAT_CYCLES if repeats % 1 else 0
+        return opcode.fixed_cycles + opcode.repeat_cycles * math.ceil(repeats) + partial
+    rows, columns = shapes[0]
+    rate = {
+        "store": costs.store_bytes_per_cycle,
+        "drain": costs.drain_bytes_per_cycle,
+        "UB": costs.load_bytes_per_cycle,
+        "L1": costs.l1_load_bytes_per_cycle,
+        "L0A": costs.left_bytes_per_cycle,
+        "L0B": costs.right_bytes_per_cycle,
+    }[opcode.name if opcode.name in ("store", "drain") else windows[0].tile.memory]
+    return costs.copy_cycles + rows * sym.round_up(columns * places[0].dtype.itemsize, BLOCK_BYTES) / rate
+
+
+def _repeats(window: Window, rows: int, columns: int, machine: Ascend) -> float:
+    """Rows with gaps between them can't share a repeat."""
+    per_row = columns * window.dtype.itemsize / machine.vector_bytes
+    return rows * per_row if columns == window.pitch else (rows - 1) * math.ceil(per_row) + per_row
