@@ -3,13 +3,13 @@
 import functools
 import pkgutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tilewright.cpu.launcher import Launcher
 from tilewright.frontend import flow
-from tilewright.frontend.capture import History, Inlined, capture, is_part_of_a_trace, state_error
+from tilewright.frontend.capture import History, Inlined, capture, foreseen, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.machine import Machine
 from tilewright.options import Options
@@ -55,6 +55,10 @@ class Jitted(Inlined):
                 if state is None:
                     return program
             raise state_error(program.name, str(state))
+
+    def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
+        """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""
+        self._history.update(foreseen(sizes))
 
     def _candidates(self) -> list[Program]:
         """In the order to try them: the most specialised is the fastest."""

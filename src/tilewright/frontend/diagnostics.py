@@ -5,10 +5,11 @@ CompileErrors.
 """
 
 import contextlib
+import contextvars
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -35,7 +36,22 @@ def is_users(frame: FrameType) -> bool:
     return not _is_library(frame.f_code.co_filename)
 
 
+_stated: contextvars.ContextVar[Location | None] = contextvars.ContextVar("location", default=None)
+
+
+@contextlib.contextmanager
+def on_behalf_of(location: Location | None) -> Iterator[None]:
+    """For a front end that follows a graph, and so has the user's line nowhere on its stack."""
+    token = _stated.set(location)
+    try:
+        yield
+    finally:
+        _stated.reset(token)
+
+
 def user_location() -> Location | None:
+    if stated := _stated.get():
+        return stated
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and not is_users(frame):
         frame = frame.f_back

@@ -8,6 +8,15 @@ in a ledger, as steps that a launcher repeats on each later call.
 from tilewright.frontend.capture.calls import Captured, capture, is_part_of_a_trace, state_error
 from tilewright.frontend.capture.constants import constant
 from tilewright.frontend.capture.functions import Inlined
-from tilewright.frontend.capture.history import History
+from tilewright.frontend.capture.history import History, foreseen
 
-__all__ = ["Captured", "History", "Inlined", "capture", "constant", "is_part_of_a_trace", "state_error"]
+__all__ = [
+    "Captured",
+    "History",
+    "Inlined",
+    "capture",
+    "constant",
+    "foreseen",
+    "is_part_of_a_trace",
+    "state_error",
+]

@@ -1,6 +1,7 @@
 """What a function's earlier traces saw, which tells the next trace what not to take as constant."""
 
 from collections import Counter
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -17,6 +18,12 @@ class Course:
 
 
 History: TypeAlias = dict[_Key, Course]
+
+
+def foreseen(changes: Mapping[str, Hashable]) -> History:
+    """A history in which the named quantities have varied already, and those with equal labels in step."""
+    courses = {label: Course(None, varies=True) for label in changes.values()}
+    return {(name, 0): courses[label] for name, label in changes.items()}
 
 
 class Observer:

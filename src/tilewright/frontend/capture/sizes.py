@@ -87,12 +87,12 @@ class Sizes:
     def _dimension(self, slot: Slot, axis: int, size: int) -> Int:
         """Until they change, a 1 is for broadcasting, and a large array's tiny last axis is channels."""
         array: Array = slot.value
-        name, read = f"{slot.name}.shape[{axis}] of {array.ndim}", (Op.READ_SIZE, axis + array.ndim)
+        name, read = dimension_name(slot.name, axis, array.ndim), (Op.READ_SIZE, axis + array.ndim)
         is_fixed = size == 1 or (axis == -1 and size <= MOST_CHANNELS and array.size >= SUBSTANTIAL)
         return self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
 
     def _stride(self, slot: Slot, axis: int, length: int, unit: int) -> Int:
-        name, read = f"{slot.name}.strides[{axis}]", (Op.READ_STRIDE, axis, unit)
+        name, read = stride_name(slot.name, axis), (Op.READ_STRIDE, axis, unit)
         return 1 if length == 1 else self._size(slot, name, length, read, low=1)
 
     def _size(
@@ -135,6 +135,14 @@ class Sizes:
 
     def example(self, value: Int) -> int:
         return sym.static(sym.substitute(value, self.examples))
+
+
+def dimension_name(array: str, axis: int, ndim: int) -> str:
+    return f"{array}.shape[{axis % ndim - ndim}] of {ndim}"
+
+
+def stride_name(array: str, axis: int) -> str:
+    return f"{array}.strides[{axis}]"
 
 
 def identifier(name: str) -> str:

@@ -1,0 +1,16 @@
+"""What each ATen operator that we claim computes, in NumPy and `tilewright.layers`."""
+
+from tilewright.torch.aten import (  # noqa: F401
+    attention,
+    constructors,
+    images,
+    indexing,
+    networks,
+    numbers,
+    pointwise,
+    reductions,
+    views,
+)
+from tilewright.torch.aten.table import TABLE, apply, is_free, supports, writes
+
+__all__ = ["TABLE", "apply", "is_free", "supports", "writes"]

@@ -1,0 +1,111 @@
+"""The fused forms that `scaled_dot_product_attention` turns into, on `[batch, heads, length, features]`."""
+
+from typing import Any
+
+import numpy as np
+
+from tilewright import layers
+from tilewright.layers.arrays import arange, widened
+from tilewright.torch.aten.table import lowers
+
+
+def _for_each_query_head(x: Any, query: Any) -> Any:
+    return widened(np.repeat(x, query.shape[1] // x.shape[1], 1) if x.shape[1] != query.shape[1] else x)
+
+
+def _scale(query: Any, scale: Any) -> Any:
+    return query.shape[-1] ** -0.5 if scale is None else scale
+
+
+def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: Any) -> Any:
+    scores = widened(query) @ _for_each_query_head(key, query).mT * _scale(query, scale)
+    scores = scores if mask is None else scores + widened(mask)
+    return (
+        np.where(arange(query.shape[2])[:, None] >= arange(key.shape[2]), scores, -np.inf)
+        if causal
+        else scores
+    )
+
+
+def _log_of_total(scores: Any) -> Any:
+    """It is 0 for a query that sees no key."""
+    top = scores.max(-1)
+    return np.where(top == -np.inf, 0, top + np.log(np.exp(scores - top[..., None]).sum(-1)))
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu")
+def attend(
+    query: Any,
+    key: Any,
+    value: Any,
+    dropout: float = 0,
+    causal: bool = False,
+    attn_mask: Any = None,
+    scale: Any = None,
+) -> Any:
+    """PyTorch never chooses this one where there is dropout."""
+    result = layers.attention(query, key, value, attn_mask, causal, scale)
+    return result, lambda: _log_of_total(_scores(query, key, attn_mask, causal, scale))
+
+
+@lowers("_scaled_dot_product_flash_attention_for_cpu_backward")
+def attend_backward(
+    gradient: Any,
+    query: Any,
+    key: Any,
+    value: Any,
+    result: Any,
+    log_of_total: Any,
+    dropout: float,
+    causal: bool,
+    attn_mask: Any = None,
+    scale: Any = None,
+) -> Any:
+    gradient, (batch, groups, *_) = widened(gradient), key.shape
+    weights = np.exp(_scores(query, key, attn_mask, causal, scale) - log_of_total[..., None])
+    of_weights = gradient @ _for_each_query_head(value, query).mT
+    of_scores = weights * (of_weights - (gradient * widened(result)).sum(-1, keepdims=True))
+    of_products = of_scores * _scale(query, scale)
+
+    def summed_in_groups(x: Any) -> Any:
+        return x.reshape(batch, groups, x.shape[1] // groups, *x.shape[2:]).sum(2)
+
+    return (
+        of_products @ _for_each_query_head(key, query),
+        summed_in_groups(of_products.mT @ widened(query)),
+        summed_in_groups(weights.mT @ gradient),
+    )
+
+
+def _is_inference(node: Any, dropout: float = 0, *rest: Any) -> bool:
+    """A GPU's other results serve only its own backward kernels."""
+    return dropout == 0 and all(user.args[1] == 0 for user in node.users)
+
+
+@lowers(
+    "_scaled_dot_product_flash_attention.default",
+    when=lambda node, *args, **_: _is_inference(node, *args[3:]),
+)
+def attend_on_gpu(
+    query: Any, key: Any, value: Any, dropout: float = 0, causal: bool = False, *_: Any, scale: Any = None
+) -> Any:
+    """This one aligns the last query with the last key."""
+    return [layers.attention(query, key, value, None, causal, scale, key.shape[2] - query.shape[2])]
+
+
+@lowers(
+    "_scaled_dot_product_efficient_attention _scaled_dot_product_cudnn_attention",
+    when=lambda node, *args, **_: _is_inference(node, *args[5:]),
+)
+def attend_on_gpu_with_mask(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any,
+    with_totals: bool,
+    dropout: float = 0,
+    causal: bool = False,
+    *_: Any,
+    scale: Any = None,
+) -> Any:
+    return attend(query, key, value, dropout, causal, mask, scale)

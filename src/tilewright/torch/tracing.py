@@ -1,0 +1,49 @@
+"""Follows the nodes of a piece on tracers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from tilewright.errors import Location
+from tilewright.frontend.diagnostics import on_behalf_of
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import Array
+from tilewright.ir.tensor import Input
+from tilewright.torch import aten
+from tilewright.torch.examples import memory_order, value_of
+from tilewright.torch.partition import Piece
+
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+
+
+def follow(
+    piece: Piece, constants: Mapping[Node, Array], parameters: Sequence[Node], arguments: Sequence[Any]
+) -> tuple[Tracer, ...]:
+    """The piece's outputs, laid out in memory as eager mode's are."""
+    values = dict(zip(parameters, arguments, strict=False))
+    values.update((node, _constant(node.name, data)) for node, data in constants.items())
+    for node in piece.nodes:
+        with on_behalf_of(_location(node)):
+            values[node] = aten.apply(node, *map_arg((node.args, node.kwargs), values.__getitem__))
+    return tuple(Tracer.fresh(values[node].node, memory_order(value_of(node))) for node in piece.outputs)
+
+
+def _constant(name: str, array: Array) -> Tracer:
+    """It shares the array's memory."""
+    order = np.argsort(np.negative(array.strides), kind="stable")
+    data = np.asarray(array.transpose(order), order="C")
+    data.flags.writeable = False
+    stored = Tracer.fresh(Input(Buffer(name, "constant", data.dtype, data.shape, data=data)))
+    tracer: Tracer = stored.transpose(np.argsort(order).tolist())
+    return tracer
+
+
+def _location(node: Node) -> Location | None:
+    """The model's line."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    return Location(frames[-1][0], int(frames[-1][1])) if frames else None
