@@ -5,6 +5,7 @@ import functools
 from tilewright.backend import Compiled
 from tilewright.cpu import codegen, lowering, machines
 from tilewright.cpu.llvm import engine
+from tilewright.cpu.planning import CpuPlanner
 from tilewright.cpu.runtime import linking
 from tilewright.cpu.runtime.executable import BlockCode, Executable, control_units
 from tilewright.errors import CompileError
@@ -15,6 +16,9 @@ from tilewright.steps import Plan
 
 
 class CpuCompiled(Compiled):
+    def planner(self) -> CpuPlanner:
+        return CpuPlanner(self.machine, self.tuning.tile)
+
     def lower(self, kernel: Kernel, parameters: dict[Buffer, Buffer]) -> Block:
         return lowering.to_block(kernel, parameters, self.machine)
 

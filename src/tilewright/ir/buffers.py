@@ -18,6 +18,7 @@ class Buffer:
     """`strides` count elements. They are None while the compiler has yet to choose the layout.
 
     Two buffers never share memory that either writes. A constant holds its C-ordered `data`.
+    A `packed` buffer is a factor of a contraction, in whole panels of the matrix unit's columns.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Buffer:
     strides: tuple[Int, ...] | None = None
     data: Array | None = None
     like: "Buffer | None" = None
+    packed: bool = False
 
     def twin(self, name: str) -> "Buffer":
         """A local of the same type, which tiling cuts just as it cuts this buffer."""

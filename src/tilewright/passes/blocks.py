@@ -21,7 +21,9 @@ def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockP
         if not isinstance(kernel, Kernel):
             return [kernel]
         own = {
-            b: Buffer(b.name, "local" if b.space == "local" else "parameter", b.dtype, b.shape, b.strides)
+            b: dataclasses.replace(
+                b, space="local" if b.space == "local" else "parameter", data=None, like=None
+            )
             for b in buffers_of(kernel.body)
         }
         parameters = {parameter: b for b, parameter in own.items() if b.space != "local"}

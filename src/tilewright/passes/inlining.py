@@ -31,7 +31,8 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     for _, node in graph.outputs:
         copies[node][None] = 1
     for node in reversed(nodes):
-        if isinstance(node, Map | Gather) and not (node in from_indices and costs[node] <= 3 * STORE_COST):
+        is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens_integers(node)
+        if isinstance(node, Map | Gather) and not is_cheap:
             repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
             if repeated or len(copies[node]) > MOST_COPIES or depth[node] > DEEPEST_EXPRESSION:
                 stored.add(node)
@@ -51,6 +52,14 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
             for place, times in copies[node].items():
                 copies[operand][(place, path) if path else place] = times * repeats
     return stored
+
+
+def _widens_integers(node: Node) -> bool:
+    """Its operand is better stored in its place: that is smaller, and narrow products are faster."""
+    if not isinstance(node, Map) or node.operator != "cast":
+        return False
+    source = node.inputs[0].dtype
+    return source.kind in "iu" and node.dtype.kind in "iu" and source.itemsize < node.dtype.itemsize
 
 
 def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Control]) -> float:

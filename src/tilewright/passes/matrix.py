@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.ir.dtypes import DType
-from tilewright.ir.expressions import Element
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import BF16, I16, DType
+from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.statements import Assign
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
 
@@ -19,6 +20,8 @@ FAR_BYTES = 1024
 # With fewer terms at once, loading and storing the sums would show.
 LEAST_DEPTH = 256
 SHORTEST_RUN = 48
+# Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
+LEAST_PRODUCTS, LEAST_TERMS = 512, 4
 
 
 def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
@@ -47,3 +50,35 @@ def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
 def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:
     """Whether to copy a factor that could be read in place. `uses` counts those of each element."""
     return is_scattered(factor, contraction) and uses > 3 * machine.matrix_tile[0]
+
+
+def narrowest(factor: Expr) -> Expr:
+    """The factor before any casts that keep every value."""
+    match factor:
+        case Apply("cast", (source,)) if np.can_cast(source.dtype, factor.dtype):
+            return narrowest(source) if source.dtype.itemsize < factor.dtype.itemsize else factor
+    return factor
+
+
+def terms_together(stored: DType) -> int:
+    """How many successive terms of a packed column share one lane of a vector."""
+    return 2 if stored in (BF16, I16) else 1
+
+
+def packed_index(
+    batch: Sequence[Var], column: Var, over: Sequence[Var], stored: DType, panel: int
+) -> tuple[Int, ...]:
+    """Where a packed buffer has an element. A panel's terms follow each other in memory."""
+    together = terms_together(stored)
+    return *batch, column // panel, *over[:-1], over[-1] // together, column % panel, over[-1] % together
+
+
+def packed_factor(contraction: Assign) -> Element | None:
+    return next((load for load in contraction.loads if load.buffer.packed), None)
+
+
+def packed_column(contraction: Assign) -> Var | None:
+    """The variable that a packed factor has along its panels."""
+    if (packed := packed_factor(contraction)) is None:
+        return None
+    return next((v for v in contraction.axes if v in sym.free(packed.index[-2])), None)

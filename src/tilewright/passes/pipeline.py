@@ -3,11 +3,11 @@
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Signature, TileProgram
-from tilewright.ir.statements import Assign, assignments, transform
+from tilewright.ir.statements import Assign, transform
 from tilewright.ir.tensor import Graph
-from tilewright.passes.access import lay_out_workspace
 from tilewright.passes.allocation import allocate, is_unbounded
 from tilewright.passes.arithmetic import relax_arithmetic
+from tilewright.passes.folding import fold_constants
 from tilewright.passes.hoisting import hoist
 from tilewright.passes.kernels import KernelFormer
 from tilewright.passes.planning import Planner
@@ -18,10 +18,10 @@ from tilewright.passes.stages import to_stages
 
 def to_tiles(graph: Graph, planner: Planner) -> tuple[Graph, TileProgram]:
     """The graph as it is after its own rewrites, and its kernels."""
-    graph = relax_arithmetic(hoist(simplify(graph)))
+    graph = relax_arithmetic(hoist(fold_constants(simplify(graph))))
     signature = Signature.of(graph)
     body = transform(to_stages(graph), lambda s: [split_axes(s) if isinstance(s, Assign) else s])
-    lay_out_workspace(assignments(body))
+    body = planner.laid_out(body)
     body = tuple(KernelFormer(body).form(body, planner))
 
     def needs_memory(buffer: Buffer) -> bool:

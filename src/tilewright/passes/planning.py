@@ -8,18 +8,17 @@ import numpy as np
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access
+from tilewright.passes import access, matrix
 from tilewright.passes.costs import Amount, Schedule, Tilings, estimate
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.masks import live_conditions
+from tilewright.passes.matrix import LEAST_PRODUCTS, LEAST_TERMS
 from tilewright.passes.streaming import find_stream
 
 MOST_TILINGS = 4000
-# Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
-LEAST_PRODUCTS, LEAST_TERMS = 512, 4
 
 Tile = int | tuple[int, ...] | None
 
@@ -41,6 +40,11 @@ class Planner:
 
     machine: Machine
     tile: Tile = None
+
+    def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        """The program's stages, once every intermediate has its layout."""
+        access.lay_out_workspace(assignments(body))
+        return body
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
         """Only the group touches `private` buffers. The time is infinite if a core can't hold a tile."""
@@ -117,7 +121,7 @@ class Planner:
 
 
 def _demoted(stage: Assign) -> Assign:
-    if stage.kind != "contract":
+    if stage.kind != "contract" or matrix.packed_factor(stage):
         return stage
     left, right = access.factors(stage)
     rows, columns = (access.points(own) for own in access.own_variables(stage))
@@ -145,6 +149,10 @@ def _lane_choices(group: Group) -> list[frozenset[Var]]:
     contractions = [stage for stage in group.stages if stage.kind == "contract"]
     natural, dots = [], []
     for stage in contractions:
+        if (packed := matrix.packed_column(stage)) is not None:
+            natural.append(packed)
+            dots.append(packed)
+            continue
         left, right = access.own_variables(stage)
         column = min(left + right, key=lambda v: access.stride(stage.target, v))
         dots.append(column if (dot := _dot_variable(stage)) is None else dot)
@@ -153,7 +161,9 @@ def _lane_choices(group: Group) -> list[frozenset[Var]]:
     for axis in group.axes:
         lanes = [axis.within(stage) for stage in contractions]
         if all(
-            all(own := access.own_variables(s)) and v in own[0] + own[1]
+            all(own := access.own_variables(s))
+            and v in own[0] + own[1]
+            and matrix.packed_column(s) in (v, None)
             for s, v in zip(contractions, lanes, strict=True)
         ):
             choices.append(lanes)
@@ -192,7 +202,10 @@ def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:
         variable = axis.within(stage)
         if variable in schedule.lanes:
             return machine.panel(stage.value.dtype)
-        if stage.kind == "contract" and any(variable in own for own in access.own_variables(stage)):
+        if packed := matrix.packed_factor(stage):
+            # Rows run on from one variable to the next, and strips adapt to their number.
+            quantum = math.lcm(quantum, sym.static(packed.buffer.shape[-1]) if variable in stage.over else 1)
+        elif stage.kind == "contract" and any(variable in own for own in access.own_variables(stage)):
             quantum = 2 * machine.matrix_tile[0]
     # Only the largest accesses matter; a row's total or scale doesn't.
     accesses = [(e, s) for s in stages for e in s.accesses if e.buffer not in schedule.locals]

@@ -1,22 +1,24 @@
 """Generates contractions and transposing copies, as calls of the shared routines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
 from tilewright.cpu.codegen.coalescing import coalesce
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.routines import matmul, sorting, transpose
+from tilewright.cpu.routines import matmul, panels, sorting, transpose
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
+from tilewright.passes import matrix
 
 
 def _operands(contraction: Assign) -> tuple[Element, Element]:
-    a, b = contraction.value.children
+    a, b = map(matrix.narrowest, contraction.value.children)
     assert isinstance(a, Element) and isinstance(b, Element)
     return a, b
 
@@ -30,12 +32,17 @@ def routine(stage: Assign, machine: Machine) -> Unit:
         return sorting.sort(stage.value.dtype, machine)
     if stage.kind == "map":
         return transpose.transposition(stage.target.dtype.itemsize, machine)
+    if packed := matrix.packed_factor(stage):
+        return panels.panel_products(stage.value.dtype, packed.dtype, machine)
     return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
 
 
 def write_call(stage: Assign, scope: Scope, upcoming: Element | None = None) -> None:
     """`upcoming` is what a contraction's larger factor will be next time."""
     name = routine(stage, scope.context.machine).name
+    if stage.kind == "contract" and matrix.packed_factor(stage):
+        _contract_panels(name, stage, scope)
+        return
     if stage.kind == "contract":
         _contract(
             name, stage, scope, 0 if upcoming is None else upcoming.address - _operands(stage)[1].address
@@ -83,6 +90,43 @@ def _contract(name: str, stage: Assign, scope: Scope, ahead: Int) -> None:
         layout = [a, _step(a, i), _step(a, k), b, _step(b, k), _step(b, j, panel), c, _step(c, i)]
     with _around(scope, stage, [i, j, k]) as inner:
         _call(name, inner, [i.size, j.size, terms, *layout, resume, ahead])
+
+
+class _Run(NamedTuple):
+    """Nested variables that two operands both see as one, and each operand's step along it."""
+
+    variables: tuple[Var, ...]
+    size: Int
+    steps: tuple[Int, ...]
+
+
+def _two_runs(variables: Sequence[Var], steps: Callable[[Var], tuple[Int, ...]]) -> tuple[_Run, _Run]:
+    """The outer and the inner of the two innermost runs."""
+    runs: list[_Run] = []
+    for variable in reversed(variables):
+        if runs and steps(variable) == tuple(step * runs[-1].size for step in runs[-1].steps):
+            runs[-1] = _Run((variable, *runs[-1].variables), variable.size * runs[-1].size, runs[-1].steps)
+        elif variable.size != 1 or not runs:
+            runs.append(_Run((variable,), variable.size, steps(variable)))
+    runs += [_Run((), 1, (0, 0))] * 2
+    return runs[1], runs[0]
+
+
+def _contract_panels(name: str, stage: Assign, scope: Scope) -> None:
+    (a, b), c, j = _operands(stage), stage.target, stage.axes[-1]
+    panel = scope.context.machine.panel(c.dtype)
+    rows = [variable for variable in stage.axes if variable not in b.free and variable is not j]
+    g, i = _two_runs(rows, lambda v: (_step(a, v), _step(c, v)))
+    r, k = _two_runs(stage.over, lambda v: (_step(a, v), panel if v is stage.over[-1] else _step(b, v)))
+    taken = [*g.variables, *i.variables, j, *r.variables, *k.variables]
+    arguments = [
+        *(g.size, i.size, j.size, r.size, k.size),
+        *(a, g.steps[0], i.steps[0], r.steps[0]),
+        *(b, b.buffer.layout[-3 - len(stage.over)], r.steps[1]),
+        *(c, g.steps[1], i.steps[1], stage.resume + sym.total(stage.over)),
+    ]
+    with _around(scope, stage, taken) as inner:
+        _call(name, inner, arguments)
 
 
 def _longest(variables: list[Var]) -> Var:

@@ -8,8 +8,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
+from tilewright.cpu.routines.registers import first_lanes, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
-from tilewright.ir.dtypes import I32, I64, DType
+from tilewright.ir.dtypes import I64, DType
 from tilewright.machine import Machine
 
 DOT_ROWS, WIDEST_DOTS = 4, 6
@@ -49,7 +50,7 @@ class _OuterProducts:
         panel = self.width * lanes
         whole = self.n // panel
         left_over = self.n - whole * panel
-        mask = _first(code, ((left_over - 1) & (lanes - 1)) + 1, lanes)
+        mask = first_lanes(code, ((left_over - 1) & (lanes - 1)) + 1, lanes)
         for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True)):
             a, c = self.a.at(i * self.a_row, dtype), self.c.at(i * self.c_row, dtype)
             with code.count(0, whole) as number:
@@ -76,7 +77,7 @@ class _OuterProducts:
             for start, totals in zip(starts, sums, strict=True):
                 factor = column.at(start, dtype).load(dtype).spread(lanes)
                 for vector, total in zip(vectors, totals, strict=True):
-                    total.value = _multiply_add(factor, vector, total.value)
+                    total.value = multiply_add(factor, vector, total.value)
             left.value, right.value = column.at(self.a_step, dtype), line.at(self.b_step, dtype)
 
         def run(start: Value, stop: Value, unroll: int) -> None:
@@ -99,7 +100,7 @@ class _OuterProducts:
             done = k & -UNROLL
         run(done, k, 1)
         pairs = zip(lines, sums, strict=True)
-        _store(
+        store_sums(
             [
                 (line.at(v * lanes, dtype), total, masks[v])
                 for line, row in pairs
@@ -156,7 +157,7 @@ class _DotProducts:
             for start, totals in zip(lefts, sums, strict=True):
                 left = start.at(term, dtype).load(dtype, lanes, mask)
                 for vector, total in zip(vectors, totals, strict=True):
-                    total.value = _multiply_add(left, vector, total.value)
+                    total.value = multiply_add(left, vector, total.value)
 
         prefetches = i.eq(0) & ((k < LONG_ROW_BYTES // dtype.itemsize) | self.ahead.ne(0) | (self.m > 1))
         done, whole = prefetches.select(k & -self.per_line, 0), k & -lanes
@@ -169,25 +170,16 @@ class _DotProducts:
         with code.count(done, whole, lanes) as term:
             accumulate(term, None)
         with code.when(whole < k):
-            accumulate(whole, _first(code, k - whole, lanes))
+            accumulate(whole, first_lanes(code, k - whole, lanes))
 
         lines = _rows(self.c.at(i * self.c_row + j * self.c_column, dtype), self.c_row, rows, dtype)
         places = [place for line in lines for place in _rows(line, self.c_column, columns, dtype)]
         totals = map(code.variable, _lane_sums([total for row in sums for total in row]))
-        _store([(place, total, None) for place, total in zip(places, totals, strict=True)], self.resume)
+        store_sums([(place, total, None) for place, total in zip(places, totals, strict=True)], self.resume)
 
 
 def _rows(first: Value, stride: Value, count: int, dtype: DType) -> list[Value]:
     return list(itertools.accumulate(range(count - 1), lambda row, _: row.at(stride, dtype), initial=first))
-
-
-def _store(cells: list[tuple[Value, Variable, Value | None]], resume: Value) -> None:
-    """Stores each (address, sum, mask), on top of what is there if `resume` is positive."""
-    with resume.code.when(resume > 0):
-        for place, total, mask in cells:
-            total.value = (sum := total.value) + place.load(sum.dtype, sum.lanes, mask)
-    for place, total, mask in cells:
-        place.store(total.value, mask)
 
 
 class _Prefetcher:
@@ -205,14 +197,6 @@ class _Prefetcher:
         ended = (column >= self._length) & self._row_stride.ne(self._length)
         self._row.value = ended.select(row.at(self._row_stride, self._dtype), row)
         self._column.value = ended.select(0, column)
-
-
-def _multiply_add(a: Value, b: Value, c: Value) -> Value:
-    return a.code.intrinsic("fmuladd", a, b, c) if a.dtype.kind == "f" else a * b + c
-
-
-def _first(code: Function, count: Value, lanes: int) -> Value:
-    return code.lane_numbers(I32, lanes) < count.to(I32)
 
 
 def _strips(code: Function, extent: Value, heights: Sequence[int]) -> Iterator[tuple[Value, int]]:

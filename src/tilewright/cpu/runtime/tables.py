@@ -23,6 +23,7 @@ from tilewright.ir.symbolic import Int
 LINE = 64
 WORD = I64.itemsize
 NO_SLOT = -1
+LARGEST_COPY = 4 << 20
 
 Word = TypeVar("Word", int, Value)
 Row = TypeVar("Row")
@@ -238,7 +239,9 @@ def _width(wave: Wave) -> int:
 
 
 def _aligned(data: Array) -> Array:
-    if data.flags.c_contiguous and data.ctypes.data % LINE == 0:
+    """A large array isn't worth a second copy, and may be a file of which only a few rows are read."""
+    is_near_enough = data.flags.aligned if data.nbytes > LARGEST_COPY else data.ctypes.data % LINE == 0
+    if data.flags.c_contiguous and is_near_enough:
         return data
     room = np.empty(data.nbytes + LINE, U8)
     copy = np.ndarray(data.shape, data.dtype, room, -room.ctypes.data % LINE)

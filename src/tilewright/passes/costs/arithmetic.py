@@ -15,9 +15,13 @@ from tilewright.passes.costs.traffic import cycles_per_byte
 ROW_OVERHEAD, HORIZONTAL_OVERHEAD, SUM_OVERHEAD = 3, 12, 3
 # In cycles for each vector's worth of elements.
 COPY, TRANSPOSE = 1.5, 3.5
+# In cycles for each term of a strip of rows, however short the strip is.
+STRIP_OVERHEAD = 0.3
 
 
 def stage_cycles(stage: Assign, tilings: Tilings) -> Amount:
+    if packed := matrix.packed_factor(stage):
+        return _panel_products(stage, packed, tilings)
     if stage.kind == "contract":
         return (_dot_products if tilings.lane(stage) in stage.over else _outer_products)(stage, tilings)
     if not stage.variables:
@@ -77,6 +81,26 @@ def _outer_products(stage: Assign, tilings: Tilings) -> Amount:
         cycles + _packing(wide, lane, rows, stage, tilings) + _packing(narrow, None, columns, stage, tilings)
     )
     return cycles + tilings.points(stage.axes) / lanes * TRANSPOSE * _crosses(stage.target, lane, tilings)
+
+
+def _panel_products(stage: Assign, packed: Element, tilings: Tilings) -> Amount:
+    """Each panel in turn meets all the rows, in strips of nearly equal height."""
+    machine, lane, dtype = tilings.machine, tilings.lane(stage), stage.value.dtype
+    (height, width), narrow = machine.matrix_tile, access.factors(stage)[0]
+    rows, terms = tilings.points(v for v in stage.axes if v not in packed.free), tilings.points(stage.over)
+    panels = ceil(tilings.extent(lane), machine.panel(dtype))
+    panels = panels * tilings.points(v for v in stage.axes if v in packed.free and v is not lane)
+    strips = ceil(rows, height)
+    loads = [load for load in stage.loads if load is not packed]
+    revisited = sum(map(tilings.footprint, loads)) + 2 * terms * machine.panel(dtype) * packed.dtype.itemsize
+    step = rows * (width / machine.vector_operations_per_cycle + cycles_per_byte(revisited, machine))
+    cycles = panels * (terms * (step + strips * STRIP_OVERHEAD) + rows * width * SUM_OVERHEAD)
+    if not isinstance(narrow, Element) or narrow.step(stage.over[-1]) != 1:
+        copying = TRANSPOSE if any(_crosses(load, stage.over[-1], tilings) for load in loads) else COPY
+        each = copying + ex.cost([narrow]) / machine.vector_operations_per_cycle
+        cycles = cycles + tilings.points(narrow.free) / machine.lanes(dtype) * each
+    turning = TRANSPOSE * _crosses(stage.target, lane, tilings)
+    return cycles + rows * ROW_OVERHEAD + tilings.points(stage.axes) / machine.lanes(dtype) * turning
 
 
 def _packing(factor: Expr, lane: Var | None, uses: Amount, stage: Assign, tilings: Tilings) -> Amount:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import Expr
+from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
@@ -64,6 +64,17 @@ class Tilings:
 
     def nbytes(self, value: Expr) -> Amount:
         return self.points(value.free) * value.dtype.itemsize
+
+    def footprint(self, element: Element) -> Amount:
+        """Its distinct bytes, which are fewer than `nbytes` where windows overlap."""
+        share: Amount = 1
+        for entry in element.index:
+            if len(variables := sym.free(entry) & self._variables) > 1:
+                slopes = {v: sym.coefficient(entry, v) for v in variables}
+                if all(isinstance(slope, int) for slope in slopes.values()):
+                    span = 1 + sum(abs(sym.static(s or 0)) * (self.extent(v) - 1) for v, s in slopes.items())
+                    share = share * np.minimum(1, span / self.points(variables))
+        return self.nbytes(element) * share
 
     def is_streamed(self, variables: Iterable[Var]) -> bool:
         return not self._streamed.isdisjoint(variables)

@@ -37,7 +37,7 @@ def memory_cycles(tilings: Tilings) -> Amount:
     for stage in schedule.group.stages:
         exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
         for element in dict.fromkeys(stage.accesses):
-            buffer, size = element.buffer, tilings.nbytes(element)
+            buffer, size = element.buffer, tilings.footprint(element)
             local = buffer in schedule.locals
             if not local and first_user.setdefault(buffer, stage) is stage:
                 fetching = fetching + exposed * tilings.repeats(element.free) * _fetch(
@@ -61,6 +61,9 @@ def _is_transposed(element: Element, stage: Assign) -> bool:
 
 def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
     machine = tilings.machine
+    if element.buffer.packed:
+        # It is one long run. The program's other weights have pushed it out since the last call.
+        return tilings.nbytes(element) / machine.shared.bytes_per_cycle
     run: Amount = 1
     for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
         run = np.where(access.stride(element, variable) <= 2 * run, run * tilings.extent(variable), run)
@@ -69,4 +72,4 @@ def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
     if all(axis.of(stage) in element.free for axis in tilings.schedule.grid):
         footprint = max(footprint, 2 * machine.nearest.size)
     restarts = RUN_BYTES / np.maximum(run * element.dtype.itemsize, machine.alignment)
-    return cycles_per_byte(footprint, machine) * tilings.nbytes(element) * (1 + restarts)
+    return cycles_per_byte(footprint, machine) * tilings.footprint(element) * (1 + restarts)

@@ -1,0 +1,1 @@
+"""Whole models with their real weights, through `torch.compile` and through ONNX."""

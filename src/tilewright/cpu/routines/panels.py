@@ -1,0 +1,170 @@
+"""The matrix product for a `b` that is packed in panels, and an `a` that may be the windows of an image."""
+
+from collections.abc import Callable, Iterator
+
+from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
+from tilewright.cpu.maths.casts import cast
+from tilewright.cpu.routines.registers import first_lanes, multiply_add, store_sums
+from tilewright.cpu.routines.unit import Unit
+from tilewright.ir.dtypes import BF16, F32, I16, I32, I64, U32, DType
+from tilewright.machine import Machine
+from tilewright.passes import matrix
+
+UNROLL = 4
+# The addresses of this many strips of rows are worked out at once.
+STRIPS_AT_ONCE = 48
+# So many sums that don't wait on each other keep the arithmetic units busy.
+SUMS_IN_FLIGHT = 8
+
+
+def panel_products(dtype: DType, stored: DType, machine: Machine) -> Unit:
+    """`c[g, i, j] = sum(a[g, i, r, k] * b[j // panel, r, k, j % panel])`, with `a` contiguous along k.
+
+    `b` holds the type `stored`, in whole panels, and `c` is contiguous along j. For int16, `a` has that
+    type too. The panel after the one in use is fetched meanwhile.
+
+    Arguments: the counts of g, i, j, r and k; a, and its strides along g, i and r; b, and its strides
+    along panels and r; c, and its strides along g and i; resume.
+    """
+    height, width = machine.matrix_tile
+    name = f"panel_products_{dtype}_{stored}_{height}x{width}x{machine.lanes(dtype)}"
+
+    def write() -> Module:
+        module = Module()
+        with module.function(
+            name, None, *[I64] * 5, POINTER, I64, *[I64, I64, POINTER] * 2, *[I64] * 3
+        ) as code:
+            _PanelProducts(code, dtype, stored, machine).write()
+        return module
+
+    return Unit(name, write)
+
+
+class _PanelProducts:
+    def __init__(self, code: Function, dtype: DType, stored: DType, machine: Machine) -> None:
+        self.code, self.dtype, self.stored, self.machine = code, dtype, stored, machine
+        self.height, self.width = machine.matrix_tile
+        self.lanes, self.panel = machine.lanes(dtype), machine.panel(dtype)
+        self.together = matrix.terms_together(stored)
+        self.a_type = I16 if stored == I16 else dtype
+        # Both halves of a pair of bfloat16 need registers.
+        self.height -= stored == BF16
+        self.groups, self.group_rows, self.n, self.runs, self.k = code.arguments[:5]
+        self.a, self.a_group, self.a_row, self.a_run, self.b, self.b_panel, self.b_run = code.arguments[5:12]
+        self.c, self.c_group, self.c_row, self.resume = code.arguments[12:]
+
+    def write(self) -> None:
+        code, at_once = self.code, STRIPS_AT_ONCE * self.height
+        table, addresses = code.stack(POINTER, 2 * at_once), self._row_addresses()
+        m = self.groups * self.group_rows
+        with code.count(0, m, at_once) as first:
+            rows = code.intrinsic("smin", m - first, at_once)
+            with code.count(0, rows) as row:
+                for place, address in enumerate(addresses()):
+                    table.at(2 * row + place, POINTER).store(address)
+            # Strips of nearly equal height leave none too short to keep the units busy.
+            strips = (rows + (self.height - 1)) // self.height
+            least, taller = rows // strips, rows % strips
+            self.pace = (self.panel * self.together * self.stored.itemsize + strips - 1) // strips
+            with code.count(0, (self.n + (self.panel - 1)) // self.panel) as number:
+                panel, done = self.b.at(number * self.b_panel, self.stored), code.variable(0)
+                self.upcoming = code.variable(panel.at(self.b_panel, self.stored))
+                with code.count(0, strips) as strip:
+                    height = least + (strip < taller).to(I64)
+                    for known in range(self.height, 0, -1):
+                        with code.when(height.eq(known)):
+                            self._tile(table.at(2 * done.value, POINTER), known, panel, number * self.panel)
+                    done.value += height
+
+    def _row_addresses(self) -> Callable[[], list[Value]]:
+        """Writes code that gives where the next row of `a` and of `c` starts, each time that it runs."""
+        group, row = self.code.variable(0), self.code.variable(0)
+
+        def advance() -> list[Value]:
+            g, i = group.value, row.value
+            ends = (i + 1).eq(self.group_rows)
+            group.value, row.value = g + ends.to(I64), ends.select(0, i + 1)
+            return [
+                self.a.at(g * self.a_group + i * self.a_row, self.a_type),
+                self.c.at(g * self.c_group + i * self.c_row, self.dtype),
+            ]
+
+        return advance
+
+    def _tile(self, table: Value, rows: int, panel: Value, column: Value) -> None:
+        code, dtype, together = self.code, self.dtype, self.together
+        copies = 1 << max(0, min(UNROLL, SUMS_IN_FLIGHT // (rows * self.width)).bit_length() - 1)
+        zero = code.constant(0, dtype, self.lanes)
+        sums = [[code.variable(zero) for _ in range(rows * self.width)] for _ in range(copies)]
+        for row in range(rows):
+            table.at(2 * row + 1, POINTER).load(POINTER).at(column, dtype).prefetch()
+        step_bytes = self.panel * together * self.stored.itemsize
+        with code.count(0, self.runs) as run:
+            lefts = [
+                table.at(2 * row, POINTER).load(POINTER).at(run * self.a_run, self.a_type)
+                for row in range(rows)
+            ]
+            right = code.variable(panel.at(run * self.b_run, self.stored))
+            whole = self.k & -UNROLL * together
+            for start, stop, steps in ((0, whole, UNROLL), (whole, self.k, 1)):
+                with code.count(start, stop, steps * together) as term:
+                    self._fetch(steps, -(-steps * step_bytes // self.machine.alignment), rows)
+                    for step in range(steps):
+                        starts = [
+                            left.at(term, self.a_type).at(step * together, self.a_type) for left in lefts
+                        ]
+                        self._step(starts, right.value.at(step * step_bytes), sums[step % copies])
+                    right.value = right.value.at(steps * step_bytes)
+        for others in sums[1:]:
+            for total, other in zip(sums[0], others, strict=True):
+                total.value += other.value
+        self._store(table, sums[0], column)
+
+    def _fetch(self, steps: int, lines: int, rows: int) -> None:
+        """Each strip fetches its share of the next panel. Only a short one is likely to be alone."""
+        lines = -(-lines // 2) if rows > self.height - 2 > 1 else lines
+        stride = self.pace * steps // lines
+        for _ in range(lines):
+            self.upcoming.value.prefetch(2)
+            self.upcoming.value = self.upcoming.value.at(stride)
+
+    def _step(self, lefts: list[Value], right: Value, sums: list[Variable]) -> None:
+        for term, vectors in enumerate(self._terms(right)):
+            for row, left in enumerate(lefts):
+                factor = left.at(term, self.dtype).load(self.dtype).spread(self.lanes)
+                for vector, total in zip(vectors, sums[row * self.width :], strict=False):
+                    add = _add_pairs if self.stored == I16 else multiply_add
+                    total.value = add(factor, vector, total.value)
+
+    def _terms(self, right: Value) -> Iterator[list[Value]]:
+        """The panel's vectors for each term of one step. A pair of int16 counts as one term."""
+        word = {BF16: U32, I16: I32}.get(self.stored, self.stored)
+        words = [right.at(v * self.lanes, word).load(word, self.lanes) for v in range(self.width)]
+        if self.stored == BF16:
+            yield [(pair << 16).view(F32) for pair in words]
+            yield [(pair & 0xFFFF0000).view(F32) for pair in words]
+        else:
+            yield [cast(vector, self.dtype, self.machine) for vector in words]
+
+    def _store(self, table: Value, sums: list[Variable], column: Value) -> None:
+        code, lanes, left = self.code, self.lanes, self.n - column
+        places = [
+            table.at(2 * row + 1, POINTER).load(POINTER).at(column + v * lanes, self.dtype)
+            for row in range(len(sums) // self.width)
+            for v in range(self.width)
+        ]
+        with code.either(left >= self.panel) as (whole, partial):
+            with whole:
+                store_sums(
+                    [(place, total, None) for place, total in zip(places, sums, strict=True)], self.resume
+                )
+            with partial:
+                masks = [first_lanes(code, left - v * lanes, lanes) for v in range(self.width)]
+                store_sums(list(zip(places, sums, masks * len(sums), strict=False)), self.resume)
+
+
+def _add_pairs(a: Value, b: Value, total: Value) -> Value:
+    """Each lane of `a` and `b` is two int16. LLVM knows this as one multiply-add instruction."""
+    halves = 2 * a.lanes
+    products = a.view(I16, halves).to(I32) * b.view(I16, halves).to(I32)
+    return products.shuffle(range(0, halves, 2)) + products.shuffle(range(1, halves, 2)) + total

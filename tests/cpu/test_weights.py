@@ -1,0 +1,136 @@
+"""Constant weights: folded, packed and narrowed, with the results that NumPy gives."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+from machines import HOST, MACHINES
+from programs.comparing import assert_equals_numpy
+
+import tilewright as tw
+from tilewright import layers
+from tilewright.cpu.maths.support import converts_float16
+from tilewright.ir.levels import buffers_in
+
+each_machine = pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def constants(program):
+    return [b for b in buffers_in(program._compiled.tasks.body) if b.space == "constant"]
+
+
+def packed(program):
+    return [buffer for buffer in constants(program) if buffer.packed]
+
+
+@each_machine
+@pytest.mark.parametrize("m, k, n", [(1, 70, 100), (2, 9, 16), (7, 64, 33), (50, 130, 70), (301, 5, 17)])
+def test_a_product_with_constant_weights(machine, m, k, n):
+    weight, bias = tw.constant(normal(n, k, seed=1)), tw.constant(normal(n))
+    program = assert_equals_numpy(
+        lambda x: np.maximum(x @ weight.T + bias, 0), lambda: [normal(m, k)], target=machine
+    )
+    assert len(packed(program)) == 1
+
+
+@pytest.mark.parametrize("rows", range(1, 14))
+def test_every_strip_height_with_one_program(rows):
+    np.testing.assert_allclose(symbolic(normal(rows, 37)), normal(rows, 37) @ WEIGHT, 1e-4, 1e-4)
+
+
+WEIGHT = tw.constant(normal(37, 50, seed=1))
+symbolic = tw.jit(lambda x: x @ WEIGHT, dynamic=True)
+STACK = tw.constant(normal(3, 40, 24, seed=1))
+
+ARRANGEMENTS = {
+    "on the left": (lambda x: WEIGHT.T @ x, (37, 21)),
+    "sliced and reversed": (lambda x: x @ WEIGHT[30:2:-2, 5:45], (9, 14)),
+    "a batch of weights": (lambda x: x @ STACK, (3, 11, 40)),
+    "two summed axes": (lambda x: np.einsum("iab,abj->ji", x, STACK), (11, 3, 40)),
+    "computed rows": (lambda x: np.tanh(x).T @ WEIGHT, (37, 13)),
+    "in a softmax": (lambda x: layers.softmax(x @ WEIGHT) @ WEIGHT.T, (40, 37)),
+    "twice": (lambda x: (x @ WEIGHT) * (x[::-1] @ WEIGHT), (8, 37)),
+}
+
+
+@pytest.mark.parametrize("name", ARRANGEMENTS)
+@pytest.mark.parametrize(
+    "options", [{}, {"tile": 5}, {"target": MACHINES[1]}], ids=["host", "tiles", "cramped"]
+)
+def test_arrangements_of_weights(name, options):
+    function, shape = ARRANGEMENTS[name]
+    assert packed(assert_equals_numpy(function, lambda: [normal(*shape)], **options))
+
+
+@each_machine
+@pytest.mark.parametrize("narrow", [ml_dtypes.bfloat16, np.float16])
+@pytest.mark.parametrize("rows", [1, 7])
+def test_weights_that_fit_16_bits_are_kept_so(machine, narrow, rows):
+    weight = tw.constant(normal(40, 300, seed=1).astype(narrow).astype(np.float32))
+    program = assert_equals_numpy(lambda x: x @ weight.T, lambda: [normal(rows, 300)], target=machine)
+    is_slow = narrow is np.float16 and not converts_float16(machine)
+    assert [buffer.dtype for buffer in packed(program)] == [np.float32 if is_slow else narrow]
+
+
+def test_one_weight_that_needs_32_bits_keeps_them_all_so():
+    values = normal(40, 64).round()
+    values[-1, -1] = 1 + 2**-20
+    weight, x = tw.constant(values), np.eye(64, dtype=np.float32)[-1:]
+    np.testing.assert_array_equal(tw.jit(lambda x: x @ weight.T)(x), x @ values.T)
+
+
+@each_machine
+@pytest.mark.parametrize("dtype, k", [(np.uint8, 130), (np.int8, 64), (np.int8, 7)])
+def test_integer_weights(machine, dtype, k):
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    x = random.integers(limits.min, limits.max, (23, k), dtype, True)
+    weight = tw.constant(random.integers(-128, 128, (k, 45), np.int8))
+    zero = tw.constant(random.integers(-128, 128, 45, np.int8))
+    program = assert_equals_numpy(
+        lambda x: layers.integer_matmul(x, weight, x[0, 0], zero), lambda: [x], target=machine
+    )
+    assert [buffer.dtype for buffer in packed(program)] == [np.int32 if k % 2 else np.int16]
+
+
+@each_machine
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_residual_network(machine, frozen):
+    shapes = (32, 3, 5, 5), (32, 32, 1, 1), (32, 16, 3, 3), (32, 1, 3, 3), (32,), (32,)
+    weights = [normal(*shape, seed=place) / 5 for place, shape in enumerate(shapes)]
+    fixed = list(map(tw.constant, weights))
+
+    def network(x, *given):
+        stem, pointwise, grouped, depthwise, mean, spread = given or fixed
+        x = layers.batch_norm(layers.convolution(x, stem, None, 2, 2), mean, spread * spread + 1)
+        x = layers.max_pool(np.maximum(x, 0), (3, 3), 2, 1)
+        y = layers.convolution(layers.convolution(x, pointwise, mean), grouped, None, 1, 1, 1, 2)
+        return x + layers.convolution(y, depthwise, None, 1, 1, 1, 32)
+
+    arguments = [normal(2, 3, 27, 30), *weights * (not frozen)]
+    program = assert_equals_numpy(network, lambda: arguments, target=machine)
+    assert ("sqrt" in program.ir("tile")) != frozen
+
+
+def test_windows_are_read_in_place():
+    weight = tw.constant(normal(32, 32, 3, 3))
+    program = tw.jit(lambda x: layers.convolution(x, weight, padding=1), HOST).compile(normal(1, 32, 20, 20))
+    scratch = max(launch.call.block.scratch_bytes for launch in program._compiled.tasks.launches)
+    assert scratch <= normal(32, 20, 20).nbytes
+
+
+def test_programs_share_a_packed_copy():
+    fast = tw.jit(lambda x: x @ WEIGHT, dynamic=False)
+    (first,), (second,) = (packed(fast.compile(normal(rows, 37))) for rows in (40, 50))
+    assert first.data is second.data
+
+
+def test_folding_never_makes_a_constant_larger():
+    row = tw.constant(normal(300))
+    program = assert_equals_numpy(
+        lambda x: x * np.exp(row[:, None] - np.sqrt(row * row)), lambda: [normal(300, 300)]
+    )
+    assert max(buffer.data.size for buffer in constants(program)) == 300
+    assert "sqrt" not in program.ir("tile")
