@@ -1,0 +1,112 @@
+"""Finds everything in a graph that we lack, and what makes it invalid, before any of it runs."""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from onnx import IR_VERSION, AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, checker, defs
+
+from tilewright.onnx import functions, operators
+from tilewright.onnx.errors import ModelError, UnsupportedModel
+from tilewright.onnx.table import described, entry_for, schema_of
+from tilewright.onnx.tensors import DTYPES, type_name
+
+# These attributes name an element type.
+_TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
+
+
+def check(graph: GraphProto, opsets: Mapping[str, int]) -> None:
+    if missing := sorted(set(_missing(graph, opsets))):
+        raise UnsupportedModel(f"the model uses what Tilewright doesn't support: {', '.join(missing)}")
+    context = checker.C.CheckerContext()
+    context.ir_version, context.opset_imports = IR_VERSION, dict(opsets)
+    _check_graph(graph, ChainMap(), context)
+
+
+def _subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH]
+
+
+def _graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for inner in _subgraphs(node):
+            yield from _graphs(inner)
+
+
+def stored_tensors(graph: GraphProto) -> Iterator[TensorProto]:
+    for part in _graphs(graph):
+        yield from part.initializer
+        yield from (x.t for node in part.node for x in node.attribute if x.type == AttributeProto.TENSOR)
+
+
+def _missing(graph: GraphProto, opsets: Mapping[str, int]) -> Iterator[str]:
+    if (version := opsets.get("", 0)) > defs.onnx_opset_version():
+        yield f"opset {version}, which is newer than the installed onnx package"
+    codes = [tensor.data_type for tensor in stored_tensors(graph)]
+    for part in _graphs(graph):
+        if part.sparse_initializer:
+            yield "sparse initializers"
+        for node in part.node:
+            yield from _missing_in_node(node, opsets)
+            codes += (x.i for x in node.attribute if x.name in _TYPE_ATTRIBUTES and x.i)
+    for value in (*graph.input, *graph.output):
+        yield from _missing_in_type(value.type)
+    yield from (type_name(code) for code in codes if code not in DTYPES)
+
+
+def _missing_in_node(node: NodeProto, opsets: Mapping[str, int]) -> Iterator[str]:
+    name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    if (schema := schema_of(node, opsets)) is None:
+        yield name if name.isprintable() else repr(name)
+    elif entry := entry_for(schema):
+        strangers = (
+            x.name for x in node.attribute if x.name in schema.attributes and not entry.takes(x.name)
+        )
+        yield from (f"{name} with the attribute {attribute}" for attribute in strangers)
+    elif not functions.has_body(schema) or name in operators.REFUSED:
+        yield name
+
+
+def _missing_in_type(type: TypeProto) -> Iterator[str]:
+    match type.WhichOneof("value"):
+        case "tensor_type" | None:
+            if (code := type.tensor_type.elem_type) and code not in DTYPES:
+                yield type_name(code)
+        case "sequence_type" | "optional_type" as kind:
+            yield from _missing_in_type(getattr(type, kind).elem_type)
+        case kind:
+            yield f"values of {kind}"
+
+
+def _check_graph(graph: GraphProto, outer: ChainMap[str, None], context: checker.C.CheckerContext) -> None:
+    """Unlike `onnx.checker.check_model`, this lets shapes go undeclared, as many working models do."""
+    names = outer.new_child(dict.fromkeys(x.name for part in (graph.input, graph.initializer) for x in part))
+    for node in graph.node:
+        if undefined := [name for name in node.input if name and name not in names]:
+            raise ModelError(f"{described(node)} reads {undefined[0]!r}, which nothing before it defines")
+        for inner in _subgraphs(node):
+            _check_graph(inner, names, context)
+        try:
+            checker.check_node(_bare(node), context)
+        except checker.ValidationError as error:
+            raise ModelError(f"{described(node)} is invalid: {str(error).splitlines()[0]}") from None
+        names.update(dict.fromkeys(node.output))
+    if undefined := [value.name for value in graph.output if value.name not in names]:
+        raise ModelError(f"nothing defines the output {undefined[0]!r}")
+
+
+def _bare(node: NodeProto) -> NodeProto:
+    """The node with empty graphs and tensors, which the checker would look into."""
+    empty: dict[int, dict[str, Any]] = {
+        AttributeProto.GRAPH: {"g": GraphProto(name="body")},
+        AttributeProto.TENSOR: {"t": TensorProto(data_type=TensorProto.BOOL, dims=[0])},
+    }
+    attributes = [
+        AttributeProto(name=x.name, type=x.type, **empty[x.type]) if x.type in empty else x
+        for x in node.attribute
+    ]
+    domain = "" if node.domain == "ai.onnx" else node.domain
+    return NodeProto(
+        op_type=node.op_type, domain=domain, input=node.input, output=node.output, attribute=attributes
+    )

@@ -1,0 +1,103 @@
+"""Runs a graph's nodes on traced tensors."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from types import GeneratorType
+from typing import Any, TypeAlias
+
+from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
+
+from tilewright.errors import CompileError
+from tilewright.frontend.diagnostics import perform
+from tilewright.frontend.tracer import Tracer
+from tilewright.onnx import functions, tensors
+from tilewright.onnx.errors import ModelError, UnsupportedModel
+from tilewright.onnx.folding import folded
+from tilewright.onnx.table import described, entry_for, schema_of
+from tilewright.onnx.values import constant
+
+# A value is a traced tensor, a list of them, or None for an optional that holds nothing.
+Values: TypeAlias = ChainMap[str, Any]
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A graph as a function of its inputs, which also sees the `outer` values."""
+
+    proto: GraphProto
+    opsets: Mapping[str, int]
+    outer: Values
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        values = self.outer.new_child({x.name: constant(tensors.decoded(x)) for x in self.proto.initializer})
+        values.update(zip((x.name for x in self.proto.input), inputs, strict=False))
+        _run(self.proto.node, self.opsets, values)
+        return tuple(values[x.name] for x in self.proto.output)
+
+
+def _run(nodes: Iterable[NodeProto], opsets: Mapping[str, int], values: Values) -> None:
+    for node in nodes:
+        try:
+            results = perform(_apply, node, opsets, values)
+        except (CompileError, ModelError) as error:
+            error.args = (f"{described(node)}: {error}",)
+            raise
+        values.update((name, result) for name, result in zip(node.output, results, strict=True) if name)
+
+
+def _apply(node: NodeProto, opsets: Mapping[str, int], values: Values) -> list[Any]:
+    schema, inputs = schema_of(node, opsets), [values.get(name) for name in node.input]
+    assert schema is not None
+    _check_dtypes(schema, inputs)
+    result: Any = NotImplemented
+    if entry := entry_for(schema):
+        given = functions.attributes_of(node, schema)
+        keywords = entry.keywords(
+            {name: _value(x, opsets, values) for name, x in given.items()}, len(node.output)
+        )
+        result = folded(node.op_type, entry.function, inputs, keywords)
+        result = entry.function(*inputs, **keywords) if result is None else result
+    if result is NotImplemented:
+        result = _through_its_body(node, schema, inputs)
+    # What a generator would go on to compute is never traced.
+    several = result if isinstance(result, tuple | GeneratorType) else [result]
+    results = [value for _, value in zip(node.output, several, strict=False)]
+    if unknown := list(filter(None, node.output[len(results) :])):
+        raise UnsupportedModel(f"its output {unknown[0]!r} isn't supported")
+    return results + [None] * (len(node.output) - len(results))
+
+
+def _through_its_body(node: NodeProto, schema: defs.OpSchema, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    if not functions.has_body(schema):
+        raise UnsupportedModel("this operator isn't supported")
+    body = functions.body_of(node, schema, inputs)
+    values = ChainMap(dict(zip(body.input, inputs, strict=False)))
+    _run(body.node, {opset.domain: opset.version for opset in body.opset_import}, values)
+    return tuple(values.get(name) for name in body.output)
+
+
+def _check_dtypes(schema: defs.OpSchema, inputs: Sequence[Any]) -> None:
+    """NumPy would promote inputs that ONNX requires to be of one type."""
+    formals, seen = schema.inputs, dict[str, Any]()
+    for position, x in enumerate(inputs):
+        formal = formals[min(position, len(formals) - 1)]
+        if (
+            isinstance(x, Tracer)
+            and formal.is_homogeneous
+            and seen.setdefault(formal.type_str, x.dtype) != x.dtype
+        ):
+            raise TypeError(f"its inputs must have one dtype, but are {seen[formal.type_str]} and {x.dtype}")
+
+
+def _value(attribute: AttributeProto, opsets: Mapping[str, int], values: Values) -> Any:
+    match attribute.type:
+        case AttributeProto.GRAPH:
+            return Graph(attribute.g, opsets, values)
+        case AttributeProto.TENSOR:
+            return tensors.decoded(attribute.t)
+        case AttributeProto.STRING:
+            return attribute.s.decode()
+        case AttributeProto.STRINGS:
+            return [text.decode() for text in attribute.strings]
+    return helper.get_attribute_value(attribute)

@@ -1,0 +1,145 @@
+"""If, Loop and Scan, which stay a branch or a loop in the program."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tilewright.composites import sizes
+from tilewright.frontend.flow.bodies import Body, Outside
+from tilewright.frontend.integers import unwrap
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir.control import Carried
+from tilewright.ir.dtypes import BOOL, I64
+from tilewright.ir.symbolic import LARGEST_SIZE
+from tilewright.layers.arrays import constructor
+from tilewright.onnx import flow
+from tilewright.onnx.table import operator
+from tilewright.onnx.values import Listed, boxed, choose, entries_of, greater, integer, known
+
+Tensors: TypeAlias = tuple[Any, ...]
+# From a trip's number and its state, to whether to go on, the next state, and one row of each output.
+Step: TypeAlias = Callable[[Any, Tensors], tuple[Any, Tensors, Tensors]]
+
+ENDLESS = 2**63 - 1
+# A loop that may end at any trip starts with room for so many rows, and doubles that when it runs out.
+FIRST_ROOM = 16
+
+empty = constructor(np.empty)
+
+
+def _truth(condition: Any) -> Any:
+    """A Python bool where tracing can tell, so that only one arm is traced. They may then differ in rank."""
+    entries = entries_of(condition)
+    return condition.reshape(()) if entries is None else bool(entries.item())
+
+
+@operator("If")
+def branch(condition: Any, then_branch: Callable[[], Tensors], else_branch: Callable[[], Tensors]) -> Any:
+    return flow.branch(_truth(condition), then_branch, else_branch)
+
+
+def _trial(step: Step, state: Tensors) -> tuple[bool, list[tuple[Tensors, Any]]]:
+    """Traces a trip and drops it, to learn whether it always goes on, and each row's shape and dtype."""
+    outside = Outside()
+    with Body().entered():
+        trip, *unknown = (
+            Tracer.fresh(Carried(*form)) for form in [((), I64), *((x.sizes, x.dtype) for x in state)]
+        )
+        goes_on, _, rows = step(integer(trip), tuple(unknown))
+    if not all(outside.knows(size) for row in rows for size in row.sizes):
+        raise NotImplementedError("a scan output whose shape depends on the loop's values isn't supported")
+    return goes_on is True, [(row.shape, row.dtype) for row in rows]
+
+
+def scan(count: Any, step: Step, state: Tensors, has_rows: bool = True) -> tuple[Tensors, Tensors]:
+    """Makes at most `count` trips. Gives the last state, and the rows of each output stacked."""
+    runs_out, forms = _trial(step, state) if has_rows else (False, [])
+    is_counted = runs_out and not (type(count) is int and count >= LARGEST_SIZE)
+    stacks = tuple(empty((count if is_counted else FIRST_ROOM, *shape), dtype) for shape, dtype in forms)
+
+    def trip(number: Any, carried: tuple[Tensors, Tensors]) -> tuple[Any, tuple[Tensors, Tensors]]:
+        goes_on, state, rows = step(number, carried[0])
+        grown = tuple(_with_room(stack, number) for stack in carried[1])
+        for stack, row in zip(stacks if is_counted else grown, rows, strict=True):
+            sizes.same_shape([stack.sizes[1:], row.sizes], "a scan output changes its shape between trips")
+            stack[number] = row
+        return goes_on, (state, grown)
+
+    trips, (state, grown) = flow.repeat(count, trip, (state, () if is_counted else stacks))
+    return state, tuple(stack[:trips] for stack in (stacks if is_counted else grown))
+
+
+def _with_room(stack: Any, place: Any) -> Any:
+    return np.copy(flow.branch(place < stack.shape[0], lambda: stack, lambda: np.concatenate([stack, stack])))
+
+
+def _unrolled(count: int, step: Step, state: Tensors) -> tuple[Tensors, Tensors]:
+    """A sequence's length must be known while compiling, so a loop that carries one is unrolled."""
+    table = []
+    for trip in range(count):
+        goes_on, state, rows = step(trip, state)
+        table.append(rows)
+        if not known(goes_on, "the condition of a loop that carries a sequence"):
+            break
+    return state, tuple(map(np.stack, zip(*table, strict=True)))
+
+
+@operator("Loop")
+def loop(most: Any, condition: Any, *initial: Any, body: Callable[..., Tensors], outputs: int) -> Tensors:
+    def step(trip: Any, state: Tensors) -> tuple[Any, Tensors, Tensors]:
+        goes_on, *results = body(Listed(boxed(trip), I64), Listed(boxed(True), BOOL), *state)
+        return (
+            condition is None or _truth(goes_on),
+            tuple(results[: len(state)]),
+            tuple(results[len(state) :]),
+        )
+
+    if all(isinstance(x, Tracer) for x in initial):
+        count = ENDLESS if most is None else greater(integer(most), 0)
+        starts = condition is None or _truth(condition)
+        count = (
+            choose(starts, count, 0)
+            if isinstance(starts, bool)
+            else greater(integer(np.where(starts, count, 0)), 0)
+        )
+        state, stacks = scan(count, step, initial, has_rows=outputs > len(initial))
+    else:
+        purpose = "the trip count of a loop that carries a sequence"
+        count = ENDLESS if most is None else np.ravel(known(most, purpose)).item()
+        state, stacks = _unrolled(
+            count if condition is None or np.all(known(condition, purpose)) else 0, step, initial
+        )
+    return *state, *stacks
+
+
+@operator("Scan", since=9)
+def scan_over(
+    *inputs: Any,
+    body: Callable[..., Tensors],
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> Tensors:
+    initial, scanned = inputs[:-num_scan_inputs], inputs[-num_scan_inputs:]
+    sources = [
+        np.moveaxis(x, axis, 0)[::way]
+        for x, axis, way in _ways(scanned, scan_input_axes, scan_input_directions)
+    ]
+    sizes.same_shape([[unwrap(x.shape[0])] for x in sources], "the scanned inputs differ in length")
+
+    def step(trip: Any, state: Tensors) -> tuple[Any, Tensors, Tensors]:
+        results = body(*state, *(x[trip] for x in sources))
+        return True, results[: len(state)], results[len(state) :]
+
+    state, stacks = scan(sources[0].shape[0], step, initial)
+    ways = _ways(stacks, scan_output_axes, scan_output_directions)
+    return *state, *(np.moveaxis(x[::way], 0, axis) for x, axis, way in ways)
+
+
+def _ways(tensors: Tensors, axes: Sequence[int], directions: Sequence[int]) -> list[tuple[Any, int, int]]:
+    """Each tensor with its axis and its step."""
+    steps = [-1 if backwards else 1 for backwards in directions or [0] * len(tensors)]
+    return list(zip(tensors, axes or [0] * len(tensors), steps, strict=True))

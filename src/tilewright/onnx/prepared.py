@@ -1,0 +1,135 @@
+"""A model as a jitted function of its inputs."""
+
+import inspect
+import pickle
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from onnx.backend.base import BackendRep, namedtupledict
+
+from tilewright.composites import constants
+from tilewright.frontend.capture.sizes import identifier
+from tilewright.frontend.tracer import Tracer
+from tilewright.ir.buffers import Buffer
+from tilewright.jitted import Jitted
+from tilewright.onnx import flow
+from tilewright.onnx.errors import UnsupportedModel
+from tilewright.onnx.inputs import Declared
+from tilewright.onnx.interpreter import Graph
+from tilewright.onnx.loading import Model
+from tilewright.onnx.values import MOST_ENTRIES, NeedsInputs, constant
+from tilewright.options import Options
+from tilewright.program import Program
+
+# An input that replaces an initializer is passed by this and its name.
+_KEYWORD = "input "
+
+
+class Prepared(BackendRep):
+    """What `prepare` gives. It compiles at the first run with each kind of inputs, as `tw.jit` does."""
+
+    def __init__(self, model: Model, options: Options) -> None:
+        self._model = model
+        self._declared = {value.name: Declared.of(value) for value in model.graph.input}
+        self.inputs = tuple(x for x in self._declared.values() if x.name not in model.weights)
+        """Those that a run must give, in order."""
+        self.outputs = tuple(map(Declared.of, model.graph.output))
+        self._results = namedtupledict("Outputs", [x.name for x in self.outputs])
+        # The inputs that decide the program's structure, as an axis does. They are passed as bytes.
+        self._structural: frozenset[str] = frozenset()
+
+        def function(*args: Any, **keywords: Any) -> tuple[Any, ...]:
+            given = {x.name: value for x, value in zip(self.inputs, args, strict=True)}
+            return self._trace(given | {key.removeprefix(_KEYWORD): x for key, x in keywords.items()})
+
+        function.__name__ = "model"
+        function.__signature__ = _signature(self.inputs)  # type: ignore[attr-defined]
+        self._jitted = Jitted(function, options)
+
+    @property
+    def compilations(self) -> int:
+        """How many programs it has built or loaded so far."""
+        return self._jitted.compilations
+
+    def run(self, inputs: Any) -> tuple[Any, ...]:  # type: ignore[override]
+        """`inputs` is a list in the model's order, a dict by name, or one array.
+
+        The result is a tuple, which the outputs' names index too.
+        """
+        return self._results(*self._call(self._jitted, inputs))
+
+    def compile(self, inputs: Any) -> Program:
+        """The `tw.Program` for such inputs, compiled now unless there is one already. Runs nothing."""
+        program: Program = self._call(self._jitted.compile, inputs)
+        return program
+
+    def _call(self, function: Callable[..., Any], inputs: Any) -> Any:
+        named = self._named(inputs)
+        self._model.external.require_unchanged()
+        while True:
+            structural = self._structural
+            given = {
+                name: pickle.dumps(np.asarray(x)) if name in structural else x for name, x in named.items()
+            }
+            args = [given.pop(x.name) for x in self.inputs]
+            try:
+                return function(*args, **{_KEYWORD + name: x for name, x in given.items()})
+            except NeedsInputs as error:
+                if self._structural == structural:
+                    raise UnsupportedModel(str(error)) from None
+
+    def _named(self, inputs: Any) -> dict[str, Any]:
+        if not isinstance(inputs, Mapping):
+            listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+            if len(listed) != len(self.inputs):
+                raise ValueError(
+                    f"the number of inputs must be {len(self.inputs)}, not {len(listed)}. {self._usage()}"
+                )
+            return {x.name: x.argument(value) for x, value in zip(self.inputs, listed, strict=True)}
+        if unknown := [name for name in inputs if name not in self._declared]:
+            raise ValueError(f"the model has no input {unknown[0]!r}. {self._usage()}")
+        if missing := [x.name for x in self.inputs if x.name not in inputs and not x.is_optional]:
+            raise ValueError(f"the input {missing[0]!r} is missing. {self._usage()}")
+        absent = {x.name: None for x in self.inputs}
+        return absent | {name: self._declared[name].argument(value) for name, value in inputs.items()}
+
+    def _usage(self) -> str:
+        return f"The model takes {', '.join(f'{x.name!r}: {x}' for x in self.inputs) or 'none'}"
+
+    def _trace(self, given: Mapping[str, Any]) -> tuple[Any, ...]:
+        model = self._model
+        values = {name: constant(array) for name, array in model.weights.items()}
+        for name, value in given.items():
+            values[name] = self._declared[name].checked(
+                constant(pickle.loads(value)) if type(value) is bytes else value
+            )
+        try:
+            with flow.session():
+                return tuple(map(_fresh, Graph(model.graph, model.opsets, ChainMap(values))()))
+        except NeedsInputs as error:
+            small = {buffer: name for name, x in given.items() for buffer in _buffer_if_small(x)}
+            if error.arguments <= small.keys():
+                self._structural |= {small[buffer] for buffer in error.arguments}
+            raise
+
+
+def _signature(inputs: tuple[Declared, ...]) -> inspect.Signature:
+    """Gives the printed IR the inputs' names, as far as they are identifiers."""
+    names = [f"in{position}_{identifier(x.name)}" for position, x in enumerate(inputs)]
+    return inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names])
+
+
+def _buffer_if_small(x: Any) -> list[Buffer]:
+    is_small = isinstance(x, Tracer) and x.size <= MOST_ENTRIES
+    return (
+        [unknown for unknown in constants.unknowns(x.node) if isinstance(unknown, Buffer)] if is_small else []
+    )
+
+
+def _fresh(value: Any) -> Any:
+    """Each output gets memory of its own, in C order."""
+    if isinstance(value, list):
+        return list(map(_fresh, value))
+    return None if value is None else Tracer.fresh(value.node)
