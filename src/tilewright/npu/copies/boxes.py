@@ -1,0 +1,76 @@
+"""A part of a copy: index variables, and the places in global memory and in a tile that they give."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.statements import Loop, Statement
+from tilewright.ir.symbolic import Int, Var
+
+# Fewer repeats than this are written out.
+SHORTEST_LOOP = 5
+
+
+class MisalignedError(Exception):
+    """The copy engine can't do it: each run must be adjacent in memory, and start a block of the tile."""
+
+
+@dataclass(frozen=True)
+class Box:
+    """For all values of `axes`, element `address` of a buffer pairs with element `place` of a tile.
+
+    `place` is linear, with constant steps.
+    """
+
+    axes: tuple[Var, ...]
+    address: Int
+    place: Int
+
+    def step(self, axis: Var) -> int:
+        return sym.static(sym.coefficient(self.place, axis) or 0)
+
+    def stride(self, axis: Var) -> Int | None:
+        """How far the address moves with each step; None unless that is the same all over the box."""
+        stride = sym.coefficient(self.address, axis)
+        return stride if stride is not None and sym.free(stride).isdisjoint(self.axes) else None
+
+    def corner(self, value: Int) -> Int:
+        return sym.substitute(value, dict.fromkeys(self.axes, 0))
+
+    def reindexed(self, axis: Var, value: Int, *new: Int) -> Self:
+        """With `value`, which is written in the `new` axes, in place of `axis`."""
+        axes = (part for old in self.axes for part in (sym.variables(new) if old is axis else [old]))
+        address, place = (sym.substitute(old, {axis: value}) for old in (self.address, self.place))
+        return type(self)(tuple(axes), address, place)
+
+    def part(self, axis: Var, start: Int, count: Int, step: int = 1) -> Self:
+        (index,) = sym.axes_for(
+            [sym.maximum(sym.minimum(count, sym.ceil_divide(sym.most(axis.size), step)), 0)]
+        )
+        return self.reindexed(axis, start + index * step, index)
+
+    @property
+    def is_empty(self) -> bool:
+        return any(axis.size == 0 for axis in self.axes)
+
+
+Copier: TypeAlias = Callable[[Box], list[Statement]]
+
+
+def repeated(count: Int, body: Callable[[Int], Iterable[Statement]]) -> list[Statement]:
+    if isinstance(count, int) and count < SHORTEST_LOOP:
+        return [statement for number in range(count) for statement in body(number)]
+    piece = Var("piece", count)
+    return [Loop(piece, 0, count, tuple(body(piece)))]
+
+
+def one_by_one(box: Box, axis: Var, copy: Copier) -> list[Statement]:
+    return repeated(axis.size, lambda number: copy(box.reindexed(axis, number)))
+
+
+def in_chunks(box: Box, axis: Var, size: int, copy: Copier) -> list[Statement]:
+    def chunk(number: Int) -> list[Statement]:
+        return copy(box.part(axis, number * size, sym.minimum(size, axis.size - number * size)))
+
+    return repeated(sym.ceil_divide(axis.size, size), chunk)

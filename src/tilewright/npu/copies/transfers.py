@@ -1,0 +1,107 @@
+"""Loads and stores of a window. Columns that aren't adjacent in memory are copied as rows, and transposed."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+from tilewright.errors import Location
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import I8, I16, I32
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Statement
+from tilewright.ir.symbolic import Int, Var
+from tilewright.npu.copies.boxes import Box, MisalignedError, in_chunks, one_by_one
+from tilewright.npu.copies.engine import Direction, Engine
+from tilewright.npu.copies.pieces import linear_pieces
+from tilewright.npu.isa import Region, Tile, Window, instruction
+from tilewright.npu.machines import Ascend
+
+# A tile is turned over in parts of about this many bytes, so that its padded twin takes little room.
+TURNED_BYTES = 16 << 10
+TURNED_TYPES = {dtype.itemsize: dtype for dtype in (I8, I16, I32)}
+
+
+def load(
+    window: Window,
+    element: Element,
+    axes: Sequence[Var | None],
+    machine: Ascend,
+    location: Location | None = None,
+) -> list[Statement] | None:
+    """Fills a window of UB with `element`, or gives None if only the scalar pipe can.
+
+    The last of `axes` runs along the window's columns. The others count its rows, in C order, and all but
+    the first of those have constant sizes. None stands for an axis that the element doesn't depend on.
+    """
+    return _transfer("load", window, element, axes, machine, location)
+
+
+def store(
+    window: Window,
+    element: Element,
+    axes: Sequence[Var | None],
+    machine: Ascend,
+    location: Location | None = None,
+) -> list[Statement] | None:
+    """The reverse of `load`."""
+    return _transfer("store", window, element, axes, machine, location)
+
+
+def strided(
+    direction: Direction, window: Window, region: Region, machine: Ascend, location: Location | None
+) -> list[Statement]:
+    """One copy of rows, or as many as the chip's limits call for."""
+    index = sym.axes_for(window.shape)
+    place = window.offset + sym.dot(index, (window.pitch, 1))
+    box = Box(sym.variables(index), region.offset + sym.dot(index, region.strides), place)
+    return Engine(direction, region.buffer, window.tile, machine, location)(box)
+
+
+def _transfer(
+    direction: Direction,
+    window: Window,
+    element: Element,
+    axes: Sequence[Var | None],
+    machine: Ascend,
+    location: Location | None,
+) -> list[Statement] | None:
+    sizes: list[Int] = [window.rows] if len(axes) == 2 else [1 if a is None else a.size for a in axes[:-1]]
+    index = sym.axes_for([*sizes, window.columns])
+    steps = [*(window.pitch * step for step in sym.dense_strides(sizes)), 1]
+    values = {axis: value for axis, value in zip(axes, index, strict=True) if axis is not None}
+    box = Box(
+        sym.variables(index), sym.substitute(element.address, values), window.offset + sym.dot(index, steps)
+    )
+    engine = Engine(direction, element.buffer, window.tile, machine, location)
+    with contextlib.suppress(MisalignedError):
+        return linear_pieces(box, engine)
+    is_aligned = sym.known_divisor(window.offset) % engine.block == 0
+    return _turned(box, engine) if is_aligned and element.dtype.itemsize in TURNED_TYPES else None
+
+
+def _turned(box: Box, engine: Engine) -> list[Statement]:
+    """The run becomes an axis of rows that is adjacent in memory, or else a single element."""
+
+    def again(part: Box) -> list[Statement]:
+        return _turned(part, engine)
+
+    column = next((axis for axis in box.axes if box.step(axis) == 1), None)
+    if column is None:
+        return linear_pieces(box, engine)
+    row = next((axis for axis in box.axes if axis is not column and box.stride(axis) == 1), None)
+    if others := [axis for axis in box.axes if axis not in (row, column)]:
+        return one_by_one(box, others[0], again)
+    rows, dtype = 1 if row is None else row.size, TURNED_TYPES[engine.buffer.dtype.itemsize]
+    twin = Tile.holding("turned", "UB", dtype, column.size, rows)
+    most = sym.round_up(max(TURNED_BYTES // (twin.columns * dtype.itemsize), 1), engine.block)
+    if twin.rows > most:
+        return in_chunks(box, column, most, again)
+    pitch = sym.round_up(twin.rows, engine.block) if row is None else box.step(row)
+    upright = Window(engine.tile, rows, column.size, box.corner(box.place), pitch, dtype)
+    turned = twin.window(column.size, rows)
+    place = column * twin.columns + (0 if row is None else row)
+    axes = (column,) if row is None else (column, row)
+    copies = linear_pieces(Box(axes, box.address, place), dataclasses.replace(engine, tile=twin))
+    if engine.direction == "load":
+        return [*copies, instruction(engine.machine, "transpose", upright, turned, location=engine.location)]
+    return [instruction(engine.machine, "transpose", turned, upright, location=engine.location), *copies]
