@@ -16,7 +16,7 @@ SIZE = ROWS * COLUMNS
 
 
 class Generator:
-    """Tile t of the grid has part t of each parameter to itself. The scratch buffer is shared by all tiles."""
+    """Each tile of the grid has its own part of each parameter. All share the scratch buffer."""
 
     def __init__(self, seed, machine):
         self.random, self.machine = random.Random(seed), machine
