@@ -39,11 +39,11 @@ def backend(
     if mode is not None:
         raise ValueError(f"the tilewright back end has no mode {mode!r}. It takes options={{...}}")
     freeze, settings = _read(options or {})
-    forward = functools.partial(_compile, settings=settings, weights=_weights(module, inputs))
+    forward = functools.partial(compile_aten, settings=settings, weights=_weights(module, inputs))
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(forward, freeze=freeze),
         fw_compiler=forward,
-        bw_compiler=functools.partial(_compile, settings=settings),
+        bw_compiler=functools.partial(compile_aten, settings=settings),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
@@ -70,13 +70,14 @@ def _weights(module: GraphModule, inputs: Sequence[Any]) -> set[PlainAOTInput]:
     }
 
 
-def _compile(
+def compile_aten(
     module: GraphModule,
     inputs: Sequence[Any],
     settings: Options,
     weights: Collection[PlainAOTInput] = (),
     freeze: bool = False,
 ) -> Any:
+    """A callable for a functional graph, which takes its inputs in one list."""
     steady = {
         node
         for node in module.graph.find_nodes(op="placeholder")

@@ -58,16 +58,16 @@ def unfold(x: Any, dim: int, size: Any, step: Any) -> Any:
     return sliding_window_view(x, size, dim)[_span(x, dim, step=step)] if x.ndim else x[None][:size]
 
 
-def _stays_inside(node: Any, x: Any, *layout: Any, **named: Any) -> bool:
+def _stays_inside(node: Any, x: Any, shape: Any, strides: Any, offset: Any = None) -> bool:
     """Whether a strided view reads only the elements of its source, and those lie as the graph says."""
     source, result = value_of(x), value_of(node)
-    count, offset, *numbers = likely(
+    count, start, *numbers = likely(
         [source.numel(), result.storage_offset(), *result.shape, *result.stride()]
     )
-    last = offset + sum((n - 1) * step for n, step in zip(numbers, numbers[result.ndim :], strict=False))
+    last = start + sum((n - 1) * step for n, step in zip(numbers, numbers[result.ndim :], strict=False))
     # The offset of an input isn't guarded, and a given one counts from the start of the storage.
-    is_placed = x.op == "call_function" and not x.target.is_view if len(layout) > 2 else not named
-    return is_dense(source) and last < count and bool(is_placed)
+    is_placed = offset is None or not getattr(x.target, "is_view", True)
+    return is_dense(source) and last < count and is_placed
 
 
 @view("as_strided", with_node=True, when=_stays_inside)
