@@ -5,8 +5,6 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto, defs, helper
 
-from tilewright.onnx.errors import UnsupportedModel
-
 
 def has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
@@ -30,7 +28,7 @@ def body_of(node: NodeProto, schema: Any, inputs: Sequence[Any]) -> FunctionProt
         data = schema.get_function_with_opset_version(max(schema.function_opset_versions))
     body: FunctionProto = FunctionProto.FromString(data)
     if not body.node:
-        raise UnsupportedModel("ONNX gives it no definition for these inputs and attributes")
+        raise NotImplementedError("ONNX gives it no definition for these inputs and attributes")
     _bind(body.node, attributes_of(node, schema))
     return body
 

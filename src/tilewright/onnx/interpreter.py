@@ -8,14 +8,14 @@ from typing import Any, TypeAlias
 
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
-from tilewright.errors import CompileError
-from tilewright.frontend.diagnostics import perform
+from tilewright.errors import Location
+from tilewright.frontend.diagnostics import on_behalf_of, perform
+from tilewright.frontend.traced import NeedsValue
 from tilewright.frontend.tracer import Tracer
 from tilewright.onnx import functions, tensors
-from tilewright.onnx.errors import ModelError, UnsupportedModel
 from tilewright.onnx.folding import folded
 from tilewright.onnx.table import described, entry_for, schema_of
-from tilewright.onnx.values import constant
+from tilewright.onnx.values import NeedsInputs, constant
 
 # A value is a traced tensor, a list of them, or None for an optional that holds nothing.
 Values: TypeAlias = ChainMap[str, Any]
@@ -36,19 +36,27 @@ class Graph:
         return tuple(values[x.name] for x in self.proto.output)
 
 
-def _run(nodes: Iterable[NodeProto], opsets: Mapping[str, int], values: Values) -> None:
-    for node in nodes:
-        try:
-            results = perform(_apply, node, opsets, values)
-        except (CompileError, ModelError) as error:
-            error.args = (f"{described(node)}: {error}",)
-            raise
+class _NodeLocation(Location):
+    """What errors name in place of a line of Python, whether they arise while compiling or running."""
+
+    def describe(self, message: str) -> str:
+        return f"{self.file}: {message}"
+
+
+def _run(nodes: Iterable[NodeProto], opsets: Mapping[str, int], values: Values, within: str = "") -> None:
+    for position, node in enumerate(nodes):
+        with on_behalf_of(_NodeLocation(within or described(node), position)):
+            try:
+                results = perform(_apply, node, opsets, values)
+            except NeedsValue as error:
+                raise NeedsInputs.behind(error) from None
         values.update((name, result) for name, result in zip(node.output, results, strict=True) if name)
 
 
 def _apply(node: NodeProto, opsets: Mapping[str, int], values: Values) -> list[Any]:
     schema, inputs = schema_of(node, opsets), [values.get(name) for name in node.input]
-    assert schema is not None
+    if schema is None:
+        raise NotImplementedError(f"its definition needs {node.op_type} from another opset")
     _check_dtypes(schema, inputs)
     result: Any = NotImplemented
     if entry := entry_for(schema):
@@ -59,21 +67,23 @@ def _apply(node: NodeProto, opsets: Mapping[str, int], values: Values) -> list[A
         result = folded(node.op_type, entry.function, inputs, keywords)
         result = entry.function(*inputs, **keywords) if result is None else result
     if result is NotImplemented:
-        result = _through_its_body(node, schema, inputs)
+        result = _through_its_body(node, schema, inputs, opsets)
     # What a generator would go on to compute is never traced.
     several = result if isinstance(result, tuple | GeneratorType) else [result]
     results = [value for _, value in zip(node.output, several, strict=False)]
     if unknown := list(filter(None, node.output[len(results) :])):
-        raise UnsupportedModel(f"its output {unknown[0]!r} isn't supported")
+        raise NotImplementedError(f"its output {unknown[0]!r} isn't supported")
     return results + [None] * (len(node.output) - len(results))
 
 
-def _through_its_body(node: NodeProto, schema: defs.OpSchema, inputs: Sequence[Any]) -> tuple[Any, ...]:
+def _through_its_body(
+    node: NodeProto, schema: defs.OpSchema, inputs: Sequence[Any], opsets: Mapping[str, int]
+) -> tuple[Any, ...]:
     if not functions.has_body(schema):
-        raise UnsupportedModel("this operator isn't supported")
+        raise NotImplementedError(f"its definition needs {node.op_type}, which isn't supported")
     body = functions.body_of(node, schema, inputs)
     values = ChainMap(dict(zip(body.input, inputs, strict=False)))
-    _run(body.node, {opset.domain: opset.version for opset in body.opset_import}, values)
+    _run(body.node, {**opsets, **{x.domain: x.version for x in body.opset_import}}, values, described(node))
     return tuple(values.get(name) for name in body.output)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from onnx.backend.base import BackendRep, namedtupledict
 
 from tilewright.composites import constants
+from tilewright.errors import CompileError
 from tilewright.frontend.capture.sizes import identifier
+from tilewright.frontend.diagnostics import NUMPY_ERRORS
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.buffers import Buffer
 from tilewright.jitted import Jitted
@@ -76,7 +78,9 @@ class Prepared(BackendRep):
             args = [given.pop(x.name) for x in self.inputs]
             try:
                 return function(*args, **{_KEYWORD + name: x for name, x in given.items()})
-            except NeedsInputs as error:
+            except CompileError as error:
+                if isinstance(error, NUMPY_ERRORS):  # The model or its inputs are at fault.
+                    raise
                 if self._structural == structural:
                     raise UnsupportedModel(str(error)) from None
 

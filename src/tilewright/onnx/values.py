@@ -1,6 +1,6 @@
 """The tensors of a traced model, and how operators read numbers from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -98,10 +98,17 @@ def greater(left: Any, right: Any) -> Any:
 class NeedsInputs(NeedsValue):
     """A value that decides a program's structure, such as an axis, is computed from these `arguments`."""
 
-    def __init__(self, cause: NeedsValue, purpose: str, arguments: set[Buffer]) -> None:
-        super().__init__(cause.variables)
-        self.args = (f"{purpose} must be a constant, or come from the model's small inputs alone",)
-        self.arguments = arguments
+    def __init__(self, variables: Iterable[Var], purpose: str, sources: Iterable[Node | None]) -> None:
+        super().__init__(
+            variables, f"{purpose} must be a constant, or come from the model's small inputs alone"
+        )
+        self.arguments = {buffer for node in sources if node for buffer in _arguments_behind(node)}
+
+    @staticmethod
+    def behind(error: NeedsValue) -> "NeedsInputs":
+        if isinstance(error, NeedsInputs):
+            return error
+        return NeedsInputs(error.variables, "a size here", map(sizes.source_of, error.variables))
 
 
 def known(x: Any, purpose: str) -> Any:
@@ -111,7 +118,7 @@ def known(x: Any, purpose: str) -> Any:
     try:
         return np.asarray(x.known(purpose, "")).tolist()
     except NeedsValue as error:
-        raise NeedsInputs(error, purpose, set(_arguments_behind(x.node))) from None
+        raise NeedsInputs(error.variables, purpose, [x.node]) from None
 
 
 def known_axes(axes: Any) -> tuple[int, ...]:

@@ -1,13 +1,16 @@
 """If, Loop and Scan, which stay a branch or a loop in the program."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from tilewright.composites import sizes
+from tilewright.errors import CompileError
 from tilewright.frontend.flow.bodies import Body, Outside
-from tilewright.frontend.integers import unwrap
+from tilewright.frontend.integers import unwrap, wrap
+from tilewright.frontend.traced import NeedsValue
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.control import Carried
 from tilewright.ir.dtypes import BOOL, I64
@@ -29,38 +32,49 @@ empty = constructor(np.empty)
 
 
 def _truth(condition: Any) -> Any:
-    """A Python bool where tracing can tell, so that only one arm is traced. They may then differ in rank."""
+    """A Python bool where tracing can tell."""
     entries = entries_of(condition)
     return condition.reshape(()) if entries is None else bool(entries.item())
 
 
 @operator("If")
 def branch(condition: Any, then_branch: Callable[[], Tensors], else_branch: Callable[[], Tensors]) -> Any:
-    return flow.branch(_truth(condition), then_branch, else_branch)
+    """Where the arms can't both be compiled, as when they differ in rank, each outcome gets a program."""
+    if not isinstance(truth := _truth(condition), bool):
+        try:
+            return flow.branch(truth, then_branch, else_branch)
+        except NeedsValue:
+            raise
+        except CompileError as error:
+            truth = known(truth, f"the branches can't both be compiled ({error}), so the condition")
+    return then_branch() if truth else else_branch()
 
 
 def _trial(step: Step, state: Tensors) -> tuple[bool, list[tuple[Tensors, Any]]]:
-    """Traces a trip and drops it, to learn whether it always goes on, and each row's shape and dtype."""
+    """Traces a trip and drops it, to learn whether the outputs' shapes are known beforehand.
+
+    It also gives each row's shape, with 0 for a size that only a trip can tell, and its dtype.
+    """
     outside = Outside()
     with Body().entered():
         trip, *unknown = (
             Tracer.fresh(Carried(*form)) for form in [((), I64), *((x.sizes, x.dtype) for x in state)]
         )
         goes_on, _, rows = step(integer(trip), tuple(unknown))
-    if not all(outside.knows(size) for row in rows for size in row.sizes):
-        raise NotImplementedError("a scan output whose shape depends on the loop's values isn't supported")
-    return goes_on is True, [(row.shape, row.dtype) for row in rows]
+    is_plain = all(outside.knows(size) for row in rows for size in row.sizes)
+    shapes = [tuple(wrap(size) if outside.knows(size) else 0 for size in row.sizes) for row in rows]
+    return goes_on is True and is_plain, [(shape, row.dtype) for shape, row in zip(shapes, rows, strict=True)]
 
 
 def scan(count: Any, step: Step, state: Tensors, has_rows: bool = True) -> tuple[Tensors, Tensors]:
     """Makes at most `count` trips. Gives the last state, and the rows of each output stacked."""
-    runs_out, forms = _trial(step, state) if has_rows else (False, [])
-    is_counted = runs_out and not (type(count) is int and count >= LARGEST_SIZE)
-    stacks = tuple(empty((count if is_counted else FIRST_ROOM, *shape), dtype) for shape, dtype in forms)
+    is_foreseen, forms = _trial(step, state) if has_rows else (False, [])
+    is_counted = is_foreseen and not (type(count) is int and count >= LARGEST_SIZE)
+    stacks = tuple(empty((count if is_counted else 0, *shape), dtype) for shape, dtype in forms)
 
     def trip(number: Any, carried: tuple[Tensors, Tensors]) -> tuple[Any, tuple[Tensors, Tensors]]:
         goes_on, state, rows = step(number, carried[0])
-        grown = tuple(_with_room(stack, number) for stack in carried[1])
+        grown = tuple(_with_room(stack, number, row) for stack, row in zip(carried[1], rows, strict=False))
         for stack, row in zip(stacks if is_counted else grown, rows, strict=True):
             sizes.same_shape([stack.sizes[1:], row.sizes], "a scan output changes its shape between trips")
             stack[number] = row
@@ -70,8 +84,12 @@ def scan(count: Any, step: Step, state: Tensors, has_rows: bool = True) -> tuple
     return state, tuple(stack[:trips] for stack in (stacks if is_counted else grown))
 
 
-def _with_room(stack: Any, place: Any) -> Any:
-    return np.copy(flow.branch(place < stack.shape[0], lambda: stack, lambda: np.concatenate([stack, stack])))
+def _with_room(stack: Any, place: Any, row: Any) -> Any:
+    def grown() -> Any:
+        first = functools.partial(empty, (FIRST_ROOM, *row.shape), row.dtype)
+        return flow.branch(place == 0, first, lambda: np.concatenate([stack, stack]))
+
+    return np.copy(flow.branch(place < stack.shape[0], lambda: stack, grown))
 
 
 def _unrolled(count: int, step: Step, state: Tensors) -> tuple[Tensors, Tensors]:

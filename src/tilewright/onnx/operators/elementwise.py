@@ -137,7 +137,6 @@ define(
     Where=lambda condition, a, b: np.where(condition, a, b),
     Identity=lambda x: x,
     CastLike=lambda x, like: cast(x, like.dtype),
-    BitCast=lambda x, to: x.view(dtype_of(to)),
 )
 operator("Cast", since=6)(lambda x, to: cast(x, dtype_of(to)))
 operator("PRelu")(

@@ -120,6 +120,8 @@ def top_k(x: Any, k: Any, axis: int, largest: int = 1, sorted: int = 1) -> tuple
 
 @operator("Unique")
 def unique(x: Any, sorted: int, axis: int | None = None) -> Iterator[Any]:
+    if axis is not None and x.ndim > 1:
+        raise NotImplementedError("comparing whole slices along an axis isn't supported")
     values, firsts, inverse, counts = np.unique(x, True, True, True, axis)
     if not sorted:
         order = np.argsort(firsts)

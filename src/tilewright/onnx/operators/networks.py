@@ -27,11 +27,19 @@ define(
 def gemm(
     a: Any, b: Any, c: Any = None, *, alpha: float, beta: float, transA: int, transB: int, broadcast: int = 0
 ) -> Any:
-    result = widened(a.T if transA else a) @ widened(b.T if transB else b)
+    result = widened(a.mT if transA and a.ndim > 1 else a) @ widened(b.T if transB else b)
     result = result if alpha == 1 else alpha * result
     if c is not None and beta:
         result = result + np.broadcast_to(c if beta == 1 else beta * widened(c), result.shape)
     return cast(result, a.dtype)
+
+
+def _log_softmax(x: Any, axis: int) -> Any:
+    """The largest term is kept out of the sum, so that a probability near 1 keeps its digits."""
+    shifted = widened(x) - widened(x).max(axis, keepdims=True, initial=-np.inf)
+    others = np.where(shifted == 0, 0, np.exp(shifted)).sum(axis, keepdims=True)
+    ties = (shifted == 0).sum(axis, shifted.dtype, keepdims=True) - 1
+    return cast(shifted - np.log1p(others + ties), x.dtype)
 
 
 def _hardmax(x: Any, axis: int) -> Any:
@@ -45,7 +53,7 @@ def _on_rows(function: Callable[..., Any], x: Any, axis: int) -> Any:
 
 for _name, _function in {
     "Softmax": layers.softmax,
-    "LogSoftmax": layers.log_softmax,
+    "LogSoftmax": _log_softmax,
     "Hardmax": _hardmax,
 }.items():
     operator(_name)(functools.partial(_on_rows, _function))

@@ -59,7 +59,7 @@ def dequantise(
 @operator("DynamicQuantizeLinear")
 def quantise_dynamically(x: Any) -> tuple[Any, Any, Any]:
     least, greatest = x.min(initial=0), x.max(initial=0)
-    scale = np.where(least == greatest, 1, greatest - least) / 255
+    scale = np.where(least == greatest, 1, (greatest - least) / 255)
     zero = _saturated(-least / scale, None, U8)
     return _saturated(x / scale, zero, U8), scale, zero
 

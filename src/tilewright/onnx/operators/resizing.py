@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from tilewright.onnx.operators.indexing import along
 from tilewright.onnx.table import operator
 from tilewright.onnx.values import greater, integer, integers, known, known_axes
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Any], Any]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
@@ -36,7 +37,7 @@ class _Axis:
         """Where each new element lies among the old ones."""
         x, old, exact = arange(self.new, dtype=F64), self.old, self.exact
         centres = (x + 0.5) * old / exact
-        spread = x * (old - 1) / np.where(exact == 1, 1, exact - 1)
+        spread = x * (old - 1) / greater(self.new - 1, 1)
         start, end = self.crop
         match transformation:
             case "half_pixel":

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilewright.composites import sizes
+from tilewright.composites import guards, sizes
+from tilewright.frontend.operands import as_array
 from tilewright.frontend.integers import Boolean, unwrap
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F32, I64, Array
@@ -121,13 +122,20 @@ def split(x: Any, split: Any = None, *, outputs: int, axis: int = 0, num_outputs
 def pad(x: Any, pads: Any, value: Any = None, axes: Any = None, *, mode: str) -> Any:
     """A negative width crops."""
     along, given = range(x.ndim) if axes is None else known_axes(axes), integers(pads)
-    kept, widths = [slice(None)] * x.ndim, [(0, 0)] * x.ndim
-    for axis, before, after in zip(along, given[: len(along)], given[len(along) :], strict=True):
-        kept[axis] = slice(greater(-before, 0), x.shape[axis] - greater(-after, 0))
-        widths[axis] = greater(before, 0), greater(after, 0)
+    widths = [(0, 0)] * x.ndim
+    for axis, pair in zip(along, zip(given[: len(along)], given[len(along) :], strict=True), strict=True):
+        widths[axis] = pair
+    sides = list(zip(x.shape, widths, strict=True))
+    kept = x[tuple(slice(greater(-a, 0), greater(size - greater(-b, 0), 0)) for size, (a, b) in sides)]
+    added: Any = [(greater(before, 0), greater(after, 0)) for before, after in widths]
     if mode != "constant":
-        return np.pad(x[tuple(kept)], widths, mode)  # type: ignore[call-overload]
-    return np.pad(x[tuple(kept)], widths, constant_values=0 if value is None or not np.size(value) else value)
+        return np.pad(kept, added, mode)  # type: ignore[call-overload]
+    # What is cropped beyond the whole of an axis comes off the padding at its other end.
+    for axis, (size, (before, after)) in enumerate(sides):
+        if not (guards.proved(unwrap(size + before)) and guards.proved(unwrap(size + after))):
+            ends = as_array([before, after], I64)
+            added[axis] = integers(np.maximum(ends + np.minimum(size + ends[::-1], 0), 0))
+    return np.pad(kept, added, constant_values=0 if value is None or not np.size(value) else value)
 
 
 @operator("DepthToSpace")
