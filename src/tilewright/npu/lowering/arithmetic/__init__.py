@@ -1,0 +1,1 @@
+"""Rewrites values into the types and operators that the vector unit has."""
