@@ -50,7 +50,7 @@ class KernelFormer:
 
     def form(self, body: Iterable[Statement], planner: Planner) -> Iterator[Statement]:
         stages: list[Assign] = []
-        for statement in (part for whole in body for part in self._absorbed(whole)):
+        for statement in (part for whole in body for part in self._absorbed(whole, planner)):
             if isinstance(statement, Assign):
                 stages.append(statement)
                 continue
@@ -59,7 +59,7 @@ class KernelFormer:
             if isinstance(statement, Compound) or not set(touched).isdisjoint(buffers_of([statement])):
                 yield from self._fused(stages, planner)
                 stages = []
-            if isinstance(statement, Loop):
+            if isinstance(statement, Loop) and not planner.stays_in_control(statement):
                 yield from self._loop(statement, planner)
             else:
                 yield self._form_inside(statement, planner)
@@ -75,16 +75,16 @@ class KernelFormer:
 
     def _fused(self, stages: list[Assign], planner: Planner) -> Iterator[Statement]:
         private = self._private(stages)
-        for plan in fuse(list(map(planner.demoted, stages)), private, planner):
+        for plan in fuse([part for stage in stages for part in planner.parts(stage)], private, planner):
             steps, finishing = to_kernel(plan, planner.machine)
             yield from steps
             yield from self._fused(finishing, planner)
 
-    def _absorbed(self, loop: Statement) -> list[Statement]:
+    def _absorbed(self, loop: Statement, planner: Planner) -> list[Statement]:
         """A parallel loop of small stages becomes one more axis of each."""
-        if not isinstance(loop, Loop):
+        if not isinstance(loop, Loop) or planner.stays_in_control(loop):
             return [loop]
-        stages = [part for statement in loop.body for part in self._absorbed(statement)]
+        stages = [part for statement in loop.body for part in self._absorbed(statement, planner)]
         counter = loop.variable
         plain = all(
             isinstance(s, Assign)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Assign, Statement, assignments
+from tilewright.ir.statements import Assign, Loop, Statement, assignments
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
@@ -53,6 +53,14 @@ class Planner:
     def demoted(self, stage: Assign) -> Assign:
         """A contraction that the matrix unit can't help with is an ordinary sum."""
         return _demoted(stage)
+
+    def parts(self, stage: Assign) -> list[Assign]:
+        """The stage, as the stages that the machine would rather run."""
+        return [self.demoted(stage)]
+
+    def stays_in_control(self, loop: Loop) -> bool:
+        """Whether a loop has something in it that no task can do."""
+        return False
 
     def always_merges(self, group: Group) -> bool:
         """Whether stages that lose no axis by merging can do so unpriced."""

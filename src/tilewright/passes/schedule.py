@@ -1,7 +1,7 @@
 """Makes the execute level: gathers calls into waves of tasks, plans the workspace and finds the waits."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from tilewright.ir import expressions as ex
@@ -23,8 +23,11 @@ LAUNCHES_PER_STAGE = 12
 _LARGEST_GRAIN = 1 << 62
 
 
-def schedule(program: BlockProgram, machine: Machine) -> TaskGraph:
-    body = waves.gathered(program.body, lambda calls: _Cutter(machine.cores).wave(calls)) or (Wave(()),)
+def schedule(
+    program: BlockProgram, machine: Machine, cutter: "Callable[[], Cutter] | None" = None
+) -> TaskGraph:
+    new_cutter = cutter or functools.partial(Cutter, machine.cores)
+    body = waves.gathered(program.body, lambda calls: new_cutter().wave(calls)) or (Wave(()),)
     workspace = memory.plan(workspace_lives(body), machine.alignment)
     offsets = dict(workspace)
 
@@ -36,7 +39,7 @@ def schedule(program: BlockProgram, machine: Machine) -> TaskGraph:
     return TaskGraph(program.signature, transform(body, ordered), workspace)
 
 
-class _Cutter:
+class Cutter:
     """Cuts one wave's calls into tasks. Whatever doesn't fold is left to Lets before the wave."""
 
     def __init__(self, cores: int) -> None:
@@ -51,19 +54,24 @@ class _Cutter:
         )
         if self._cores > 1:
             launches = tuple(map(self._cut, whole))
-            shared = sym.total(each.cycles * _lesser(each.task.size - 1, 1) for each in launches)
-            if (wave := Wave(launches, shared - PARALLEL_CYCLES + 1)).may_share:
+            if (wave := Wave(launches, self.surplus(launches))).may_share:
                 return [*self._lets, wave]
         return [*self._lets, Wave(whole)]
 
-    def _cut(self, launch: Launch) -> Launch:
-        cores, tiles = self._cores, launch.grain
-        if tiles == 1:
-            return launch
-        most = MOST_TASKS_PER_CORE * cores
+    def surplus(self, launches: Sequence[Launch]) -> Int:
+        """Positive if the launches repay sharing among cores."""
+        shared = sym.total(each.cycles * _lesser(each.task.size - 1, 1) for each in launches)
+        return shared - PARALLEL_CYCLES + 1
+
+    def wanted(self, launch: Launch) -> tuple[Int, int]:
+        """How many tasks to aim for, and the most that this can be."""
+        cores, most = self._cores, MOST_TASKS_PER_CORE * self._cores
         worthwhile = _lesser(_greater(launch.cycles // LEAST_TASK_CYCLES, 1), most)
-        even = _greater(worthwhile // cores * cores, _lesser(worthwhile, cores))
-        if even == 1:
+        return _greater(worthwhile // cores * cores, _lesser(worthwhile, cores)), most
+
+    def _cut(self, launch: Launch) -> Launch:
+        tiles, (even, most) = launch.grain, self.wanted(launch)
+        if 1 in (tiles, even):
             return launch
         wanted = self._named("wanted", even, 1, most)
         grain = self._named("grain", (tiles - 1) // wanted + 1, 1, _LARGEST_GRAIN)

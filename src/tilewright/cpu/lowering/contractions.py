@@ -8,7 +8,6 @@ Afterwards its value is `multiply(a, b)` on two plain elements, and either
 
 from collections.abc import Iterable
 
-from tilewright.cpu.lowering import staging
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I16
@@ -25,7 +24,7 @@ from tilewright.ir.statements import (
 )
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix
+from tilewright.passes import access, matrix, staging
 
 
 def lower_contractions(

@@ -6,7 +6,6 @@ copies that transpose, whose last two axes are the source's contiguous one and t
 
 from collections.abc import Iterable, Iterator
 
-from tilewright.cpu.lowering import staging
 from tilewright.cpu.routines import sorting
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -15,7 +14,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement, assignments, buffers_of, depends
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix
+from tilewright.passes import access, matrix, staging
 from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 
 LARGEST_NEST = 6

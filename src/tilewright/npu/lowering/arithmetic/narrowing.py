@@ -11,13 +11,16 @@ from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F32, I32, DType
-from tilewright.ir.expressions import Apply, Constant, Element, Expr, NonNegative
+from tilewright.ir.expressions import Apply, Constant, Element, Expr, Guarded, NonNegative
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic import ranges
 from tilewright.npu.lowering.arithmetic.terms import Term, call, where
 
-_ON_BOOLS = {"add": "maximum", "bitwise_or": "maximum", "multiply": "minimum", "bitwise_and": "minimum"}
+_ON_BOOLS = {
+    **dict.fromkeys(("add", "bitwise_or", "maximum"), "maximum"),
+    **dict.fromkeys(("multiply", "bitwise_and", "minimum"), "minimum"),
+}
 _DIVISIONS = ("floor_divide", "remainder")
 
 
@@ -45,7 +48,7 @@ class Narrowing:
         return self.working(value).expr
 
     def _working(self, value: Expr) -> Term:
-        if isinstance(value, Element) or value.free.isdisjoint(self._variables):
+        if isinstance(value, Element | Guarded) or value.free.isdisjoint(self._variables):
             return self._as_it_is(value)
         if isinstance(value, Apply) and not all(map(can_work, value.operands)):
             return self._as_it_is(value)
@@ -71,6 +74,10 @@ class Narrowing:
         operands, last = [self.working(operand) for operand in value.operands], value.operands[-1]
         if value.operator == "cast":
             result = operands[0].to(I32)
+        elif value.operator == "absolute":
+            result = operands[0].at_least(-operands[0])
+        elif value.operator == "invert":
+            result = -1 - operands[0]
         elif value.operator in _DIVISIONS and _divides_in_float(value):
             quotient = call("floor", operands[0].to(F32) / operands[1].to(F32)).to(I32)
             result = quotient if value.operator == "floor_divide" else operands[0] - quotient * operands[1]

@@ -1,0 +1,91 @@
+"""The steps from a kernel to a block: afterwards it has only maps, reductions and the cube's contractions."""
+
+from collections.abc import Iterable
+
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Apply, Element
+from tilewright.ir.levels import Block, Kernel
+from tilewright.ir.statements import (
+    Assign,
+    Check,
+    If,
+    Let,
+    Statement,
+    assignments,
+    buffers_of,
+    free_variables,
+    moved,
+    read_by,
+    transform,
+    walk,
+    written_by,
+)
+from tilewright.npu.lowering.arithmetic.composition import VECTOR_ONLY, composed
+from tilewright.npu.lowering.contractions import for_the_cube
+from tilewright.npu.lowering.sequences import as_maps_and_reductions
+from tilewright.npu.machines import Ascend
+from tilewright.passes import access, memory
+from tilewright.passes.allocation import allocate, is_unbounded
+
+
+def is_scalar_task(body: Iterable[Statement], grid: tuple[sym.Var, ...]) -> bool:
+    """Whether there is nothing for a core to do, so that the control processor runs it."""
+    return not grid and not any(stage.variables for stage in assignments(body))
+
+
+def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Ascend) -> Block:
+    body = kernel.body
+    if not is_scalar_task(body, kernel.grid):
+        body = transform(_laid_out(body, kernel), _lowered)
+        body = _laid_out(body, kernel)
+    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+    planned = [b for b in buffers_of(body) if b.space == "local" and not is_unbounded(b)]
+    offsets = memory.plan([(buffer, 0, 0) for buffer in planned], machine.alignment)
+    only_written = written_by(body) - read_by(body)
+    streamed = tuple(
+        own
+        for own, b in parameters.items()
+        if own in only_written and b.typical_bytes >= access.bypassing_bytes(machine)
+    )
+    scalars = tuple(free_variables([kernel.replace(body=body)]))
+    return Block("", tuple(parameters), kernel.grid, body, offsets, streamed, scalars)
+
+
+def _lowered(statement: Statement) -> list[Statement]:
+    if isinstance(statement, Assign):
+        return for_the_cube(statement) if statement.kind == "contract" else as_maps_and_reductions(statement)
+    if not isinstance(statement, Let | Check | If):
+        return [statement]
+    # What steers must be within reach of a cube core, which has only its scalar pipe.
+    (value,) = statement.values
+    if not any(
+        isinstance(expr, Apply) and expr.operator in VECTOR_ONLY for expr in ex.walk([composed(value)])
+    ):
+        return [statement]
+    held = Element(Buffer("steering", "local", value.dtype, (), ()), ())
+    field = {Let: "value", Check: "valid", If: "condition"}[type(statement)]
+    return [Assign(held, value, ()), statement.replace(**{field: held})]
+
+
+def _laid_out(body: tuple[Statement, ...], kernel: Kernel) -> tuple[Statement, ...]:
+    """Gives each local a layout, and a size that is known before the task starts."""
+    inner = {variable for statement in walk([kernel.replace(body=body)]) for variable in statement.binds}
+
+    def settled(size: sym.Int) -> sym.Int:
+        return access.padded(size) if inner.isdisjoint(sym.free(size)) else max(1, sym.most(size))
+
+    def resized(buffer: Buffer) -> Buffer:
+        shape = tuple(map(settled, buffer.shape))
+        order = sorted(range(len(shape)), key=lambda dimension: -sym.typical(buffer.layout[dimension]))
+        return Buffer(
+            buffer.name, "local", buffer.dtype, shape, buffer.strides and sym.dense_strides(shape, order)
+        )
+
+    body = moved(body, {buffer: resized(buffer) for buffer in buffers_of(body) if buffer.space == "local"})
+    for stage in sorted(assignments(body), key=lambda stage: (stage.kind != "contract", not stage.loads)):
+        access.lay_out(stage, stage.axes if stage.kind == "contract" else access.memory_order(stage))
+    for buffer in buffers_of(body):
+        buffer.strides = buffer.layout
+    return body

@@ -1,0 +1,1 @@
+"""Chooses instructions, on virtual tiles and in program order."""

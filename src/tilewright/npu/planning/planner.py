@@ -1,0 +1,107 @@
+"""The shared planner, with an Ascend chip's prices and limits."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Allocate, Assign, Loop, assignments, walk
+from tilewright.ir.symbolic import Int
+from tilewright.npu.isa import FRACTAL
+from tilewright.npu.lowering import doubles
+from tilewright.npu.lowering.contractions import suits_cube
+from tilewright.npu.lowering.orientation import column_variable
+from tilewright.npu.lowering.strips import WIDTH
+from tilewright.npu.machines import Ascend
+from tilewright.npu.planning.estimate import estimate
+from tilewright.passes.allocation import is_unbounded
+from tilewright.passes.costs import Amount, Schedule, Tilings
+from tilewright.passes.groups import Axis, Group
+from tilewright.passes.planning import Plan, Planner, schedules
+
+# A task's scratch has room for the most that a changing size can be, up to this.
+LONGEST_CHANGING = 1 << 14
+
+
+@dataclass(frozen=True)
+class NpuPlanner(Planner):
+    """`buffers` fixes the level of the buffer plan, from which the size of a tile follows."""
+
+    machine: Ascend
+    buffers: int | None = None
+
+    def plan(self, group: Group, private: set[Buffer]) -> Plan:
+        plan = super().plan(group, private)
+        return replace(plan, time=math.inf) if _mixes_doubles(group) else plan
+
+    def parts(self, stage: Assign) -> list[Assign]:
+        return [self.demoted(part) for part in doubles.with_numbers_apart(stage)]
+
+    def demoted(self, stage: Assign) -> Assign:
+        return stage if stage.kind != "contract" or suits_cube(stage) else stage.replace(kind="reduce")
+
+    def stays_in_control(self, loop: Loop) -> bool:
+        """Only the control processor has float64, and memory for sizes that a task finds out as it runs."""
+        changing = {variable for statement in walk([loop]) for variable in statement.binds}
+        sizes = (variable.size for stage in assignments(loop.body) for variable in stage.variables)
+        return (
+            doubles.has_doubles([loop])
+            or any(sym.free(size) & changing and sym.most(size) > LONGEST_CHANGING for size in sizes)
+            or any(isinstance(s, Allocate) and _grows(s) for s in walk(loop.body))
+        )
+
+    def always_merges(self, group: Group) -> bool:
+        return not _mixes_doubles(group)
+
+    def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
+        lanes = frozenset(stage.axes[-1] for stage in group.stages if stage.kind == "contract")
+        return schedules(group, private, [lanes])
+
+    def quantum(self, axis: Axis, schedule: Schedule) -> int:
+        stages = [stage for stage in schedule.group.stages if axis.of(stage) is not None]
+        if any(
+            s.kind != "contract"
+            and column_variable(s) in axis.variables
+            and len(s.variables) >= _rank(schedule)
+            for s in stages
+        ):
+            return WIDTH
+        batched = (
+            all(axis.within(s) in f.free for f in s.value.children) and axis.within(s) in s.axes
+            for s in stages
+            if s.kind == "contract"
+        )
+        return 1 if all(batched) else FRACTAL
+
+    def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
+        if (
+            self.tile is not None
+            and axis in schedule.grid
+            and schedule.lanes
+            and schedule.group.reduces(axis)
+        ):
+            return [axis.typical]
+        quantum = self.quantum(axis, schedule)
+        powers = (quantum << shift for shift in range(6) if quantum << shift < axis.typical)
+        return sorted({*super().candidates(axis, schedule), *powers})
+
+    def estimate(self, tilings: Tilings) -> tuple[Amount, Amount]:
+        return estimate(tilings, self.machine, self.buffers)
+
+    def settled(self, sizes: dict[Axis, int], schedule: Schedule) -> dict[Axis, Int | None]:
+        """A tile's room in UB is fixed, so its size can't follow the length of a row."""
+        settled = super().settled(sizes, schedule)
+        return {axis: sizes[axis] if isinstance(size, sym.Sym) else size for axis, size in settled.items()}
+
+
+def _rank(schedule: Schedule) -> int:
+    return min(2, max(len(stage.variables) for stage in schedule.group.stages))
+
+
+def _mixes_doubles(group: Group) -> bool:
+    return any(stage.variables for stage in group.stages) and doubles.has_doubles(group.stages)
+
+
+def _grows(allocate: Allocate) -> bool:
+    return is_unbounded(allocate.buffer) and allocate.size != sym.product(allocate.buffer.shape)
