@@ -7,7 +7,6 @@ memory, so their weights are kept in 16 bits if that loses nothing.
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tilewright.cpu.lowering.staging import is_linear
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.cpu.weights.copies import Copies
 from tilewright.ir import expressions as ex
@@ -19,6 +18,7 @@ from tilewright.ir.statements import Assign, Statement, assignments, transform
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
+from tilewright.passes.staging import is_linear
 
 # With more rows than this many register tiles, arithmetic hides the time that weights take to arrive.
 FEW_STRIPS = 2

@@ -1,4 +1,4 @@
-"""How much of a contraction a cube core holds at once. The planner and instruction selection agree through it."""
+"""How much of a contraction a cube core holds at once. Planning and selection agree through it."""
 
 from dataclasses import astuple, dataclass
 from typing import Any

@@ -66,7 +66,7 @@ def _repeat_cycles(expr: Expr) -> float:
 
 
 def _most_alive(values: list[Expr]) -> int:
-    """Values are made in this order, and each may take the place of an operand that it is the last to read."""
+    """Values are made in this order, and each may take the place of an operand that it reads last."""
     last_reader = {operand: place for place, value in enumerate(values) for operand in value.children}
     alive, most = set[Expr](), 0
     for place, value in enumerate(values):

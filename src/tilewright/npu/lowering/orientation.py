@@ -90,5 +90,5 @@ def coalesced(stage: Assign, fewest: int = 1) -> Assign:
 
 
 def fewest_variables(stages: Iterable[Assign]) -> int:
-    """Statements pass tiles to each other only if they agree on the rows. So all lose theirs, or none does."""
+    """Statements pass tiles to each other only if they agree on the rows. So all lose theirs, or none."""
     return 1 if all(len(coalesced(stage).variables) <= 1 for stage in stages) else 2

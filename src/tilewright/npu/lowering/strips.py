@@ -1,4 +1,4 @@
-"""Cuts each vector statement into nests: tiles of at most two variables, which fit the room they are given."""
+"""Cuts each vector statement into nests: tiles of at most two variables, which fit the room given."""
 
 from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex

@@ -76,7 +76,7 @@ class _Shape:
 
 
 class VectorWork:
-    """`exchanged` locals pass through global memory to or from a cube. A core has its `share` of each tile."""
+    """`exchanged` locals pass through global memory to or from a cube. A core has a `share` of a tile."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class VectorWork:
         self._shapes = [_Shape(stage, tilings, flat, share) for stage in stages if stage.variables]
 
     def pipes(self, kept: Amount) -> Pipes:
-        """Where `kept`, what is in UB stays there for later stages. Elsewhere each copies all that it touches."""
+        """Where `kept`, values stay in UB for later stages. Elsewhere each copies all that it touches."""
         pipes, seen, costs = Pipes(), set[Buffer](), self._machine.costs
         for shape in self._shapes:
             stage, times = shape.stage, shape.loops * self._tilings.repeats(shape.stage.variables)

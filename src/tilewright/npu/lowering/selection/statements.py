@@ -12,7 +12,7 @@ from tilewright.npu.lowering.selection.vector import select_nest
 
 
 def select(body: Iterable[Statement], code: Code, tiles: Callable[[Assign], CubeTiles], keeps: bool) -> None:
-    """With `keeps`, a statement may use what an earlier one left in UB, which stays there that much longer."""
+    """With `keeps`, a statement may use what an earlier one left in UB, which stays there for it."""
     for statement in body:
         match statement:
             case Nest():

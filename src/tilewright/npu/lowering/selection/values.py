@@ -191,7 +191,7 @@ class Values:
             window: Window | None = self._borrowed(value)
         else:
             window = self._code.home(value, axes) if isinstance(value, Element) else None
-        return window and self._code.emit("read", Register.fresh(value.dtype), cell(window, axes))
+        return self._code.emit("read", Register.fresh(value.dtype), cell(window, axes)) if window else None
 
     def _integer(self, value: Int) -> Int:
         def leaf(atom: sym.Atom) -> Int:
@@ -209,8 +209,7 @@ class Values:
 
 
 def cell(window: Window, axes: Axes) -> Window:
-    row, column = (0, 0, *axes)[-2:]
-    return window.cell(row, column)
+    return window.cell(axes[0] if len(axes) == 2 else 0, axes[-1] if axes else 0)
 
 
 def _converts(source: Expr) -> bool:
