@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.fingerprint import fingerprint
+from tilewright.ir.fingerprint import Form, fingerprint, form_of
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
 from tilewright.ir.statements import Statement, buffers_of, moved, transform
+from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 
 # A back end's part. Its block must take the parameters in the order given; each maps to its argument.
@@ -16,10 +17,19 @@ Lowering: TypeAlias = Callable[[Kernel, dict[Buffer, Buffer]], Block]
 
 def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockProgram:
     blocks: dict[str, Block] = {}
+    lowered: dict[tuple[str, tuple[Var, ...]], tuple[Call, Form]] = {}
 
     def call(kernel: Statement) -> list[Statement]:
         if not isinstance(kernel, Kernel):
             return [kernel]
+        form = form_of(kernel)
+        if (form.text, form.free) not in lowered:
+            lowered[form.text, form.free] = first_call(kernel), form
+        first, its_form = lowered[form.text, form.free]
+        in_place_of = dict(zip(its_form.buffers, form.buffers, strict=True))
+        return [first.replace(arguments=tuple(in_place_of[buffer] for buffer in first.arguments))]
+
+    def first_call(kernel: Kernel) -> Call:
         own = {
             b: dataclasses.replace(
                 b, space="local" if b.space == "local" else "parameter", data=None, like=None
@@ -30,6 +40,6 @@ def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockP
         block = lower(kernel.replace(body=moved(kernel.body, own)), parameters)
         name = f"block_{fingerprint(block, machine)[:24]}"
         shared = blocks.setdefault(name, dataclasses.replace(block, name=name))
-        return [Call(shared, tuple(parameters.values()), kernel.cycles, block.scalars)]
+        return Call(shared, tuple(parameters.values()), kernel.cycles, block.scalars)
 
     return BlockProgram(program.signature, transform(program.body, call))

@@ -1,5 +1,6 @@
 """Merges stages into groups wherever the cost model says that one kernel beats two."""
 
+import functools
 import math
 from collections import defaultdict
 
@@ -8,6 +9,7 @@ from tilewright.ir.expressions import Guarded
 from tilewright.ir.statements import Assign
 from tilewright.passes.groups import Group
 from tilewright.passes.planning import Plan, Planner
+from tilewright.passes.repetition import Precedents
 
 # These bound the work for each stage, so that compile time grows linearly.
 MOST_STAGES = 16
@@ -22,13 +24,14 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     for stage in stages:
         for element in stage.accesses:
             visitors[element.buffer].add(stage)
-    plans: dict[Group, Plan] = {}
+    precedents = Precedents(planner)
 
-    def planned(group: Group) -> Plan:
-        if group not in plans:
-            own = {buffer for buffer in group.writes & private if visitors[buffer].issubset(group.stages)}
-            plans[group] = planner.plan(group, own)
-        return plans[group]
+    def own(group: Group) -> set[Buffer]:
+        return {buffer for buffer in group.writes & private if visitors[buffer].issubset(group.stages)}
+
+    @functools.cache
+    def time_of(group: Group) -> float:
+        return precedents.like(group, own(group)).time
 
     def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool) -> Group | None:
         if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
@@ -38,8 +41,8 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
             return both
         if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
             return None
-        apart = planned(first).time + planned(second).time
-        return both if math.isfinite(time := planned(both).time) and time <= TOLERANCE * apart else None
+        apart = time_of(first) + time_of(second)
+        return both if math.isfinite(time := time_of(both)) and time <= TOLERANCE * apart else None
 
     groups = [Group.of(stage) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
@@ -52,7 +55,7 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
             else:
                 later.append(group)
         groups = later[::-1]
-    return [planned(group) for group in groups]
+    return [precedents.plan(group, own(group)) for group in groups]
 
 
 def _kept(group: Group) -> int:

@@ -1,0 +1,55 @@
+"""Plans each kind of group once, however many layers repeat it."""
+
+import functools
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.fingerprint import Form, form_of
+from tilewright.passes.costs import Schedule
+from tilewright.passes.groups import Group
+from tilewright.passes.planning import Plan, Planner
+
+
+class Precedents:
+    """The plans of the groups so far, by their structure."""
+
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self._plans: dict[Hashable, Plan] = {}
+        self._form = functools.cache(form_of)
+
+    def like(self, group: Group, private: set[Buffer]) -> Plan:
+        """The plan of this group, or of an earlier one that differs only in its buffers and variables."""
+        forms: list[Form] = list(map(self._form, group.stages))
+        numbers: dict[Buffer, int] = {}
+        key = (
+            tuple((form.text, form.free) for form in forms),
+            tuple(numbers.setdefault(buffer, len(numbers)) for form in forms for buffer in form.buffers),
+            tuple(buffer in private for buffer in numbers),
+            tuple(_places(axis.variables, group) for axis in group.axes),
+        )
+        if key not in self._plans:
+            self._plans[key] = self._planner.plan(group, private)
+        return self._plans[key]
+
+    def plan(self, group: Group, private: set[Buffer]) -> Plan:
+        earlier = self.like(group, private)
+        if earlier.schedule.group is group:
+            return earlier
+        for schedule in self._planner.schedules(group, private):
+            if _choices(schedule) == _choices(earlier.schedule):
+                sizes = zip(schedule.axes, map(earlier.sizes.__getitem__, earlier.schedule.axes), strict=True)
+                return replace(earlier, schedule=schedule, sizes=dict(sizes))
+        return self._planner.plan(group, private)
+
+
+def _places(variables: Iterable[object], group: Group) -> tuple[int, ...]:
+    wanted = set(variables)
+    every = (variable for stage in group.stages for variable in stage.variables)
+    return tuple(place for place, variable in enumerate(every) if variable in wanted)
+
+
+def _choices(schedule: Schedule) -> Hashable:
+    axes = tuple(_places(axis.variables, schedule.group) for axis in schedule.axes)
+    return axes, len(schedule.grid), _places(schedule.lanes, schedule.group)
