@@ -12,6 +12,9 @@ from benchmarks.compile_time import COMPILERS, measure_compile_times
 from benchmarks.contenders import CONTENDERS, DEFAULT_CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Worker
 from benchmarks.limits import measure_limits
+from benchmarks.models.cases import MODEL_CASES
+from benchmarks.models.contenders import MODEL_CONTENDERS
+from benchmarks.models.race import race_models
 from benchmarks.overhead import measure_overhead
 from benchmarks.peak_memory import measure_extra_bytes
 from benchmarks.race import race
@@ -20,7 +23,7 @@ from benchmarks.results import Results
 from benchmarks.roofline import Limits
 from benchmarks.symbolic import measure_symbolic_costs
 
-SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits")
+SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits", "models")
 SECTIONS_WITH_LIMITS = {"race", "matmul", "limits"}
 # glibc's switches for never giving memory back, as a caching allocator would behave.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -55,6 +58,8 @@ def main(
     programs: choices("--program", "-p", PROGRAM_NAMES, "all") = None,
     sizes: choices("--size", "-s", SIZES, "all") = None,
     contenders: choices("--contender", "-c", tuple(CONTENDERS), "all but numpy") = None,
+    models: choices("--model", "-m", tuple(MODEL_CASES), "all") = None,
+    model_contenders: choices("--model-contender", "-r", tuple(MODEL_CONTENDERS), "all") = None,
     seconds: Annotated[float, typer.Option(min=0.001, help="Time to spend on each measurement.")] = 0.6,
     save: Annotated[
         Path | None, typer.Option(dir_okay=False, callback=in_existing_folder, help="Write JSON results.")
@@ -94,6 +99,9 @@ def main(
         if "compile" in sections:
             compilers = [name for name in COMPILERS if name in contenders]
             results.compile_times = measure_compile_times(cases, compilers, status.update)
+        if "models" in sections:
+            entrants = model_contenders or MODEL_CONTENDERS
+            results.models = race_models(models or MODEL_CASES, entrants, seconds, environment, status.update)
 
     if saved:
         results.borrow_peers(saved)

@@ -1,25 +1,24 @@
 """Lays results out as titled tables with notes."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import geometric_mean, median
+from collections.abc import Iterator, Sequence
+from statistics import median
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 from benchmarks.cases import MEMORY_CASE, SIZES
+from benchmarks.cells import FAILED, MISSING, Section, duration, failure_notes, mean_of_known, percent, ratio
 from benchmarks.compile_time import COMPILERS, CompileTime, CompileTimes
 from benchmarks.contenders import CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Failure
+from benchmarks.models.report import model_sections
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.results import Results
 from benchmarks.roofline import Limits
 from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 
-MISSING = "-"
-FAILED = "failed"
 RACE_NOTES = [
     "Speed-up is the fastest peer's time over Tilewright's. Each library's fastest correct formulation "
     "counts. ONNX Runtime writes into outputs that it keeps between calls; the others return fresh ones.",
@@ -28,14 +27,6 @@ RACE_NOTES = [
     "a case that fits in a cache is held to that cache. Call overhead and element-wise arithmetic are not in "
     "the limit, and an update in place can beat a copy.",
 ]
-
-
-@dataclass
-class Section:
-    title: str
-    columns: Sequence[str] = ()
-    rows: Sequence[Sequence[str]] = ()
-    notes: list[str] = field(default_factory=list)
 
 
 def print_report(results: Results, markdown: bool) -> None:
@@ -68,6 +59,8 @@ def sections(results: Results) -> Iterator[Section]:
         yield symbolic_section(results.symbolic)
     if results.compile_times:
         yield compile_section(results.compile_times)
+    if results.models:
+        yield from model_sections(results.models)
     for title, outcome, describe in (
         ("Warm call on 8 elements", results.overhead, describe_overhead),
         (f"Peak memory of {MEMORY_CASE.label}", results.extra_bytes, describe_extra_bytes),
@@ -195,11 +188,6 @@ def share_of_limit(row: Row, contender: str, limits: Limits | None) -> float | N
     return limits.bound(row.work).seconds / seconds if limits and row.work and seconds else None
 
 
-def mean_of_known(values: Sequence[float | None]) -> float | None:
-    known = [value for value in values if value]
-    return geometric_mean(known) if known else None
-
-
 def contenders_in(rows: Sequence[Row]) -> list[str]:
     return [name for name in CONTENDERS if any(name in row.times for row in rows)]
 
@@ -219,10 +207,6 @@ def race_failures(rows: Sequence[Row]) -> list[str]:
     )
 
 
-def failure_notes(outcomes: Mapping[str, object]) -> list[str]:
-    return [f"Failed: {what}: {each.reason}" for what, each in outcomes.items() if isinstance(each, Failure)]
-
-
 def time_cell(row: Row, contender: str) -> str:
     seconds = row.best(contender)
     return FAILED if seconds is None and contender in row.times else duration(seconds)
@@ -230,20 +214,3 @@ def time_cell(row: Row, contender: str) -> str:
 
 def compile_cell(outcome: CompileTime | Failure | None) -> str:
     return FAILED if isinstance(outcome, Failure) else duration(outcome and outcome.seconds)
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return MISSING
-    seconds = float(f"{seconds:.3g}")
-    units = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
-    scale, unit = next(((scale, unit) for scale, unit in units if seconds >= scale), (1e-9, "ns"))
-    return f"{seconds / scale:.3g} {unit}"
-
-
-def ratio(value: float | None) -> str:
-    return MISSING if value is None else f"{value:.2f}x"
-
-
-def percent(share: float | None) -> str:
-    return MISSING if share is None else f"{share:.0%}"

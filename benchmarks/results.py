@@ -13,6 +13,7 @@ from llvmlite.binding import get_host_cpu_name
 from benchmarks.compile_time import CompileTime, CompileTimes
 from benchmarks.contenders import TILEWRIGHT
 from benchmarks.isolation import Failure
+from benchmarks.models.race import ModelResult, ModelResults
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.roofline import Bandwidth, Limits
@@ -45,6 +46,7 @@ class Results:
     compile_times: CompileTimes = field(default_factory=dict)
     symbolic: SymbolicCosts = field(default_factory=dict)
     extra_bytes: int | Failure | None = None
+    models: ModelResults = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")
@@ -68,7 +70,7 @@ class Results:
 
 RECORDS_BY_FIELDS = {
     frozenset(record.__dataclass_fields__): record
-    for record in (Limits, Bandwidth, Row, Work, Overhead, CompileTime, SymbolicCost, Failure)
+    for record in (Limits, Bandwidth, Row, Work, Overhead, CompileTime, SymbolicCost, ModelResult, Failure)
 }
 
 

@@ -20,6 +20,8 @@ FAR_BYTES = 1024
 # With fewer terms at once, loading and storing the sums would show.
 LEAST_DEPTH = 256
 SHORTEST_RUN = 48
+# Memory delivers no faster along more long runs than this.
+MOST_PANELS_AT_ONCE = 3
 # Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
 LEAST_PRODUCTS, LEAST_TERMS = 512, 4
 
@@ -82,3 +84,8 @@ def packed_column(contraction: Assign) -> Var | None:
     if (packed := packed_factor(contraction)) is None:
         return None
     return next((v for v in contraction.axes if v in sym.free(packed.index[-2])), None)
+
+
+def panels_at_once(rows: Any, machine: Machine) -> Any:
+    """How many panels the registers can take side by side, where there are few rows."""
+    return np.clip(machine.matrix_tile[0] // rows, 1, MOST_PANELS_AT_ONCE)

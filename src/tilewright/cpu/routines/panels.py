@@ -1,6 +1,7 @@
 """The matrix product for a `b` that is packed in panels, and an `a` that may be the windows of an image."""
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
 from tilewright.cpu.maths.casts import cast
@@ -13,8 +14,6 @@ from tilewright.passes import matrix
 UNROLL = 4
 # The addresses of this many strips of rows are worked out at once.
 STRIPS_AT_ONCE = 48
-# So many sums that don't wait on each other keep the arithmetic units busy.
-SUMS_IN_FLIGHT = 8
 
 
 def panel_products(dtype: DType, stored: DType, machine: Machine) -> Unit:
@@ -46,6 +45,7 @@ class _PanelProducts:
         self.height, self.width = machine.matrix_tile
         self.lanes, self.panel = machine.lanes(dtype), machine.panel(dtype)
         self.together = matrix.terms_together(stored)
+        self.step_bytes = self.panel * self.together * stored.itemsize
         self.a_type = I16 if stored == I16 else dtype
         # Both halves of a pair of bfloat16 need registers.
         self.height -= stored == BF16
@@ -62,19 +62,39 @@ class _PanelProducts:
             with code.count(0, rows) as row:
                 for place, address in enumerate(addresses()):
                     table.at(2 * row + place, POINTER).store(address)
-            # Strips of nearly equal height leave none too short to keep the units busy.
-            strips = (rows + (self.height - 1)) // self.height
-            least, taller = rows // strips, rows % strips
-            self.pace = (self.panel * self.together * self.stored.itemsize + strips - 1) // strips
-            with code.count(0, (self.n + (self.panel - 1)) // self.panel) as number:
-                panel, done = self.b.at(number * self.b_panel, self.stored), code.variable(0)
-                self.upcoming = code.variable(panel.at(self.b_panel, self.stored))
-                with code.count(0, strips) as strip:
-                    height = least + (strip < taller).to(I64)
-                    for known in range(self.height, 0, -1):
-                        with code.when(height.eq(known)):
-                            self._tile(table.at(2 * done.value, POINTER), known, panel, number * self.panel)
-                    done.value += height
+            self._strips(table, rows, self._side_by_side(table, rows))
+
+    def _side_by_side(self, table: Value, rows: Value) -> Value:
+        """A few rows wait for memory, which the hardware fetches fastest along several long runs at once.
+
+        Gives the number of panels that are done.
+        """
+        code, done = self.code, self.code.variable(0)
+        for known in range(1, self.height // 2 + 1):
+            runs = int(matrix.panels_at_once(known, self.machine))
+            with code.when(rows.eq(known)):
+                each = self.n // (self.panel * runs)
+                with code.count(0, each) as number:
+                    self._tile(table, known, [number + each * run for run in range(runs)], None)
+                done.value = each * runs
+        return done.value
+
+    def _strips(self, table: Value, rows: Value, first: Value) -> None:
+        """Strips of nearly equal height leave none too short to keep the units busy."""
+        code, strips = self.code, (rows + (self.height - 1)) // self.height
+        least, taller = rows // strips, rows % strips
+        pace = (self.step_bytes + strips - 1) // strips
+        with code.count(first, (self.n + (self.panel - 1)) // self.panel) as number:
+            done, upcoming = code.variable(0), code.variable(self._start(number + 1))
+            with code.count(0, strips) as strip:
+                height = least + (strip < taller).to(I64)
+                for known in range(self.height, 0, -1):
+                    with code.when(height.eq(known)):
+                        self._tile(table.at(2 * done.value, POINTER), known, [number], (upcoming, pace))
+                done.value += height
+
+    def _start(self, panel: Value) -> Value:
+        return self.b.at(panel * self.b_panel, self.stored)
 
     def _row_addresses(self) -> Callable[[], list[Value]]:
         """Writes code that gives where the next row of `a` and of `c` starts, each time that it runs."""
@@ -91,42 +111,44 @@ class _PanelProducts:
 
         return advance
 
-    def _tile(self, table: Value, rows: int, panel: Value, column: Value) -> None:
+    def _tile(
+        self, table: Value, rows: int, panels: list[Value], ahead: tuple[Variable, Value] | None
+    ) -> None:
+        """`ahead` is what to fetch, and how many bytes in each step. Without it, all panels are whole."""
         code, dtype, together = self.code, self.dtype, self.together
-        copies = 1 << max(0, min(UNROLL, SUMS_IN_FLIGHT // (rows * self.width)).bit_length() - 1)
         zero = code.constant(0, dtype, self.lanes)
-        sums = [[code.variable(zero) for _ in range(rows * self.width)] for _ in range(copies)]
-        for row in range(rows):
-            table.at(2 * row + 1, POINTER).load(POINTER).at(column, dtype).prefetch()
-        step_bytes = self.panel * together * self.stored.itemsize
+        sums = [[code.variable(zero) for _ in range(rows * self.width)] for _ in panels]
+        starts, ends = ([table.at(2 * row + side, POINTER) for row in range(rows)] for side in (0, 1))
+        for end in ends:
+            end.load(POINTER).at(panels[0] * self.panel, dtype).prefetch()
+        # Only the tall strips are common enough to repay the time to compile them unrolled.
+        unroll = UNROLL // together if rows >= self.height - 2 and ahead else 1
         with code.count(0, self.runs) as run:
-            lefts = [
-                table.at(2 * row, POINTER).load(POINTER).at(run * self.a_run, self.a_type)
-                for row in range(rows)
-            ]
-            right = code.variable(panel.at(run * self.b_run, self.stored))
-            whole = self.k & -UNROLL * together
-            for start, stop, steps in ((0, whole, UNROLL), (whole, self.k, 1)):
-                with code.count(start, stop, steps * together) as term:
-                    self._fetch(steps, -(-steps * step_bytes // self.machine.alignment), rows)
+            lefts = [start.load(POINTER).at(run * self.a_run, self.a_type) for start in starts]
+            rights = [code.variable(self._start(panel).at(run * self.b_run, self.stored)) for panel in panels]
+            whole = self.k & -unroll * together
+            loops = [(code.constant(0), whole, unroll), (whole, self.k, 1)]
+            for first, stop, steps in loops[: 1 + (unroll > 1)]:
+                with code.count(first, stop, steps * together) as term:
+                    if ahead:
+                        self._fetch(*ahead, steps)
                     for step in range(steps):
-                        starts = [
+                        factors = [
                             left.at(term, self.a_type).at(step * together, self.a_type) for left in lefts
                         ]
-                        self._step(starts, right.value.at(step * step_bytes), sums[step % copies])
-                    right.value = right.value.at(steps * step_bytes)
-        for others in sums[1:]:
-            for total, other in zip(sums[0], others, strict=True):
-                total.value += other.value
-        self._store(table, sums[0], column)
+                        for right, own in zip(rights, sums, strict=True):
+                            self._step(factors, right.value.at(step * self.step_bytes), own)
+                    for right in rights:
+                        right.value = right.value.at(steps * self.step_bytes)
+        for panel, own in zip(panels, sums, strict=True):
+            self._store(ends, own, panel * self.panel, may_be_partial=ahead is not None)
 
-    def _fetch(self, steps: int, lines: int, rows: int) -> None:
-        """Each strip fetches its share of the next panel. Only a short one is likely to be alone."""
-        lines = -(-lines // 2) if rows > self.height - 2 > 1 else lines
-        stride = self.pace * steps // lines
+    def _fetch(self, upcoming: Variable, pace: Value, steps: int) -> None:
+        """Each strip fetches its share of the next panel. A lone one asks for every other line."""
+        lines = -(-steps * self.step_bytes // (2 * self.machine.alignment))
         for _ in range(lines):
-            self.upcoming.value.prefetch(2)
-            self.upcoming.value = self.upcoming.value.at(stride)
+            upcoming.value.prefetch(2)
+            upcoming.value = upcoming.value.at(pace * steps // lines)
 
     def _step(self, lefts: list[Value], right: Value, sums: list[Variable]) -> None:
         for term, vectors in enumerate(self._terms(right)):
@@ -146,21 +168,23 @@ class _PanelProducts:
         else:
             yield [cast(vector, self.dtype, self.machine) for vector in words]
 
-    def _store(self, table: Value, sums: list[Variable], column: Value) -> None:
+    def _store(self, ends: list[Value], sums: list[Variable], column: Value, may_be_partial: bool) -> None:
         code, lanes, left = self.code, self.lanes, self.n - column
         places = [
-            table.at(2 * row + 1, POINTER).load(POINTER).at(column + v * lanes, self.dtype)
-            for row in range(len(sums) // self.width)
-            for v in range(self.width)
+            end.load(POINTER).at(column + v * lanes, self.dtype) for end in ends for v in range(self.width)
         ]
+
+        def store(masks: Sequence[Value | None]) -> None:
+            store_sums(list(zip(places, sums, itertools.cycle(masks))), self.resume)
+
+        if not may_be_partial:
+            store([None])
+            return
         with code.either(left >= self.panel) as (whole, partial):
             with whole:
-                store_sums(
-                    [(place, total, None) for place, total in zip(places, sums, strict=True)], self.resume
-                )
+                store([None])
             with partial:
-                masks = [first_lanes(code, left - v * lanes, lanes) for v in range(self.width)]
-                store_sums(list(zip(places, sums, masks * len(sums), strict=False)), self.resume)
+                store([first_lanes(code, left - v * lanes, lanes) for v in range(self.width)])
 
 
 def _add_pairs(a: Value, b: Value, total: Value) -> Value:

@@ -17,6 +17,8 @@ ROW_OVERHEAD, HORIZONTAL_OVERHEAD, SUM_OVERHEAD = 3, 12, 3
 COPY, TRANSPOSE = 1.5, 3.5
 # In cycles for each term of a strip of rows, however short the strip is.
 STRIP_OVERHEAD = 0.3
+# In cycles, until the first weights of a tile have arrived.
+FIRST_PANEL_OVERHEAD = 400
 
 
 def stage_cycles(stage: Assign, tilings: Tilings) -> Amount:
@@ -95,6 +97,8 @@ def _panel_products(stage: Assign, packed: Element, tilings: Tilings) -> Amount:
     revisited = sum(map(tilings.footprint, loads)) + 2 * terms * machine.panel(dtype) * packed.dtype.itemsize
     step = rows * (width / machine.vector_operations_per_cycle + cycles_per_byte(revisited, machine))
     cycles = panels * (terms * (step + strips * STRIP_OVERHEAD) + rows * width * SUM_OVERHEAD)
+    # A panel that is left over from those that go side by side has too few sums to keep the units busy.
+    cycles = cycles + terms * (panels % matrix.panels_at_once(rows, machine)) + FIRST_PANEL_OVERHEAD
     if not isinstance(narrow, Element) or narrow.step(stage.over[-1]) != 1:
         copying = TRANSPOSE if any(_crosses(load, stage.over[-1], tilings) for load in loads) else COPY
         each = copying + ex.cost([narrow]) / machine.vector_operations_per_cycle
