@@ -16,6 +16,7 @@ from tilewright.passes import pipeline
 from tilewright.passes.blocks import to_blocks
 from tilewright.passes.planning import Planner, Tile
 from tilewright.passes.schedule import schedule
+from tilewright.profiles import Profile
 from tilewright.steps import Plan
 
 SomeLevel = TypeVar("SomeLevel", bound=Level)
@@ -86,6 +87,10 @@ class Compiled(ABC):
 
     @abstractmethod
     def load(self, plan: Plan) -> Native | Hosted: ...
+
+    def profiler(self, plan: Plan) -> Callable[[tuple[Any, ...]], Profile]:
+        """Takes what a `Hosted` takes, and changes none of it."""
+        raise NotImplementedError(f"only the Ascend targets have profiles, and this is {self.machine.name}")
 
 
 def _verified(level: SomeLevel) -> SomeLevel:

@@ -1,12 +1,14 @@
 """A function compiled for one kind of call."""
 
 import bisect
+import dataclasses
 import os
 import threading
-from typing import Any
+from typing import Any, cast
 
-from tilewright.backend import Compiled
+from tilewright.backend import Compiled, Hosted
 from tilewright.cpu.launcher import Launcher, Table, answering, running
+from tilewright.profiles import Profile
 from tilewright.steps import Plan
 
 # One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
@@ -44,6 +46,12 @@ class Program:
     def source(self) -> str:
         """The generated code: LLVM IR, Triton or PTO assembly, by target."""
         return self._compiled.source()
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Where the time of this call would go. The arguments are left as they are."""
+        bare = dataclasses.replace(self._plan, outputs=(), epilogue=())
+        table = running(bare, cast(Hosted, self._compiled.profiler(self._plan)))
+        return cast(Profile, Launcher([table], self._refuse).call(*args, **kwargs))
 
     def load(self) -> Table:
         """Makes the code ready to run, and gives a launcher's instructions for running it."""

@@ -1,7 +1,8 @@
 """The Ascend chips as data. Sizes and clocks are the vendor's; `npu.costs` has the rates."""
 
 import functools
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
 
 from tilewright.machine import Machine, Memory
@@ -37,6 +38,7 @@ class Ascend(Machine):
     `processor` names the instruction set, as the assembler's `--pto-arch` does.
     `vector_barriers`: whether dependent vector instructions need a barrier between them.
     `fuses_vectors`: whether a chain of vector instructions can keep its values in registers.
+    `stores_can_bypass`: whether stores, like loads, can go past L2.
     `flag_ids` is how many flags may be used for each ordered pair of pipes.
     """
 
@@ -47,6 +49,7 @@ class Ascend(Machine):
     copies: CopyLimits
     vector_barriers: bool
     fuses_vectors: bool
+    stores_can_bypass: bool
     flag_ids: int = 6
     costs: Costs = field(default_factory=Costs)
 
@@ -58,6 +61,10 @@ class Ascend(Machine):
     def capacity(self) -> dict[OnChip, int]:
         """The bytes in each of a core's own memories."""
         return {"UB": self.nearest.size, **dict(self.cube_memories)}
+
+    def with_costs(self, path: str | os.PathLike[str]) -> "Ascend":
+        """This chip, with the costs in a file like those that `Profile.save_costs` writes."""
+        return replace(self, costs=self.costs.updated_from(path, self.name))
 
 
 def _chip(name: str, cube_cores: int, ub: int, l0c: int, l2: int, **traits: object) -> Ascend:
@@ -93,6 +100,7 @@ def ascend_910b() -> Ascend:
         copies=CopyLimits(dimensions=2),
         vector_barriers=True,
         fuses_vectors=False,
+        stores_can_bypass=False,
     )
 
 
@@ -111,4 +119,5 @@ def ascend_950() -> Ascend:
         copies=CopyLimits(dimensions=4, gap_blocks=(1 << 16) - 1),
         vector_barriers=False,
         fuses_vectors=True,
+        stores_can_bypass=True,
     )

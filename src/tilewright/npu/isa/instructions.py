@@ -57,11 +57,10 @@ class Instruction(Statement):
         """Whether the target may lie exactly where this source does. Any other overlap is a fault."""
         target = self.target
         return (
-            (self.opcode.elementwise or self.opcode.name == "matmul_add")
+            self.opcode.in_place
             and isinstance(target, Window)
             and (target.shape, target.offset, target.pitch) == (source.shape, source.offset, source.pitch)
             and target.dtype.itemsize == source.dtype.itemsize
-            and self.opcode.scratch != "target"
         )
 
     @property
@@ -92,14 +91,15 @@ def instruction(
 ) -> Instruction:
     """An instruction, with a fresh tile for any working space that it needs on this machine."""
     opcode, scratch = OPCODES[name], None
-    if opcode.scratch and machine.processor == "a3":
+    if opcode.scratch and (machine.processor == "a3" or name in ("gather", "sort32")):
         like = target if opcode.scratch == "target" else sources[0]
         if opcode.scratch == "small":
             scratch = new_window("scratch", F32, 1, SMALL_SCRATCH_BYTES // F32.itemsize)
         elif isinstance(like, Window):
             dtype = sources[-1].dtype if name == "gather" else like.dtype
             rows = sym.round_up(sym.most(like.rows), 32 if name == "transpose" else 1)
-            scratch = Tile.holding("scratch", "UB", dtype, rows, like.columns).window(*like.shape)
+            columns = sym.round_up(sym.most(like.columns), 32 if name == "sort32" else 1)
+            scratch = Tile.holding("scratch", "UB", dtype, rows, columns).window(*like.shape)
     return Instruction(opcode, target, sources, scratch, location)
 
 

@@ -20,9 +20,9 @@ class Opcode:
     """`form` gives the shape of the target and then of each source, as in "rc = rc, 1r".
 
     A letter is a size that the operands must agree on, `b` is the bytes in a mask of `c` bits, `s` is a
-    scalar and `g` is a region of global memory. `types` lists, by instruction set, what the last source
-    that isn't an index may hold. A vector opcode takes `fixed_cycles`, and `repeat_cycles` for every
-    256 bytes. `scratch` is the kind of working space that the 910B needs for it.
+    scalar and `g` is a region of global memory. `types` lists, by instruction set, what the first source
+    that isn't a mask or a sum may hold. A vector opcode takes `fixed_cycles`, and `repeat_cycles` for every
+    256 bytes. `scratch` is the kind of working space that it needs; the 950 can mostly do without.
     """
 
     name: str
@@ -43,7 +43,12 @@ class Opcode:
     @property
     def elementwise(self) -> bool:
         """Whether each element of the target comes from the same place of the sources of its shape."""
-        return self.pipe == "V" and self.shapes[0] == "rc" and self.name not in ("gather", "scatter")
+        return self.pipe == "V" and self.shapes[0] == "rc" and self.name != "gather"
+
+    @property
+    def in_place(self) -> bool:
+        """Whether its target may lie exactly where a source of the same shape does."""
+        return (self.elementwise and self.scratch != "target") or self.name == "matmul_add"
 
 
 def _types(both: tuple[DType, ...], newer: tuple[DType, ...] = ()) -> Types:
@@ -91,7 +96,7 @@ def _binary(
     """A ufunc on two tiles, and on a tile and a scalar."""
     tiles = _vector(name, "rc = rc, rc", types, f"t{spelling}", getattr(np, name), cycles)
     yield tiles
-    scalar = (cycles[0], cycles[1]) if name == "divide" else (1, 26)
+    scalar = cycles if name == "divide" else (1, 26)
     yield _vector(
         f"{name}_scalar", "rc = rc, s", with_scalar or types, f"t{spelling}s", tiles.meaning, scalar
     )
@@ -180,7 +185,7 @@ _TABLE = [
     *_comparisons("greater_equal", "ge"),
     _vector("select", "rc = rb, rc, rc", _WORDS, "tsel", meanings.select, (2.11, 24), scratch="small"),
     _vector("fill", "rc = s", _types((F32, F16, BF16, I32, I16), (I8,)), "texpands", np.asarray),
-    _vector("iota", "1c = s", _types((I32, I16)), "tci", np.asarray, (2, 50), scratch="small"),
+    _vector("iota", "1c = s", _types((I32,)), "tci", np.asarray, (2, 50), scratch="small"),
     _vector("expand_per_row", "rc = 1r", _UP_TO_WORDS, "trowexpand", np.transpose),
     _vector("expand_per_column", "rc = 1c", _UP_TO_WORDS, "tcolexpand", np.asarray),
     *_reductions("sum", "sum", np.add),
@@ -189,8 +194,10 @@ _TABLE = [
     *_reductions("minimum", "min", np.minimum),
     _vector("transpose", "cr = rc", _UP_TO_WORDS, "ttrans", np.transpose, (4, 46), scratch="source"),
     # The int32 indices count elements from the start of the table, which is one row.
-    _vector("gather", "rc = 1n, rc", _WORDS, "tgather", meanings.gather, (16, 46), scratch="target"),
+    _vector("gather", "rc = 1n, rc", _NUMBERS, "tgather", meanings.gather, (16, 46), scratch="target"),
     # Each run of 32 floats, greatest first and ties in order, as pairs of a float and its uint32 tag.
-    _vector("sort32", "rp = rc, rc", _types((F32,)), "tsort32", meanings.sort_runs, (16, 46)),
+    _vector(
+        "sort32", "rp = rc, rc", _types((F32,)), "tsort32", meanings.sort_runs, (16, 46), scratch="source"
+    ),
 ]
 OPCODES = {opcode.name: opcode for opcode in _TABLE}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from tilewright.ir import symbolic as sym
@@ -24,6 +24,7 @@ class Tile:
     """`rows` x `columns` elements of a core's own memory. It is virtual until it has a byte `address`.
 
     A `transposed` tile, in L1 only, is loaded from a region whose rows, not columns, are adjacent.
+    Placed copies keep their virtual tile's `serial`.
     """
 
     name: str
@@ -33,6 +34,7 @@ class Tile:
     columns: int
     address: int | None = None
     transposed: bool = False
+    serial: int = field(default_factory=sym.next_serial_number)
 
     @staticmethod
     def holding(name: str, memory: OnChip, dtype: DType, rows: Int, columns: Int) -> Tile:

@@ -1,11 +1,15 @@
 """The code of one block, for the cores that run it."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Statement
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign, Statement, walk
 from tilewright.ir.symbolic import Var
+from tilewright.npu.isa.instructions import Instruction
+from tilewright.npu.isa.operands import Region
 
 CoreKind: TypeAlias = Literal["cube", "vector"]
 Body: TypeAlias = tuple[Statement, ...]
@@ -32,6 +36,13 @@ class Routine:
     scratch: tuple[Buffer, ...] = ()
     prefetched: tuple[Buffer, ...] = ()
     bypassed: tuple[Buffer, ...] = ()
+
+    @functools.cached_property
+    def written(self) -> set[Buffer]:
+        """The parameters that it stores to."""
+        statements = [statement for body in self.bodies.values() for statement in walk(body)]
+        targets = (s.target for s in statements if isinstance(s, Instruction | Assign))
+        return {t.buffer for t in targets if isinstance(t, Region | Element)}.intersection(self.parameters)
 
     @property
     def bodies(self) -> dict[CoreKind, Body]:

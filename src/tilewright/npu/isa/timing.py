@@ -5,9 +5,11 @@ from collections.abc import Callable
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import F32
+from tilewright.ir.expressions import Expr
 from tilewright.ir.symbolic import Int
+from tilewright.npu.costs import key_of
 from tilewright.npu.isa.instructions import Instruction
-from tilewright.npu.isa.operands import BLOCK_BYTES, FRACTAL, Region, Window
+from tilewright.npu.isa.operands import BLOCK_BYTES, FRACTAL, Operand, Region, Window
 from tilewright.npu.machines import Ascend
 
 PARTIAL_REPEAT_CYCLES = 16
@@ -21,6 +23,32 @@ def _likely(value: Int) -> int:
 
 def cycles(instruction: Instruction, machine: Ascend, size: Callable[[Int], int] = _likely) -> float:
     """`size` gives the value of each run-time size. By default windows are taken to be full."""
+    measured = machine.costs.by_key
+    if measured and (key := key_of(description(instruction, size))) in measured:
+        return measured[key]
+    return _modelled(instruction, machine, size)
+
+
+def description(instruction: Instruction, size: Callable[[Int], int] = _likely) -> str:
+    """All that an instruction's cost depends on, which leaves out offsets and addresses."""
+
+    def of(operand: Operand) -> str:
+        if isinstance(operand, Expr):
+            return str(operand.dtype)
+        where, strides = (
+            (operand.tile.memory, (operand.pitch, 1))
+            if isinstance(operand, Window)
+            else ("GM", operand.strides)
+        )
+        steps = (
+            f"{size(count)}:{size(stride)}" for count, stride in zip(operand.shape, strides, strict=True)
+        )
+        return f"{where} {operand.dtype}[{', '.join(steps)}]"
+
+    return f"{of(instruction.target)} = {instruction.opcode.name}({', '.join(map(of, instruction.sources))})"
+
+
+def _modelled(instruction: Instruction, machine: Ascend, size: Callable[[Int], int]) -> float:
     costs, opcode = machine.costs, instruction.opcode
     places = [place for place in instruction.operands if isinstance(place, Window | Region)]
     windows = [place for place in places if isinstance(place, Window)]

@@ -1,0 +1,32 @@
+"""The state of one run that outlives its tasks."""
+
+import random
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from tilewright.npu.machines import Ascend
+from tilewright.npu.simulator.bandwidth import SharedMemory
+from tilewright.profiles import Span, Track
+
+MEAN_DELAY_CYCLES = 2000
+DELAYED_SHARE = 0.25
+
+
+@dataclass
+class Chip:
+    """`checks` says whether hazards are looked for. With `delays`, pipes stall at random."""
+
+    machine: Ascend
+    checks: bool = True
+    delays: random.Random | None = None
+    timeline: defaultdict[Track, list[Span]] = field(default_factory=lambda: defaultdict(list))
+    bytes_moved: Counter[str] = field(default_factory=Counter)
+    # The cycles of each instruction that has run, by its description.
+    priced: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.shared = SharedMemory(self.machine)
+
+    def delay(self) -> float:
+        delays = self.delays
+        return delays.expovariate(1 / MEAN_DELAY_CYCLES) if delays and delays.random() < DELAYED_SHARE else 0

@@ -1,0 +1,200 @@
+"""Instructions, as steps of a core."""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilewright.ir.dtypes import Array
+from tilewright.ir.expressions import Expr
+from tilewright.ir.symbolic import Int
+from tilewright.npu import isa
+from tilewright.npu.isa import BLOCK_BYTES, FRACTAL, PIPES, Instruction, Region, Register, Window, legality
+from tilewright.npu.isa.meanings import converted
+from tilewright.npu.isa.timing import description
+from tilewright.npu.machines import Ascend
+from tilewright.npu.simulator.cores import Core, S
+from tilewright.npu.simulator.faults import Kind, SimulationError
+from tilewright.npu.simulator.local_memory import Footprint
+from tilewright.npu.simulator.ordering import Access
+from tilewright.npu.simulator.scalars import evaluator
+
+
+class _Sized(NamedTuple):
+    """What follows from an instruction's sizes. Each place has a shape, strides and a reach, in bytes."""
+
+    cycles: float
+    description: str
+    places: list[tuple[tuple[int, ...], tuple[int, ...], int]]
+    bytes_moved: int
+
+
+class InstructionStep:
+    """Unless it `computes`, it only takes time."""
+
+    def __init__(self, instruction: Instruction, machine: Ascend, computes: bool) -> None:
+        self._instruction, self._machine, self._computes = instruction, machine, computes
+        self._pipe, self._label = PIPES.index(instruction.pipe), instruction.opcode.name
+        _refuse("illegal instruction", *legality.unsupported(instruction, machine))
+        self._places = places = (*instruction.reads, *instruction.writes)
+        for tile in instruction.tiles:
+            _check_placement(tile, machine)
+        self._region = next((at for at, place in enumerate(places) if isinstance(place, Region)), None)
+        sizes = (n for p in places for n in (*p.shape, *(p.strides if isinstance(p, Region) else ())))
+        self._variable_sizes = tuple(dict.fromkeys(size for size in sizes if not isinstance(size, int)))
+        self._sizes = evaluator(*self._variable_sizes)
+        self._offsets = evaluator(*(p.offset if computes or isinstance(p, Region) else 0 for p in places))
+        self._scalars = evaluator(*(s for s in instruction.sources if computes and isinstance(s, Expr)))
+        self._sized: dict[tuple[int, ...], _Sized | None] = {}
+        moves = instruction.pipe not in ("S", "V", "M")
+        self._path = "->".join(map(legality.memory_of, places)) if moves else ""
+
+    def _size(self, sizes: tuple[int, ...]) -> _Sized | None:
+        instruction, known = self._instruction, dict(zip(self._variable_sizes, sizes, strict=True))
+
+        def size(value: Int) -> int:
+            return value if isinstance(value, int) else known[value]
+
+        places = []
+        for place in self._places:
+            shape, itemsize = tuple(map(size, place.shape)), place.dtype.itemsize
+            steps = place.strides if isinstance(place, Region) else (place.pitch, 1)
+            strides = tuple(size(step) * itemsize * (n > 1) for step, n in zip(steps, shape, strict=True))
+            if min(shape, default=1) <= 0:
+                return None
+            places.append((shape, strides, itemsize + sum(map(lambda n, s: (n - 1) * s, shape, strides))))
+        _refuse("illegal instruction", *legality.mismatched(instruction, size))
+        _refuse("copy limit", *legality.beyond_copy_fields(instruction, self._machine, size))
+        moved = math.prod(places[-1][0]) * self._places[-1].dtype.itemsize
+        cycles = isa.cycles(instruction, self._machine, size)
+        return _Sized(cycles, description(instruction, size), places, moved)
+
+    def __call__(self, core: Core) -> None:
+        sizes = self._sizes(core)
+        if sizes not in self._sized:
+            self._sized[sizes] = self._size(sizes)
+        if not (sized := self._sized[sizes]):
+            return
+        core.chip.priced[sized.description] = sized.cycles
+        if self._path:
+            core.chip.bytes_moved[self._path] += sized.bytes_moved
+        offsets, scalars = self._offsets(core), self._scalars(core)
+        if self._region is None or self._pipe == S:
+            end = core.occupy(self._pipe, sized.cycles, self._label)
+        else:
+            end = self._transfer(core, sized, self._region, offsets[self._region])
+        if self._computes:
+            self._compute(core, self._arrays(core, sized, offsets), scalars, end)
+
+    def _transfer(self, core: Core, sized: _Sized, at: int, offset: int) -> float:
+        region, (shape, strides, reach), pipe = self._places[at], sized.places[at], self._pipe
+        assert isinstance(region, Region)
+        tensor, writes = core.tensors[region.buffer], at > 0
+        keeps = region.buffer not in core.task.bypassed or (writes and not self._machine.stores_can_bypass)
+        where = tensor.locate(offset, reach), shape, strides
+        start = core.reached = core.issue(pipe)
+        end, arrival = core.chip.shared.transfer(tensor, where, writes, keeps, start, sized.cycles)
+        core.free[pipe], core.done[pipe] = end, max(arrival, core.done[pipe])
+        core.spans[pipe].append((self._label, start, end))
+        core.finish_with(tensor, writes, arrival)
+        return end
+
+    def _arrays(self, core: Core, sized: _Sized, offsets: tuple[int, ...]) -> list[Array]:
+        """Each place's memory, once the access to it has been checked."""
+        access, arrays = core.access(self._pipe), []
+        sources: list[tuple[Window, Footprint]] = []
+        for at, place in enumerate(self._places):
+            (shape, strides, reach), writes = sized.places[at], at >= len(self._instruction.reads)
+            if isinstance(place, Window):
+                where = self._footprint(place, offsets[at], shape, reach)
+                if writes:
+                    self._check_overlap(place, where, sources)
+                sources.append((place, where))
+                arrays.append(_local(core, place, where, writes, access))
+            else:
+                tensor = core.tensors[place.buffer]
+                first = tensor.locate(offsets[at], reach)
+                core.touch(tensor, (first, shape, strides), writes, access)
+                if self._pipe == S:
+                    core.finish_with(tensor, writes, core.free[S])
+                arrays.append(np.ndarray(shape, place.dtype, tensor.allocation.bytes, first, strides))
+        return arrays
+
+    def _footprint(self, window: Window, offset: int, shape: tuple[int, ...], reach: int) -> Footprint:
+        tile, itemsize, (rows, columns) = window.tile, window.dtype.itemsize, shape
+        first, run, pitch = offset * itemsize, columns * itemsize, window.pitch * itemsize
+        if first < 0 or first + reach > tile.nbytes or (rows > 1 and run > pitch):
+            raise SimulationError(
+                "overflow",
+                f"{rows} rows of {run} bytes, {pitch} apart from byte {first}, "
+                f"don't fit the {tile.nbytes} bytes of {tile.name}",
+            )
+        unaligned = first % BLOCK_BYTES or (rows > 1 and pitch % BLOCK_BYTES)
+        if (unaligned and self._pipe != S) or (tile.memory != "UB" and offset // window.pitch % FRACTAL):
+            raise SimulationError("misalignment", f"rows start at byte {first} of {tile.name}, {pitch} apart")
+        start = (tile.address or 0) + first
+        return Footprint(start, start + reach, rows, run, pitch if rows > 1 else run)
+
+    def _check_overlap(
+        self, target: Window, where: Footprint, others: list[tuple[Window, Footprint]]
+    ) -> None:
+        for other, footprint in others:
+            if other.tile.memory == target.tile.memory and footprint.overlaps(where):
+                in_place = self._instruction.opcode.in_place and target is self._instruction.target
+                if not (in_place and footprint == where):
+                    message = f"it writes {target.tile.name} over its own operand {other.tile.name}"
+                    raise SimulationError("overwritten tile", message)
+
+    def _compute(self, core: Core, arrays: list[Array], scalars: tuple[Any, ...], end: float) -> None:
+        instruction, places, given = self._instruction, iter(arrays), iter(scalars)
+        sources = [next(given if isinstance(source, Expr) else places) for source in instruction.sources]
+        if self._pipe != S:
+            core.task.defer(end, functools.partial(self._apply, core, sources, *places))
+            return
+        core.task.catch_up(end)
+        if isinstance(instruction.target, Register):
+            core.values[instruction.target] = sources[0].flat[0]
+        else:
+            next(places)[...] = sources[0]
+
+    def _apply(self, core: Core, sources: list[Any], target: Array, scratch: Array | None = None) -> None:
+        name = self._label
+        if name in ("load", "store"):
+            target[...] = sources[0].view(target.dtype).reshape(target.shape)
+        elif name in ("convert", "drain"):
+            target[...] = converted(sources[0], target.dtype).reshape(target.shape)
+        elif name == "iota":
+            target[...] = sources[0] + np.arange(target.size)
+        else:
+            try:
+                target[...] = self._instruction.opcode.meaning(*sources)
+            except IndexError as error:
+                raise core.blamed(SimulationError("overrun", str(error)), self._instruction) from None
+
+
+def _local(core: Core, window: Window, where: Footprint, writes: bool, access: Access | None) -> Array:
+    memory = core.memory(window.tile.memory)
+    if access and core.task.clocks:
+        (memory.write if writes else memory.read)(
+            where, window.tile, access, core.task.clocks.known[access.lane]
+        )
+    return memory.view(where, window.dtype)
+
+
+def _check_placement(tile: isa.Tile, machine: Ascend) -> None:
+    if tile.address is None:
+        raise SimulationError("illegal instruction", f"{tile.name} has no address")
+    if tile.address < 0 or tile.address + tile.nbytes > machine.capacity[tile.memory]:
+        raise SimulationError(
+            "overflow",
+            f"{tile.name} lies at bytes {tile.address} to {tile.address + tile.nbytes} "
+            f"of {tile.memory}, which has {machine.capacity[tile.memory]}",
+        )
+    if tile.address % BLOCK_BYTES:
+        raise SimulationError("misalignment", f"{tile.name} is not at a multiple of {BLOCK_BYTES} bytes")
+
+
+def _refuse(kind: Kind, *reasons: str) -> None:
+    if reasons:
+        raise SimulationError(kind, "; ".join(reasons))

@@ -1,0 +1,154 @@
+"""Runs a wave: tasks wait for their producers, queue by the cores that they need, and take free ones."""
+
+import heapq
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+from tilewright.npu.simulator.chip import Chip
+from tilewright.npu.simulator.global_memory import Tensor
+from tilewright.npu.simulator.ordering import Turn
+from tilewright.npu.simulator.tasks import Job, Unit
+from tilewright.profiles import Track
+
+
+class Ticket(NamedTuple):
+    """A task to run. It waits for ranges of earlier tickets."""
+
+    job: Job
+    name: str
+    tiles: range
+    waits: Sequence[range]
+
+
+@dataclass
+class _Producers:
+    """Some tasks, and all that they in turn wait for. `finished_with` is as a `Task` has it."""
+
+    unfinished: int
+    bits: int = 0
+    started: float = 0
+    finished_with: dict[tuple[Tensor, bool], float] = field(default_factory=dict)
+    consumers: list[int] = field(default_factory=list)
+
+    def include(self, other: "_Producers") -> None:
+        self.bits |= other.bits
+        self.started = max(self.started, other.started)
+        for key, time in other.finished_with.items():
+            self.finished_with[key] = max(time, self.finished_with.get(key, 0))
+
+    def release(self, job: Job) -> float:
+        """When the last store that the job needs, and the last load that it might spoil, are done."""
+        return max(
+            (
+                time
+                for (tensor, written), time in self.finished_with.items()
+                if time > self.started and any(map(tensor.overlaps, job.tensors if written else job.written))
+            ),
+            default=self.started,
+        )
+
+
+class Dispatcher:
+    def __init__(self, chip: Chip, tickets: Sequence[Ticket], epoch: int, start: float) -> None:
+        self._chip, self._costs, self._tickets, self._epoch = chip, chip.machine.costs, tickets, epoch
+        self._start = self._end = start
+        self._events: list[tuple[float, int, Callable[[], None]]] = []
+        self._numbers = itertools.count()
+        machine = chip.machine
+        # Each idle core, and since when.
+        self._idle: dict[Unit, dict[int, float]] = {
+            "cube": dict.fromkeys(range(machine.cube_cores), start),
+            "vector": dict.fromkeys(range(machine.cores), start),
+            "control": {0: start},
+        }
+        self._ready: dict[tuple[Unit, ...], deque[tuple[int, float]]] = {}
+        self._before = [_Producers(len(set(ticket.waits))) for ticket in tickets]
+        self._awaited: list[list[_Producers]] = [[] for _ in tickets]
+        self._prefetched: set[Job] = set()
+        groups: dict[range, _Producers] = {}
+        for number, ticket in enumerate(tickets):
+            for wait in set(ticket.waits):
+                if wait not in groups:
+                    groups[wait] = _Producers(len(wait))
+                    for producer in wait:
+                        self._awaited[producer].append(groups[wait])
+                groups[wait].consumers.append(number)
+            if not ticket.waits:
+                self._at(start, partial(self._queue, number, start))
+
+    def run(self) -> float:
+        """Gives the time at which the last task has been seen to end."""
+        while self._events:
+            heapq.heappop(self._events)[2]()
+        return self._end
+
+    def _at(self, time: float, event: Callable[[], None]) -> None:
+        heapq.heappush(self._events, (time, next(self._numbers), event))
+
+    def _queue(self, number: int, time: float) -> None:
+        self._ready.setdefault(self._tickets[number].job.code.units, deque()).append((number, time))
+        self._dispatch()
+
+    def _free(self, cores: list[tuple[Unit, int]], time: float) -> None:
+        for unit, core in cores:
+            self._idle[unit][core] = time
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        # Mixed tasks choose first, as they need several cores at once.
+        for units in sorted(self._ready, key=len, reverse=True):
+            queue = self._ready[units]
+            while queue and (cores := self._find(units)):
+                number, ready = queue.popleft()
+                start = max(ready, *(self._idle[unit].pop(core) for unit, core in cores))
+                running = self._running(
+                    number, cores, start + self._costs.schedule_cycles + self._chip.delay()
+                )
+                self._resume(running)
+
+    def _find(self, units: tuple[Unit, ...]) -> list[tuple[Unit, int]] | None:
+        first, *vectors = units
+        pair = self._chip.machine.vectors_per_cube
+        for core in self._idle[first]:
+            partners = [(unit, core * pair + half) for half, unit in enumerate(vectors)]
+            if all(partner in self._idle[unit] for unit, partner in partners):
+                return [(first, core), *partners]
+        return None
+
+    def _resume(self, running: Iterator[float]) -> None:
+        if (time := next(running, None)) is not None:
+            self._at(time, partial(self._resume, running))
+
+    def _running(self, number: int, cores: list[tuple[Unit, int]], start: float) -> Iterator[float]:
+        chip, (job, name, tiles, _), before = self._chip, self._tickets[number], self._before[number]
+        if job not in self._prefetched:
+            self._prefetched.add(job)
+            for tensor in job.prefetched:
+                chip.shared.prefetch(tensor, start - self._costs.schedule_cycles)
+        turn = Turn(name, self._epoch, 1 << number, before.bits)
+        task = job.start(chip, turn, tiles, [f"{unit} {core}" for unit, core in cores], start)
+        yield from job.advance(task)
+        for core in task.cores:
+            chip.timeline[Track(core.name, "tasks")].append((name, start, core.end))
+        end = max(core.end for core in task.cores) + self._costs.completion_cycles
+        self._end = max(self._end, end)
+        self._at(end, partial(self._free, cores, end))
+        before.include(_Producers(0, turn.bit, start, task.finished_with))
+        before.finished_with = {key: time for key, time in before.finished_with.items() if time > start}
+        self._release(number)
+
+    def _release(self, producer: int) -> None:
+        for group in self._awaited[producer]:
+            group.include(self._before[producer])
+            group.unfinished -= 1
+            for number in () if group.unfinished else group.consumers:
+                before = self._before[number]
+                before.include(group)
+                before.unfinished -= 1
+                if not before.unfinished:
+                    time = before.release(self._tickets[number].job) + self._costs.resolution_cycles
+                    self._at(time, partial(self._queue, number, time))

@@ -1,0 +1,72 @@
+"""Where the time of one call goes, on any target."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+# What ran, and the ticks at which it started and ended.
+Span: TypeAlias = tuple[str, float, float]
+
+
+class Track(NamedTuple):
+    """One row of a timeline: a core, and one of its units."""
+
+    core: str
+    unit: str
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """What `program.profile(*args)` gives. Print it for a summary.
+
+    `use` is the share of the time that each kind of unit was busy, over all of the machine's cores.
+    `bytes_moved` is by path, such as "GM->UB". `simulated` says that no hardware was timed.
+    """
+
+    name: str
+    target: str
+    simulated: bool
+    ticks: float
+    ticks_per_second: float
+    use: Mapping[str, float]
+    bytes_moved: Mapping[str, int]
+    timeline: Mapping[Track, Sequence[Span]]
+
+    @property
+    def seconds(self) -> float:
+        return self.ticks / self.ticks_per_second
+
+    @property
+    def title(self) -> str:
+        how = "simulated" if self.simulated else "measured"
+        return f"{self.name} on {self.target}: {self.seconds * 1e6:,.1f} us, {how}"
+
+    def __repr__(self) -> str:
+        return f"<tilewright.Profile {self.title}>"
+
+    def __str__(self) -> str:
+        busy = (f"  {unit:<12}{share:>9.1%} busy" for unit, share in self.use.items())
+        moved = (f"  {path:<12}{count / 1e6:>9,.3f} MB" for path, count in self.bytes_moved.items())
+        return "\n".join([self.title, *busy, *moved])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the timeline in the Trace Event format, which Perfetto opens."""
+        about = {"title": self.title, "simulated": self.simulated}
+        trace = {"traceEvents": list(self._events()), "displayTimeUnit": "ns", "otherData": about}
+        Path(path).write_text(json.dumps(trace, separators=(",", ":")))
+
+    def _events(self) -> Iterator[dict[str, Any]]:
+        scale, note = 1e6 / self.ticks_per_second, " (simulated)" if self.simulated else ""
+        cores = {core: n for n, core in enumerate(dict.fromkeys(track.core for track in self.timeline), 1)}
+        for core, number in cores.items():
+            yield {"ph": "M", "name": "process_name", "pid": number, "args": {"name": core + note}}
+        for row, (track, spans) in enumerate(self.timeline.items(), len(cores) + 1):
+            place = {"pid": cores[track.core], "tid": row}
+            yield {"ph": "M", "name": "thread_name", "args": {"name": track.unit}, **place}
+            for name, start, end in spans:
+                # Whole nanoseconds, so that spans which abut don't seem to overlap.
+                begins, ends = round(start * scale, 3), round(end * scale, 3)
+                yield {"ph": "X", "name": name, "ts": begins, "dur": round(ends - begins, 3), **place}
