@@ -15,7 +15,7 @@ from tilewright.npu import isa, pto
 from tilewright.npu.simulator import run_routine
 
 ROWS, COLUMNS = 5, 70
-SIZES = {"r": ROWS, "c": COLUMNS, "b": 9, "p": 2 * COLUMNS, "n": 40, "1": 1}
+SIZES = {"r": ROWS, "c": COLUMNS, "b": 9, "1": 1}
 VECTOR_OPCODES = [opcode for opcode in isa.OPCODES.values() if opcode.pipe == "V"]
 
 
@@ -23,7 +23,6 @@ def cases(machine):
     for opcode in VECTOR_OPCODES:
         for dtype in sorted(opcode.types[machine.processor], key=str):
             types = [U8 if shape == "rb" else dtype for shape in opcode.shapes]
-            types[-1] = {"gather": I32, "sort32": U32}.get(opcode.name, types[-1])
             for target in isa.CONVERSIONS[dtype] if opcode.name == "convert" else types[:1]:
                 yield opcode, [target, *types[1:]]
 
@@ -36,16 +35,11 @@ def expected(name, sources, target):
         return ufuncs[name.split("_")[1]].reduce(x, int(name.startswith("row_")), x.dtype)
     if name == "select":
         return np.where((x[:, np.arange(COLUMNS) // 8] >> np.arange(COLUMNS) % 8) & 1, *sources[1:])
-    if name == "sort32":
-        order = np.array([sorted(range(COLUMNS), key=lambda c: (c // 32, -row[c])) for row in x])
-        pairs = [np.take_along_axis(part, order, 1).view(F32) for part in sources]
-        return np.stack(pairs, -1).reshape(ROWS, -1)
     special = {
         "scalar_divide": lambda: x / y,
         "rsqrt": lambda: 1 / np.sqrt(x),
         "iota": lambda: x + np.arange(COLUMNS),
         "expand_per_row": lambda: x.T,
-        "gather": lambda: x.ravel()[y],
         **dict.fromkeys(["copy", "convert", "fill", "expand_per_column"], lambda: x),
     }
     if name in special:
@@ -58,7 +52,7 @@ def expected(name, sources, target):
 def vector_case(machine, opcode, types, rng, shifted=False):
     """`shifted` windows have run-time shapes, and lie at a run-time place within larger tiles."""
     rows, columns, shift = Var("rows", ROWS + 1), Var("columns", COLUMNS + 1), Var("shift", 3)
-    symbolic = SIZES | {"r": rows, "c": columns, "b": (columns + 7) // 8, "p": 2 * columns}
+    symbolic = SIZES | {"r": rows, "c": columns, "b": (columns + 7) // 8}
     operands, values, buffers, copies = [], [], [], []
     for place, (form, dtype) in enumerate(zip(opcode.shapes, types, strict=True)):
         shape = () if form == "s" else (SIZES[form[0]], SIZES[form[1]])
@@ -137,6 +131,7 @@ def product(machine, a, b, result):
         isa.instruction(machine, "extract", left, staged[0].tile.window(m, k // 2, 0, step * (k // 2))),
         isa.instruction(machine, "extract", right, staged[1].tile.window(k // 2, n, step * (k // 2), 0)),
         If(ex.non_negative(-step), (isa.instruction(machine, "matmul", sums, left, right),)),
+        isa.Barrier("M"),
         If(ex.non_negative(step - 1), (isa.instruction(machine, "matmul_add", sums, sums, left, right),)),
         isa.Barrier(),
     )

@@ -91,15 +91,13 @@ def instruction(
 ) -> Instruction:
     """An instruction, with a fresh tile for any working space that it needs on this machine."""
     opcode, scratch = OPCODES[name], None
-    if opcode.scratch and (machine.processor == "a3" or name in ("gather", "sort32")):
+    if opcode.scratch and machine.processor == "a3":
         like = target if opcode.scratch == "target" else sources[0]
         if opcode.scratch == "small":
             scratch = new_window("scratch", F32, 1, SMALL_SCRATCH_BYTES // F32.itemsize)
         elif isinstance(like, Window):
-            dtype = sources[-1].dtype if name == "gather" else like.dtype
             rows = sym.round_up(sym.most(like.rows), 32 if name == "transpose" else 1)
-            columns = sym.round_up(sym.most(like.columns), 32 if name == "sort32" else 1)
-            scratch = Tile.holding("scratch", "UB", dtype, rows, columns).window(*like.shape)
+            scratch = Tile.holding("scratch", "UB", like.dtype, rows, like.columns).window(*like.shape)
     return Instruction(opcode, target, sources, scratch, location)
 
 

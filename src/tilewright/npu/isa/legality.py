@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import BF16, F16, F32, I32, U8, U32, DType
+from tilewright.ir.dtypes import BF16, F16, F32, I32, U8, DType
 from tilewright.ir.expressions import Expr
 from tilewright.ir.symbolic import Int
 from tilewright.npu.isa.instructions import Instruction
@@ -55,10 +55,6 @@ def _signatures(instruction: Instruction, main: DType) -> list[tuple[DType, ...]
             return [(sums, main, main)]
         case "matmul_add":
             return [(sums, sums, main, main)]
-        case "gather":
-            return [(main, main, I32)]
-        case "sort32":
-            return [(main, main, U32)]
         case "load" | "store":
             # A copy only moves bits.
             return [(same, main) for same in dtypes.SUPPORTED if same.itemsize == main.itemsize]
@@ -79,7 +75,7 @@ def mismatched(instruction: Instruction, size: Callable[[Int], int]) -> Iterator
     ]
     known = dict(pairs) | {"1": 1}
     if "c" in known:
-        known |= {"b": -(-known["c"] // 8), "p": 2 * known["c"]}
+        known["b"] = -(-known["c"] // 8)
     if any(known[letter] != value for letter, value in pairs):
         yield f"the shapes {', '.join(map(str, shapes))} don't have the form {instruction.opcode.form}"
 

@@ -8,8 +8,6 @@ import numpy as np
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F32, I32, Array, DType
 
-SORTED_RUN = 32
-
 
 def product(left: Array, right: Array) -> Array:
     if dtypes.is_float(left.dtype):
@@ -29,20 +27,6 @@ def comparison(ufunc: np.ufunc) -> Callable[[Any, Any], Array]:
 def select(mask: Array, chosen: Array, otherwise: Array) -> Array:
     bits = np.unpackbits(mask, axis=1, count=chosen.shape[1], bitorder="little")
     return np.where(bits.view(np.bool_), chosen, otherwise)
-
-
-def gather(table: Array, indices: Array) -> Any:
-    if indices.min() < 0 or indices.max() >= table.size:
-        raise IndexError(f"an index is outside the {table.size} elements of the table")
-    return table[0][indices]
-
-
-def sort_runs(values: Array, tags: Array) -> Array:
-    pairs = np.stack([values, tags.view(F32)], axis=-1)
-    for start in range(0, values.shape[1], SORTED_RUN):
-        run = pairs[:, start : start + SORTED_RUN]
-        run[...] = np.take_along_axis(run, np.argsort(-run[..., :1], axis=1, kind="stable"), axis=1)
-    return pairs.reshape(len(values), -1)
 
 
 def converted(values: Array, dtype: DType) -> Array:

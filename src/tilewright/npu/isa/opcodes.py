@@ -22,7 +22,7 @@ class Opcode:
     A letter is a size that the operands must agree on, `b` is the bytes in a mask of `c` bits, `s` is a
     scalar and `g` is a region of global memory. `types` lists, by instruction set, what the first source
     that isn't a mask or a sum may hold. A vector opcode takes `fixed_cycles`, and `repeat_cycles` for every
-    256 bytes. `scratch` is the kind of working space that it needs; the 950 can mostly do without.
+    256 bytes. `scratch` is the kind of working space that the 910B needs for it.
     """
 
     name: str
@@ -43,7 +43,7 @@ class Opcode:
     @property
     def elementwise(self) -> bool:
         """Whether each element of the target comes from the same place of the sources of its shape."""
-        return self.pipe == "V" and self.shapes[0] == "rc" and self.name != "gather"
+        return self.pipe == "V" and self.shapes[0] == "rc"
 
     @property
     def in_place(self) -> bool:
@@ -193,11 +193,5 @@ _TABLE = [
     *_reductions("maximum", "max", np.maximum),
     *_reductions("minimum", "min", np.minimum),
     _vector("transpose", "cr = rc", _UP_TO_WORDS, "ttrans", np.transpose, (4, 46), scratch="source"),
-    # The int32 indices count elements from the start of the table, which is one row.
-    _vector("gather", "rc = 1n, rc", _NUMBERS, "tgather", meanings.gather, (16, 46), scratch="target"),
-    # Each run of 32 floats, greatest first and ties in order, as pairs of a float and its uint32 tag.
-    _vector(
-        "sort32", "rp = rc, rc", _types((F32,)), "tsort32", meanings.sort_runs, (16, 46), scratch="source"
-    ),
 ]
 OPCODES = {opcode.name: opcode for opcode in _TABLE}

@@ -1,6 +1,7 @@
 """The code of one block, for the cores that run it."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -40,9 +41,18 @@ class Routine:
     @functools.cached_property
     def written(self) -> set[Buffer]:
         """The parameters that it stores to."""
-        statements = [statement for body in self.bodies.values() for statement in walk(body)]
-        targets = (s.target for s in statements if isinstance(s, Instruction | Assign))
+        targets = (s.target for s in self._statements if isinstance(s, Instruction | Assign))
         return {t.buffer for t in targets if isinstance(t, Region | Element)}.intersection(self.parameters)
+
+    @functools.cached_property
+    def read(self) -> set[Buffer]:
+        """The parameters that it loads from."""
+        sources = (p for s in self._statements for p in (*s.loads, *getattr(s, "reads", ())))
+        return {p.buffer for p in sources if isinstance(p, Region | Element)}.intersection(self.parameters)
+
+    @property
+    def _statements(self) -> Iterator[Statement]:
+        return walk((*(self.cube or ()), *(self.vector or ())))
 
     @property
     def bodies(self) -> dict[CoreKind, Body]:

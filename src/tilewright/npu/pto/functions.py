@@ -17,7 +17,10 @@ SECOND_CORE_CHANNELS = 16
 
 
 def assembly(routines: Iterable[Routine], machine: Ascend) -> str:
-    """A function takes its parameters, its scratch, its scalars, and then the range of its tiles."""
+    """A function takes its parameters, its scratch, those updated in place again, its scalars and its tiles.
+
+    The assembler can't tell that tiles of one pointer are apart, so stores go through the second one.
+    """
     functions = (
         _Function(routine, kind, machine).text()
         for routine in dict.fromkeys(routines)
@@ -44,6 +47,10 @@ class _Function:
         names.update({buffer: text.name(buffer.name) for buffer in buffers})
         names.update({variable: text.name(variable.name) for variable in integers})
         arguments = [f"{names[buffer]}: {pointer_type(buffer.dtype)}" for buffer in buffers]
+        for buffer in routine.parameters:
+            if buffer in routine.written and buffer in routine.read:
+                pointer = self._scalars.store_pointers[buffer] = text.name(f"{buffer.name}_again")
+                arguments.append(f"{pointer}: {pointer_type(buffer.dtype)}")
         arguments += [f"{names[variable]}: index" for variable in integers]
         if len(routine.bodies) > 1 and self._machine.processor == "a3":
             # The 910B's signals go through a device that the launch must give the address of.

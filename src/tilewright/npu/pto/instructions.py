@@ -12,7 +12,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Expr
 from tilewright.npu.isa import Instruction, Operand, Region, Register, Window
 from tilewright.npu.machines import Ascend
-from tilewright.npu.pto.places import Places, Typed, largest
+from tilewright.npu.pto.places import Places, Typed, enclosure, largest
 from tilewright.npu.pto.scalars import Scalars
 from tilewright.npu.pto.text import pointer_type, scalar_type, stored_type
 
@@ -59,14 +59,15 @@ class Instructions:
         if isinstance(operand, Expr):
             return Typed(self._scalars(operand), scalar_type(operand.dtype))
         if isinstance(operand, Region):
-            return self._places.view(operand, any(tile.transposed for tile in instruction.tiles))
+            transposed = any(tile.transposed for tile in instruction.tiles)
+            return self._places.view(operand, transposed, operand is instruction.target)
         if operand.tile.memory == "L1" and instruction.opcode.name == "extract":
             return self._places.whole(operand)
         shape = None
-        if instruction.opcode.spelling in ("tcvt", "tmov") or (
-            instruction.opcode.name == "gather" and form == "rc"
-        ):
-            # These want their operands to be declared with one shape.
+        alike = zip(instruction.operands, instruction.opcode.shapes, strict=True)
+        enclosures = {enclosure(each)[1:] for each, its in alike if its == "rc" and isinstance(each, Window)}
+        if form == "rc" and len(enclosures) > 1:
+            # Some opcodes want these to be declared with one shape, whatever their pitches.
             shape = largest(operand.rows, operand.tile.nbytes), largest(operand.columns, operand.tile.nbytes)
         return self._places.tile(operand, form == "1r", shape)
 
@@ -93,7 +94,7 @@ class Instructions:
             value = text.effect(f"pto.tgetval ins({_listed(self._cell(source))}) outs : {kind}")
             scalars.names[target] = scalars.from_memory(value, target.dtype)
         elif isinstance(target, Region) and isinstance(source, Expr):
-            place = f"{scalars.names[target.buffer]}[{scalars.integer(target.offset)}]"
+            place = f"{scalars.pointer(target.buffer, writes=True)}[{scalars.integer(target.offset)}]"
             pointer = pointer_type(target.dtype)
             text.line(f"pto.store {scalars.to_memory(source)}, {place} : {pointer}, index, {kind}")
         else:

@@ -26,6 +26,17 @@ def largest(size: Int, limit: int) -> int:
     return int(max(1, min(sym.bounds(size)[1], limit)))
 
 
+def enclosure(window: Window) -> tuple[int, int, int]:
+    """The first element, the rows and the pitch of the least tile around a window in UB."""
+    block = BLOCK_BYTES // window.dtype.itemsize
+    start, stop = (byte // window.dtype.itemsize for byte in window.extent)
+    if sym.bounds(window.rows)[1] <= 1:
+        first = start // block * block
+        return first, 1, sym.round_up(max(1, stop - first), block)
+    first = start // window.pitch * window.pitch
+    return first, max(1, -((first - stop) // window.pitch)), window.pitch
+
+
 class Places:
     def __init__(self, scalars: Scalars, machine: Ascend) -> None:
         self._scalars, self._text, self._machine = scalars, scalars.text, machine
@@ -76,13 +87,7 @@ class Places:
         if window.tile.memory != "UB":
             return self._allocate(window, 0, (window.tile.rows, window.tile.columns), window.shape)
         block = BLOCK_BYTES // window.dtype.itemsize
-        start, stop = (byte // window.dtype.itemsize for byte in window.extent)
-        if sym.bounds(window.rows)[1] <= 1:
-            first = start // block * block
-            rows, pitch = 1, sym.round_up(max(1, stop - first), block)
-        else:
-            first = start // window.pitch * window.pitch
-            rows, pitch = max(1, -((first - stop) // window.pitch)), window.pitch
+        first, rows, pitch = enclosure(window)
         offset, turn = window.offset - first, -1 if is_column else 1
         outer, valid = (rows, pitch)[::turn], window.shape[::turn]
         if offset == 0 and shape in (None, outer):
@@ -100,12 +105,12 @@ class Places:
         view = f"pto.subview {parent.name}[{at}] sizes [{inner[0]}, {inner[1]}] valid [{sizes}]"
         return Typed(self._text.value(f"{view} : {parent.type} -> {kind}", window.tile.name), kind)
 
-    def view(self, region: Region, transposed: bool) -> Typed:
+    def view(self, region: Region, transposed: bool, writes: bool) -> Typed:
         if len(region.shape) < 2:
             columns = sym.product(region.shape)
             region = replace(region, shape=(1, columns), strides=(columns, 1))
         text, integer = self._text, self._scalars.integer
-        pointer, element = self._scalars.names[region.buffer], stored_type(region.dtype)
+        pointer, element = self._scalars.pointer(region.buffer, writes), stored_type(region.dtype)
         if region.offset != 0:
             kind = pointer_type(region.dtype)
             pointer = text.value(f"pto.addptr {pointer}, {integer(region.offset)} : {kind}, index -> {kind}")

@@ -41,7 +41,11 @@ class Scalars:
     def __init__(self, text: Text) -> None:
         self.text = text
         self.names: dict[Var | Register | Buffer, str] = {}
+        self.store_pointers: dict[Buffer, str] = {}
         self._done: dict[ex.Expr, str] = {}
+
+    def pointer(self, buffer: Buffer, writes: bool) -> str:
+        return self.store_pointers.get(buffer, self.names[buffer]) if writes else self.names[buffer]
 
     def forget_loads(self) -> None:
         """A statement reads each element once, and the next must read it again."""

@@ -19,7 +19,6 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import PIPES, Register
 from tilewright.npu.machines import OnChip
 from tilewright.npu.simulator.chip import Chip
-from tilewright.npu.simulator.faults import SimulationError
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.local_memory import LocalMemory
 from tilewright.npu.simulator.ordering import Access, Clock, Clocks, Turn
@@ -133,7 +132,3 @@ class Core:
     def load(self, buffer: Buffer, offset: int) -> Any:
         self.occupy(S, self.chip.machine.costs.scalar_memory_cycles, "read")
         return self.element(buffer, offset, writes=False)[()]
-
-    def blamed(self, error: SimulationError, statement: Statement) -> SimulationError:
-        error.blame(statement, getattr(statement, "location", None), self.place)
-        return error

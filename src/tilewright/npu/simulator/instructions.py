@@ -150,7 +150,7 @@ class InstructionStep:
         instruction, places, given = self._instruction, iter(arrays), iter(scalars)
         sources = [next(given if isinstance(source, Expr) else places) for source in instruction.sources]
         if self._pipe != S:
-            core.task.defer(end, functools.partial(self._apply, core, sources, *places))
+            core.task.defer(end, functools.partial(self._apply, sources, *places))
             return
         core.task.catch_up(end)
         if isinstance(instruction.target, Register):
@@ -158,7 +158,7 @@ class InstructionStep:
         else:
             next(places)[...] = sources[0]
 
-    def _apply(self, core: Core, sources: list[Any], target: Array, scratch: Array | None = None) -> None:
+    def _apply(self, sources: list[Any], target: Array, scratch: Array | None = None) -> None:
         name = self._label
         if name in ("load", "store"):
             target[...] = sources[0].view(target.dtype).reshape(target.shape)
@@ -167,10 +167,7 @@ class InstructionStep:
         elif name == "iota":
             target[...] = sources[0] + np.arange(target.size)
         else:
-            try:
-                target[...] = self._instruction.opcode.meaning(*sources)
-            except IndexError as error:
-                raise core.blamed(SimulationError("overrun", str(error)), self._instruction) from None
+            target[...] = self._instruction.opcode.meaning(*sources)
 
 
 def _local(core: Core, window: Window, where: Footprint, writes: bool, access: Access | None) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tilewright.composites import guards, sizes
-from tilewright.frontend.operands import as_array
 from tilewright.frontend.integers import Boolean, unwrap
+from tilewright.frontend.operands import as_array
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F32, I64, Array
 from tilewright.layers.arrays import arange, constructor, widened
