@@ -12,7 +12,7 @@ from tilewright.errors import Location
 from tilewright.frontend.diagnostics import on_behalf_of, perform
 from tilewright.frontend.traced import NeedsValue
 from tilewright.frontend.tracer import Tracer
-from tilewright.onnx import functions, tensors
+from tilewright.onnx import functions, idioms, tensors
 from tilewright.onnx.folding import folded
 from tilewright.onnx.table import described, entry_for, schema_of
 from tilewright.onnx.values import NeedsInputs, constant
@@ -44,7 +44,7 @@ class _NodeLocation(Location):
 
 
 def _run(nodes: Iterable[NodeProto], opsets: Mapping[str, int], values: Values, within: str = "") -> None:
-    for position, node in enumerate(nodes):
+    for position, node in enumerate(idioms.joined(nodes)):
         with on_behalf_of(_NodeLocation(within or described(node), position)):
             try:
                 results = perform(_apply, node, opsets, values)
@@ -89,14 +89,11 @@ def _through_its_body(
 
 def _check_dtypes(schema: defs.OpSchema, inputs: Sequence[Any]) -> None:
     """NumPy would promote inputs that ONNX requires to be of one type."""
-    formals, seen = schema.inputs, dict[str, Any]()
-    for position, x in enumerate(inputs):
-        formal = formals[min(position, len(formals) - 1)]
-        if (
-            isinstance(x, Tracer)
-            and formal.is_homogeneous
-            and seen.setdefault(formal.type_str, x.dtype) != x.dtype
-        ):
+    formals, seen = list(schema.inputs), dict[str, Any]()
+    formals += [x for x in formals[-1:] if x.option == x.option.Variadic] * len(inputs)
+    for formal, x in zip(formals, inputs, strict=False):
+        is_bound = isinstance(x, Tracer) and formal.is_homogeneous
+        if is_bound and seen.setdefault(formal.type_str, x.dtype) != x.dtype:
             raise TypeError(f"its inputs must have one dtype, but are {seen[formal.type_str]} and {x.dtype}")
 
 

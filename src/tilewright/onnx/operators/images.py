@@ -93,7 +93,11 @@ def max_pool(x: Any, storage_order: int = 0, **rest: Any) -> Iterator[Any]:
 
 @operator("AveragePool")
 def average_pool(x: Any, count_include_pad: int = 0, **rest: Any) -> Any:
-    return layers.average_pool(x, count_include_pad=bool(count_include_pad), **_pooling(x, **rest))
+    """What a last window overhangs never counts, as in PyTorch, whose pools have no dilations."""
+    pooling = _pooling(x, **rest)
+    if count_include_pad and pooling["ceil_mode"] and np.max(pooling["dilations"]) > 1:
+        raise NotImplementedError("runtimes disagree on count_include_pad with both ceil_mode and dilations")
+    return layers.average_pool(x, count_include_pad=bool(count_include_pad), **pooling)
 
 
 @operator("LpPool")

@@ -12,6 +12,7 @@ from tilewright import layers
 from tilewright.layers.arrays import arange, widened
 from tilewright.onnx.operators.elementwise import cast
 from tilewright.onnx.operators.indexing import along
+from tilewright.onnx.operators.reductions import log_sum_exp_parts
 from tilewright.onnx.table import define, operator
 
 define(
@@ -34,12 +35,15 @@ def gemm(
     return cast(result, a.dtype)
 
 
+def _softmax(x: Any, axis: int) -> Any:
+    """Never cast, 16-bit weights stay unrounded, and a product that reads them can stream."""
+    weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
+    return weights / weights.sum(axis, keepdims=True)
+
+
 def _log_softmax(x: Any, axis: int) -> Any:
-    """The largest term is kept out of the sum, so that a probability near 1 keeps its digits."""
-    shifted = widened(x) - widened(x).max(axis, keepdims=True, initial=-np.inf)
-    others = np.where(shifted == 0, 0, np.exp(shifted)).sum(axis, keepdims=True)
-    ties = (shifted == 0).sum(axis, shifted.dtype, keepdims=True) - 1
-    return cast(shifted - np.log1p(others + ties), x.dtype)
+    top, rest = log_sum_exp_parts(widened(x), axis)
+    return cast(widened(x) - top - rest, x.dtype)
 
 
 def _hardmax(x: Any, axis: int) -> Any:
@@ -52,7 +56,7 @@ def _on_rows(function: Callable[..., Any], x: Any, axis: int) -> Any:
 
 
 for _name, _function in {
-    "Softmax": layers.softmax,
+    "Softmax": _softmax,
     "LogSoftmax": _log_softmax,
     "Hardmax": _hardmax,
 }.items():

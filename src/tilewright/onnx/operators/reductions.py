@@ -12,12 +12,16 @@ from tilewright.onnx.table import define
 from tilewright.onnx.values import known_axes
 
 
-def _log_sum_exp(x: Any, **along: Any) -> Any:
-    x = x if dtypes.is_float(x.dtype) else x.astype(np.float64)
-    top = x.max(along["axis"], keepdims=True, initial=-np.inf)
-    top = np.where(np.isfinite(top), top, 0)
-    total = np.log(np.exp(x - top).sum(**along))
-    return total + top.reshape(total.shape)
+def log_sum_exp_parts(x: Any, axis: Any) -> tuple[Any, Any]:
+    """The maximum, and what the others add to it. Kept apart from its 1, a small sum keeps its digits."""
+    top = x.max(axis, keepdims=True, initial=-np.inf)
+    others = np.where(x == top, 0, np.exp(x - top)).sum(axis, keepdims=True)
+    return top, np.log1p(others + ((x == top).sum(axis, x.dtype, keepdims=True) - 1))
+
+
+def _log_sum_exp(x: Any, axis: Any, keepdims: bool) -> Any:
+    total = np.add(*log_sum_exp_parts(x if dtypes.is_float(x.dtype) else x.astype(np.float64), axis))
+    return total if keepdims else np.squeeze(total, axis)
 
 
 _REDUCTIONS: dict[str, Callable[..., Any]] = {

@@ -1,4 +1,4 @@
-"""The `tilewright` command."""
+"""`tilewright demo`."""
 
 import rich
 import typer
@@ -8,15 +8,7 @@ from tilewright import demo as kernels
 from tilewright.cpu import machines
 from tilewright.cpu.runtime.threads import thread_count
 
-app = typer.Typer(no_args_is_help=True, add_completion=False)
 
-
-@app.callback()
-def main() -> None:
-    """Compiles NumPy functions to fused, vectorised, multi-threaded native code."""
-
-
-@app.command()
 def demo() -> None:
     """Compile a few kernels, check them against NumPy, and time both."""
     try:
