@@ -62,7 +62,7 @@ def vector_case(machine, opcode, types, rng, shifted=False):
             continue
         window = isa.new_window(f"t{place}", dtype, *shape)
         if shifted:
-            tile = isa.Tile.holding(f"t{place}", "UB", dtype, shape[0] + 1, shape[1] + 64 + 32 * place)
+            tile = isa.Tile.holding(f"t{place}", "UB", dtype, shape[0] + 1, shape[1] + 64)
             window = tile.window(symbolic[form[0]], symbolic[form[1]], 1, 32 * shift)
         operands.append(window)
         buffers.append(parameter(f"p{place}", values[-1]))

@@ -35,11 +35,13 @@ class Costs:
     resolution_cycles: float = 390
     # Fitted to whole matrix products on hardware: from a call's start to its first task.
     launch_cycles: float = 7000
-    # Estimates. A copy keeps its pipe for `copy_cycles` more than its bytes take. Its data arrives
-    # one latency after that, while the pipe is already on the next copy.
+    # Estimates. A copy keeps its pipe for `copy_cycles` more than its runs take, each at least
+    # `run_cycles`. Its data arrives one latency after that, while the pipe is already on the next copy.
     copy_cycles: float = 8
+    run_cycles: float = 1
     l2_latency_cycles: float = 200
     dram_latency_cycles: float = 450
+    between_cores_bytes_per_cycle: float = 128
     signal_cycles: float = 200
     scalar_cycles: float = 1
     scalar_memory_cycles: float = 20

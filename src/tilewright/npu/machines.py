@@ -39,6 +39,7 @@ class Ascend(Machine):
     `vector_barriers`: whether dependent vector instructions need a barrier between them.
     `fuses_vectors`: whether a chain of vector instructions can keep its values in registers.
     `stores_can_bypass`: whether stores, like loads, can go past L2.
+    `exchanges_directly`: whether a cube core and its vector cores can copy to each other's memories.
     `flag_ids` is how many flags may be used for each ordered pair of pipes.
     """
 
@@ -50,6 +51,7 @@ class Ascend(Machine):
     vector_barriers: bool
     fuses_vectors: bool
     stores_can_bypass: bool
+    exchanges_directly: bool
     flag_ids: int = 6
     costs: Costs = field(default_factory=Costs)
 
@@ -100,6 +102,7 @@ def ascend_910b() -> Ascend:
         copies=CopyLimits(dimensions=2),
         vector_barriers=True,
         fuses_vectors=False,
+        exchanges_directly=False,
         stores_can_bypass=False,
     )
 
@@ -119,5 +122,6 @@ def ascend_950() -> Ascend:
         copies=CopyLimits(dimensions=4, gap_blocks=(1 << 16) - 1),
         vector_barriers=False,
         fuses_vectors=True,
+        exchanges_directly=True,
         stores_can_bypass=True,
     )

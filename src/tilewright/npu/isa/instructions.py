@@ -24,7 +24,9 @@ SMALL_SCRATCH_BYTES = 768
 class Instruction(Statement):
     """`target = opcode(*sources)`. It does nothing if any window or region is empty.
 
-    `scratch` is working space, of which nothing is known before or after.
+    `scratch` is working space, of which nothing is known before or after. One that is `chained` takes
+    an operand in registers from the vector instruction before it. A drain into UB goes to the vector core
+    numbered `half`, and a store into L1 goes to the cube core.
     """
 
     opcode: Opcode
@@ -32,6 +34,14 @@ class Instruction(Statement):
     sources: tuple[Operand, ...]
     scratch: Window | None = None
     location: Location | None = None
+    chained: bool = False
+    half: int = 0
+
+    @property
+    def path(self) -> str:
+        """The memories of its sources, and then of its target, as in "GM->UB"."""
+        places = (place for place in (*self.sources, self.target) if not isinstance(place, ex.Expr))
+        return "->".join(place.tile.memory if isinstance(place, Window) else "GM" for place in places)
 
     @property
     def pipe(self) -> Pipe:

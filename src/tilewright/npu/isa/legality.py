@@ -12,21 +12,18 @@ from tilewright.npu.isa.opcodes import CONVERSIONS
 from tilewright.npu.isa.operands import BLOCK_BYTES, Operand, Region, Window
 from tilewright.npu.machines import Ascend
 
-# Where the target and the sources may lie. The vector pipe has only UB.
+# The vector pipe has only UB.
 _PATHS = {
-    "load": ("UB GM", "L1 GM"),
-    "store": ("GM UB",),
-    "extract": ("L0A L1", "L0B L1"),
-    "drain": ("GM L0C",),
+    "load": ("GM->UB", "GM->L1"),
+    "store": ("UB->GM", "UB->L1"),
+    "extract": ("L1->L0A", "L1->L0B"),
+    "drain": ("L0C->GM", "L0C->UB"),
     "read": ("UB", "GM"),
     "write": ("UB", "GM"),
-    "matmul": ("L0C L0A L0B",),
-    "matmul_add": ("L0C L0C L0A L0B",),
+    "matmul": ("L0A->L0B->L0C",),
+    "matmul_add": ("L0C->L0A->L0B->L0C",),
 }
-
-
-def memory_of(place: Window | Region) -> str:
-    return place.tile.memory if isinstance(place, Window) else "GM"
+BETWEEN_CORES = ("UB->L1", "L0C->UB")
 
 
 def unsupported(instruction: Instruction, machine: Ascend) -> Iterator[str]:
@@ -35,9 +32,12 @@ def unsupported(instruction: Instruction, machine: Ascend) -> Iterator[str]:
     if [shape == "s" for shape in opcode.shapes] != [isinstance(operand, Expr) for operand in operands]:
         yield f"its operands don't have the form {opcode.form}"
         return
-    path = [memory_of(operand) for operand in operands if not isinstance(operand, Expr)]
-    if " ".join(path) not in _PATHS.get(opcode.name, (" ".join(["UB"] * len(path)),)):
-        yield f"there is no such path: {' <- '.join(path)}"
+    path = instruction.path
+    exists = path in _PATHS[opcode.name] if opcode.name in _PATHS else set(path.split("->")) == {"UB"}
+    if not exists or (path in BETWEEN_CORES and not machine.exchanges_directly):
+        yield f"{machine.name} has no {opcode.name} along {path}"
+    if instruction.chained and not machine.fuses_vectors:
+        yield f"{machine.name} can't keep vectors in registers"
     types = tuple(operand.dtype for operand in operands)
     main = types[2] if opcode.name in ("select", "matmul_add") else types[1]
     if main not in opcode.types[machine.processor] or types not in _signatures(instruction, main):

@@ -45,7 +45,8 @@ def description(instruction: Instruction, size: Callable[[Int], int] = _likely) 
         )
         return f"{where} {operand.dtype}[{', '.join(steps)}]"
 
-    return f"{of(instruction.target)} = {instruction.opcode.name}({', '.join(map(of, instruction.sources))})"
+    name = "chained " * instruction.chained + instruction.opcode.name
+    return f"{of(instruction.target)} = {name}({', '.join(map(of, instruction.sources))})"
 
 
 def _modelled(instruction: Instruction, machine: Ascend, size: Callable[[Int], int]) -> float:
@@ -63,17 +64,21 @@ def _modelled(instruction: Instruction, machine: Ascend, size: Callable[[Int], i
         sized = zip(windows, shapes, strict=True)
         repeats = max(_repeats(window, *shape, machine) for window, shape in sized)
         partial = PARTIAL_REPEAT_CYCLES if repeats % 1 else 0
-        return opcode.fixed_cycles + opcode.repeat_cycles * math.ceil(repeats) + partial
-    rows, columns = shapes[0]
+        starting = 0 if instruction.chained else opcode.fixed_cycles + partial
+        return starting + opcode.repeat_cycles * math.ceil(repeats)
+    rows, columns = shapes[0][:: -1 if windows[0].tile.transposed else 1]
     rate = {
-        "store": costs.store_bytes_per_cycle,
-        "drain": costs.drain_bytes_per_cycle,
-        "UB": costs.load_bytes_per_cycle,
-        "L1": costs.l1_load_bytes_per_cycle,
-        "L0A": costs.left_bytes_per_cycle,
-        "L0B": costs.right_bytes_per_cycle,
-    }[opcode.name if opcode.name in ("store", "drain") else windows[0].tile.memory]
-    return costs.copy_cycles + rows * sym.round_up(columns * places[0].dtype.itemsize, BLOCK_BYTES) / rate
+        "GM->UB": costs.load_bytes_per_cycle,
+        "GM->L1": costs.l1_load_bytes_per_cycle,
+        "L1->L0A": costs.left_bytes_per_cycle,
+        "L1->L0B": costs.right_bytes_per_cycle,
+        "UB->GM": costs.store_bytes_per_cycle,
+        "UB->L1": costs.between_cores_bytes_per_cycle,
+        "L0C->GM": costs.drain_bytes_per_cycle,
+        "L0C->UB": costs.between_cores_bytes_per_cycle,
+    }[instruction.path]
+    run = sym.round_up(columns * places[0].dtype.itemsize, BLOCK_BYTES) / rate
+    return costs.copy_cycles + rows * (max(run, costs.run_cycles) if "GM" in instruction.path else run)
 
 
 def _repeats(window: Window, rows: int, columns: int, machine: Ascend) -> float:

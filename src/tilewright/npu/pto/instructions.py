@@ -41,19 +41,22 @@ class Instructions:
             self._tile_operation(instruction)
 
     def _tile_operation(self, instruction: Instruction) -> None:
-        opcode, source = instruction.opcode, instruction.sources[0]
+        opcode, cut = instruction.opcode, _cut_by_corner(instruction)
         target, *sources = (
-            self._operand(instruction, operand, form)
+            self._places.whole(cut) if cut and operand is cut else self._operand(instruction, operand, form)
             for operand, form in zip(instruction.operands, opcode.shapes, strict=True)
         )
-        if opcode.name == "extract" and isinstance(source, Window):
-            corner = source.offset // source.pitch, source.offset % source.pitch
-            sources += [Typed(self._scalars.integer(index), "index") for index in corner]
+        spelling, trailer = opcode.spelling, self._cache_hint(instruction)
+        if cut:
+            spelling, corner = "tinsert" if cut is instruction.target else "textract", cut.offset // cut.pitch
+            sources += [Typed(self._scalars.integer(n), "index") for n in (corner, cut.offset % cut.pitch)]
+        if instruction.path == "L0C->UB":
+            trailer = f" {{accToVecMode = #pto.acc_to_vec_mode<single_mode_vec{instruction.half}>}}"
         if instruction.scratch:
             sources.append(self._places.tile(instruction.scratch))
         attributes = opcode.attributes or self._conversion(instruction)
         operands = f"ins({_listed(sources, attributes)}) outs({_listed([target])})"
-        self._text.line(f"pto.{opcode.spelling} {operands}{self._cache_hint(instruction)}")
+        self._text.line(f"pto.{spelling} {operands}{trailer}")
 
     def _operand(self, instruction: Instruction, operand: Operand, form: str) -> Typed:
         if isinstance(operand, Expr):
@@ -61,12 +64,10 @@ class Instructions:
         if isinstance(operand, Region):
             transposed = any(tile.transposed for tile in instruction.tiles)
             return self._places.view(operand, transposed, operand is instruction.target)
-        if operand.tile.memory == "L1" and instruction.opcode.name == "extract":
-            return self._places.whole(operand)
         shape = None
         alike = zip(instruction.operands, instruction.opcode.shapes, strict=True)
         enclosures = {enclosure(each)[1:] for each, its in alike if its == "rc" and isinstance(each, Window)}
-        if form == "rc" and len(enclosures) > 1:
+        if instruction.pipe == "V" and form == "rc" and len(enclosures) > 1:
             # Some opcodes want these to be declared with one shape, whatever their pitches.
             shape = largest(operand.rows, operand.tile.nbytes), largest(operand.columns, operand.tile.nbytes)
         return self._places.tile(operand, form == "1r", shape)
@@ -107,6 +108,14 @@ class Instructions:
         if window.dtype.kind == "u":
             window = window.as_type(np.dtype(f"i{window.dtype.itemsize}"))
         return self._places.whole(window), Typed(self._scalars.integer(window.offset), "index")
+
+
+def _cut_by_corner(instruction: Instruction) -> Window | None:
+    """A copy between on-chip memories takes all of the cube's tile, and the corner of the window in it."""
+    if instruction.pipe not in ("MTE1", "MTE3", "FIX") or "GM" in instruction.path:
+        return None
+    window = instruction.target if instruction.pipe == "MTE3" else instruction.sources[0]
+    return window if isinstance(window, Window) else None
 
 
 def _listed(operands: Sequence[Typed], attributes: str = "") -> str:

@@ -85,6 +85,7 @@ class Places:
         A vector that `is_column` stands upright. `shape` is a size to declare for a window in UB.
         """
         if window.tile.memory != "UB":
+            assert window.offset == 0, "only a copy between on-chip memories can start inside a cube's tile"
             return self._allocate(window, 0, (window.tile.rows, window.tile.columns), window.shape)
         block = BLOCK_BYTES // window.dtype.itemsize
         first, rows, pitch = enclosure(window)

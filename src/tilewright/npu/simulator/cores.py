@@ -19,6 +19,7 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import PIPES, Register
 from tilewright.npu.machines import OnChip
 from tilewright.npu.simulator.chip import Chip
+from tilewright.npu.simulator.faults import SimulationError
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.local_memory import LocalMemory
 from tilewright.npu.simulator.ordering import Access, Clock, Clocks, Turn
@@ -87,6 +88,14 @@ class Core:
     @property
     def place(self) -> str:
         return f"{self.task.turn.name}, on {self.name}"
+
+    @property
+    def other_side(self) -> list["Core"]:
+        """A cube core's vector cores, or a vector core's cube core."""
+        cube, *vectors = self.task.cores
+        if not vectors:
+            raise SimulationError("illegal instruction", "only a mixed routine has another side")
+        return vectors if self is cube else [cube]
 
     def memory(self, name: OnChip) -> LocalMemory:
         if name not in self._memories:

@@ -48,7 +48,7 @@ class InstructionStep:
         self._scalars = evaluator(*(s for s in instruction.sources if computes and isinstance(s, Expr)))
         self._sized: dict[tuple[int, ...], _Sized | None] = {}
         moves = instruction.pipe not in ("S", "V", "M")
-        self._path = "->".join(map(legality.memory_of, places)) if moves else ""
+        self._path = instruction.path if moves else ""
 
     def _size(self, sizes: tuple[int, ...]) -> _Sized | None:
         instruction, known = self._instruction, dict(zip(self._variable_sizes, sizes, strict=True))
@@ -111,7 +111,7 @@ class InstructionStep:
                 if writes:
                     self._check_overlap(place, where, sources)
                 sources.append((place, where))
-                arrays.append(_local(core, place, where, writes, access))
+                arrays.append(_local(self._owner(core, writes), place, where, writes, access))
             else:
                 tensor = core.tensors[place.buffer]
                 first = tensor.locate(offsets[at], reach)
@@ -120,6 +120,11 @@ class InstructionStep:
                     core.finish_with(tensor, writes, core.free[S])
                 arrays.append(np.ndarray(shape, place.dtype, tensor.allocation.bytes, first, strides))
         return arrays
+
+    def _owner(self, core: Core, writes: bool) -> Core:
+        if not (writes and self._path in legality.BETWEEN_CORES):
+            return core
+        return core.other_side[self._instruction.half if self._label == "drain" else 0]
 
     def _footprint(self, window: Window, offset: int, shape: tuple[int, ...], reach: int) -> Footprint:
         tile, itemsize, (rows, columns) = window.tile, window.dtype.itemsize, shape

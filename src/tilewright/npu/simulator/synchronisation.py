@@ -66,13 +66,6 @@ def barrier_step(barrier: Barrier) -> Step:
     return one_pipe if barrier.pipe else all_pipes
 
 
-def _other_side(core: Core) -> list[Core]:
-    cube, *vectors = core.task.cores
-    if not vectors:
-        raise SimulationError("illegal instruction", "only a mixed routine has another side to signal")
-    return vectors if core is cube else [cube]
-
-
 def signal_step(signal: Signal) -> Step:
     pipe = PIPES.index(signal.pipe)
 
@@ -80,14 +73,14 @@ def signal_step(signal: Signal) -> Step:
         clock = core.task.clocks.after(core.lanes[pipe]) if core.task.clocks else None
         time = max(core.issue(pipe), core.done[pipe]) + core.chip.machine.costs.signal_cycles
         core.task.signals_sent += 1
-        for other in _other_side(core):
+        for other in core.other_side:
             other.signals[signal.channel, core].append((time, clock, signal))
 
     return step
 
 
 def awaiting(statement: Await, core: Core) -> Progress:
-    for sender in _other_side(core):
+    for sender in core.other_side:
         while not (signals := core.signals[statement.channel, sender]):
             yield False
         time, clock, _ = signals.popleft()

@@ -26,7 +26,6 @@ from tilewright.npu.simulator.synchronisation import left_over
 Unit: TypeAlias = Literal["cube", "vector", "control"]
 # How far one core's copies may get ahead of the others' before they have their turn.
 QUANTUM_CYCLES = 256
-_MEMORIES = {"cube": {"L1", "L0A", "L0B", "L0C"}, "vector": {"UB"}}
 
 
 @dataclass(frozen=True)
@@ -49,10 +48,7 @@ class Code:
         cores: list[tuple[Unit, list[Prepared]]] = []
         for kind, body in routine.bodies.items():
             for statement in walk(body):
-                if (
-                    isinstance(statement, Instruction)
-                    and {t.memory for t in statement.tiles} - _MEMORIES[kind]
-                ):
+                if isinstance(statement, Instruction) and _core_for(statement) not in (kind, None):
                     error = SimulationError("illegal instruction", f"a {kind} core has no such memory")
                     error.blame(statement, statement.location, routine.name)
                     raise error
@@ -61,6 +57,12 @@ class Code:
                 machine.vectors_per_cube if both else 1
             )
         return Code(routine, tuple(cores))
+
+
+def _core_for(instruction: Instruction) -> Unit | None:
+    """That of the first on-chip memory along its path."""
+    first = next((memory for memory in instruction.path.split("->") if memory != "GM"), None)
+    return None if first is None else "vector" if first == "UB" else "cube"
 
 
 def scalar_routine(block: Block) -> Routine:
