@@ -22,7 +22,7 @@ from tilewright.ir.statements import (
     walk,
     written_by,
 )
-from tilewright.npu.lowering.arithmetic.composition import VECTOR_ONLY, composed
+from tilewright.npu.lowering.arithmetic.composition import needs_vector_unit
 from tilewright.npu.lowering.contractions import for_the_cube
 from tilewright.npu.lowering.sequences import as_maps_and_reductions
 from tilewright.npu.machines import Ascend
@@ -60,9 +60,7 @@ def _lowered(statement: Statement) -> list[Statement]:
         return [statement]
     # What steers must be within reach of a cube core, which has only its scalar pipe.
     (value,) = statement.values
-    if not any(
-        isinstance(expr, Apply) and expr.operator in VECTOR_ONLY for expr in ex.walk([composed(value)])
-    ):
+    if not needs_vector_unit(value):
         return [statement]
     held = Element(Buffer("steering", "local", value.dtype, (), ()), ())
     field = {Let: "value", Check: "valid", If: "condition"}[type(statement)]

@@ -85,7 +85,7 @@ def _in_cube_order(stage: Assign) -> Assign:
     if any(stage.target.step(variable) == 1 for variable in sides[0]):
         sides, factors = sides[::-1], factors[::-1]
     row, column, depth = _longest(sides[0]), _longest(sides[1]), _longest(stage.over)
-    column = access.contiguous_variable(stage.target, sides[1]) or column
+    column = next((variable for variable in sides[1] if stage.target.step(variable) == 1), column)
     return stage.replace(
         axes=tuple(staging.innermost(staging.innermost(stage.axes, row), column)),
         over=tuple(staging.innermost(stage.over, depth)),

@@ -28,7 +28,7 @@ def column_variable(stage: Assign) -> Var:
 def row_variables(stage: Assign, column: Var) -> list[Var]:
     """Those that could be the rows. A tile of a reduction has one variable of each kind."""
     others = stage.axes if column in stage.over or not stage.over else stage.over
-    return [variable for variable in others if variable is not column and variable not in _looked_up(stage)]
+    return [variable for variable in others if variable is not column]
 
 
 def tile_variables(stage: Assign) -> tuple[Var, ...]:

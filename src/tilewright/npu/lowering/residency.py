@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
@@ -46,6 +47,9 @@ def residents(body: Iterable[Statement], half: Var, most_bytes: int) -> dict[Buf
                 for element in stage.accesses:
                     variables = tuple(variable for variable in statement.order if variable in element.free)
                     visits[element.buffer].append(_Visit(element, variables))
+                    if len(variables) == 2:
+                        # Copies of looked-up rows read their positions as they go.
+                        barred.update(e.buffer for e in ex.walk(element.children) if isinstance(e, Element))
                 continue
             barred.update(element.buffer for element in statement.accesses)
             search(statement.body if isinstance(statement, Compound) else ())

@@ -123,9 +123,8 @@ class VectorWork:
         used = access.used(element, shape.stage)
         run = access.contiguous_variable(element, used)
         length = shape.columns if run is shape.column else 1 if run is None else self._tilings.extent(run)
-        runs = nbytes / (
-            ceil(length * element.dtype.itemsize, BLOCK_BYTES) * BLOCK_BYTES if run else WORD_BYTES
-        )
+        blocks = ceil(length * element.dtype.itemsize, BLOCK_BYTES)
+        runs = nbytes / (element.dtype.itemsize if run is None else blocks * BLOCK_BYTES)
         return costs.copy_cycles + runs * costs.run_cycles + np.maximum(nbytes, runs * BLOCK_BYTES) / rate
 
     def nbytes(self, level: int) -> Amount:

@@ -63,3 +63,7 @@ def composed(value: Expr) -> Expr:
         return formula(*map(Term, expr.operands)).expr if formula else expr
 
     return ex.Rewriter(rule=rule)(value)
+
+
+def needs_vector_unit(value: Expr) -> bool:
+    return any(isinstance(expr, Apply) and expr.operator in VECTOR_ONLY for expr in ex.walk([composed(value)]))

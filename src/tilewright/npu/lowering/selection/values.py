@@ -12,7 +12,7 @@ from tilewright.ir.expressions import Apply, Constant, Element, Expr, Index
 from tilewright.ir.symbolic import Int, Var
 from tilewright.npu import copies
 from tilewright.npu.isa import OPCODES, Region, Register, Window, new_mask, supports
-from tilewright.npu.lowering.arithmetic.composition import VECTOR_ONLY
+from tilewright.npu.lowering.arithmetic.composition import VECTOR_ONLY, needs_vector_unit
 from tilewright.npu.lowering.arithmetic.narrowing import Narrowing
 from tilewright.npu.lowering.selection.code import Code, shape_of
 from tilewright.npu.lowering.selection.conversions import converted, route, standard
@@ -100,9 +100,11 @@ class Values:
 
     def copy(self, direction: str, window: Window, element: Element) -> bool:
         """Loads or stores the window, unless the copy engines can't reach the elements."""
-        if any(self.axes(position) for position in element.children):
-            return False
         row, column = (None, None, *self.axes(element))[-2:]
+        # Each row can be looked up as it is copied, from what the scalar pipe has by itself.
+        for position in filter(self.axes, element.children):
+            if column in position.free or needs_vector_unit(position):
+                return False
         copier = copies.load if direction == "load" else copies.store
         located = element.rebuilt(self.scalar, self._integer)
         steps = copier(window, located, (row, column), self._code.machine, self._code.location)
