@@ -30,10 +30,11 @@ MOST_ELEMENTS = 120_000
 class Writer:
     """Grows a program a line at a time, keeping the lines that NumPy accepts."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, dtypes=DTYPES, most_elements=MOST_ELEMENTS):
+        self.dtypes, self.most_elements = dtypes, most_elements
         self.rng = np.random.default_rng(seed)
         self.sizes = [int(size) for size in self.rng.choice(SIZES, 3)]
-        self.dtype = self.pick(DTYPES)
+        self.dtype = self.pick(self.dtypes)
         self.inputs, self.lines, self.inexact = {}, [], set()
         self.values = {"np": np}
         self.names = [
@@ -50,9 +51,9 @@ class Writer:
 
     def new_input(self, shape, values=None):
         shape = list(shape)
-        while np.prod(shape) > MOST_ELEMENTS:
+        while np.prod(shape) > self.most_elements:
             shape[np.argmax(shape)] //= 2
-        dtype = self.dtype if self.rng.random() < 0.85 else self.pick(DTYPES)
+        dtype = self.dtype if self.rng.random() < 0.85 else self.pick(self.dtypes)
         if values is None:
             values = self.rng.integers(0 if dtype == "uint8" else -2, 3, shape).astype(dtype)
         name = f"a{len(self.inputs)}"
@@ -120,7 +121,7 @@ class Writer:
             lambda: f"np.where({x} > {self.like(shape)}, {x}, {self.like(shape)})",
             lambda: f"{x}.{pick(['argmax', 'argmin'])}({axis})",
             lambda: f"({x} > 0).{pick(['any', 'all', 'sum'])}({axes})",
-            lambda: f"({x} % 5).astype(np.{pick(DTYPES)})",
+            lambda: f"({x} % 5).astype(np.{pick(self.dtypes)})",
             lambda: f"{x} // {pick([2, 3])}",
         ]
         weights = f"np.exp((s := {pick([x, f'np.where({mask}, {x}, -np.inf)'])}) - s.max(-1, keepdims=True))"
@@ -168,7 +169,9 @@ class Writer:
             narrow = (rounds or inexact) and any(
                 np.float16 in (trial[n].dtype, new.dtype) for n in trial if n != "np" and n in line
             )
-            if new.size > MOST_ELEMENTS or (np.abs(new.astype(float)) > limit).any() or narrow:
+            if new.size > self.most_elements or (np.abs(new.astype(float)) > limit).any() or narrow:
+                raise ValueError
+            if new.dtype == np.float64 and "float64" not in self.dtypes:
                 raise ValueError
             if inexact and (needs_exact or not line.startswith(name)):
                 raise ValueError
@@ -194,14 +197,14 @@ def laid_out(values, layout):
     return values.repeat(2, -1)[..., ::2] if layout == "stepped" else values[::-1].copy()[::-1]
 
 
-def check(seed):
+def check(seed, machines=MACHINES, **limits):
     with warnings.catch_warnings(action="ignore"):
-        writer = Writer(seed)
+        writer = Writer(seed, **limits)
         namespace = {"np": np}
         exec(writer.source, namespace)
         ours, theirs = writer.arguments(), writer.arguments()
         expected = [*namespace["program"](*theirs), *theirs]
-    machine, tile = MACHINES[seed % len(MACHINES)], writer.pick([None, None, None, 3, 8, 16])
+    machine, tile = machines[seed % len(machines)], writer.pick([None, None, None, 3, 8, 16])
     dynamic = seed % 3 == 0
     try:
         actual = [*tw.jit(namespace["program"], target=machine, dynamic=dynamic, tile=tile)(*ours), *ours]

@@ -20,9 +20,9 @@ ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod
 SHORTEST_ROW = 32
 
 
-def relax_arithmetic(graph: Graph) -> Graph:
+def relax_arithmetic(graph: Graph, shortest_row: float = SHORTEST_ROW) -> Graph:
     # Reciprocals come last: fused into `1 - x / x`, their error would make it negative.
-    return _multiply_by_reciprocals(_fuse_multiply_adds(_divide_after_contracting(graph)))
+    return _multiply_by_reciprocals(_fuse_multiply_adds(_divide_after_contracting(graph)), shortest_row)
 
 
 def _use_counts(graph: Graph) -> Counter[Node]:
@@ -65,7 +65,7 @@ def _steering(graph: Graph) -> set[Node]:
     return steering
 
 
-def _multiply_by_reciprocals(graph: Graph) -> Graph:
+def _multiply_by_reciprocals(graph: Graph, shortest_row: float) -> Graph:
     steering = _steering(graph)
 
     def rule(old: Node, node: Node) -> Node:
@@ -87,7 +87,7 @@ def _multiply_by_reciprocals(graph: Graph) -> Graph:
         elif (
             isinstance(divisor, View)
             and old not in steering
-            and _is_row(node)
+            and _is_row(node, shortest_row)
             and not varies_along(divisor, -1)
         ):
             scale, reciprocal = (
@@ -99,8 +99,8 @@ def _multiply_by_reciprocals(graph: Graph) -> Graph:
     return rewrite(graph, rule)
 
 
-def _is_row(node: Node) -> bool:
-    return node.ndim > 0 and sym.typical(node.shape[-1]) >= SHORTEST_ROW
+def _is_row(node: Node, shortest: float = SHORTEST_ROW) -> bool:
+    return node.ndim > 0 and sym.typical(node.shape[-1]) >= shortest
 
 
 def _scaled_reciprocal(divisor: Node, tiny: float) -> tuple[Node, Node]:

@@ -112,7 +112,7 @@ class KernelFormer:
         machine, private = planner.machine, self._private(loop.body)
         one_core = dataclasses.replace(planner, machine=dataclasses.replace(machine, cores=1))
         grid, body = self._parallel_nest(loop) if machine.cores > 1 else ((), ())
-        if grid and access.points(grid) >= machine.cores:
+        if grid and planner.fills_machine(access.points(grid)):
             return [self._task(grid, list(self.form(body, one_core)), private)]
         formed = [self._form_inside(part, planner) for part in paths.peeled(loop)]
         kernels = (statement for statement in walk(formed) if isinstance(statement, Kernel))
@@ -126,6 +126,8 @@ class KernelFormer:
             for s in walk(formed)
         ):
             return formed
+        if grid:
+            return [self._task(grid, list(self.form(body, one_core)), private)]
         return [self._task((), paths.unrolled(loop) or formed, private)]
 
     def _form_inside(self, statement: Statement, planner: Planner) -> Statement:

@@ -18,7 +18,7 @@ from tilewright.passes.stages import to_stages
 
 def to_tiles(graph: Graph, planner: Planner) -> tuple[Graph, TileProgram]:
     """The graph as it is after its own rewrites, and its kernels."""
-    graph = relax_arithmetic(hoist(fold_constants(simplify(graph))))
+    graph = relax_arithmetic(hoist(fold_constants(simplify(graph))), planner.shortest_reciprocal_row)
     signature = Signature.of(graph)
     body = transform(to_stages(graph), lambda s: [split_axes(s) if isinstance(s, Assign) else s])
     body = planner.laid_out(body)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tilewright.ir.statements import Assign, Loop, Statement, assignments
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
+from tilewright.passes.arithmetic import SHORTEST_ROW
 from tilewright.passes.costs import Amount, Schedule, Tilings, estimate
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.masks import live_conditions
@@ -40,6 +42,8 @@ class Planner:
 
     machine: Machine
     tile: Tile = None
+    # From this length, a row is multiplied by its divisor's reciprocal.
+    shortest_reciprocal_row: ClassVar[float] = SHORTEST_ROW
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         """The program's stages, once every intermediate has its layout."""
@@ -61,6 +65,10 @@ class Planner:
     def stays_in_control(self, loop: Loop) -> bool:
         """Whether a loop has something in it that no task can do."""
         return False
+
+    def fills_machine(self, runs: int) -> bool:
+        """Whether so many parallel runs of a loop are better given a core each than all cores in turn."""
+        return runs >= self.machine.cores
 
     def always_merges(self, group: Group) -> bool:
         """Whether stages that lose no axis by merging can do so unpriced."""

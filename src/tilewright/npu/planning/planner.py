@@ -30,6 +30,8 @@ class NpuPlanner(Planner):
 
     machine: Ascend
     buffers: int | None = None
+    # Dividing takes less than the two products that a safe reciprocal needs.
+    shortest_reciprocal_row = math.inf
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
         plan = super().plan(group, private)
@@ -50,6 +52,10 @@ class NpuPlanner(Planner):
             or any(sym.free(size) & changing and sym.most(size) > LONGEST_CHANGING for size in sizes)
             or any(isinstance(s, Allocate) and _grows(s) for s in walk(loop.body))
         )
+
+    def fills_machine(self, runs: int) -> bool:
+        """Every kernel of a loop in the control program is a round trip to the control processor."""
+        return 8 * runs >= self.machine.cores
 
     def always_merges(self, group: Group) -> bool:
         return not _mixes_doubles(group)
