@@ -54,8 +54,8 @@ def exp2(x: Term) -> Term:
 
 
 def expm1(x: Term) -> Term:
-    near_zero = x * polynomial(x, (1.0, *coefficients.EXPM1[F32]))
-    return where(abs(x) < LN2 / 2, near_zero, exp(x) - 1.0)
+    twice_of_half = x * polynomial(x * 0.5, (1.0, *coefficients.EXPM1[F32]))
+    return where(abs(x) < LN2, twice_of_half * (twice_of_half * 0.25 + 1.0), exp(x) - 1.0)
 
 
 def log2(x: Term) -> Term:
