@@ -14,9 +14,25 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic.composition import composed
 
 ULPS = 8
-UNARY = (
-    "exp2 expm1 log2 log10 log1p tanh sinh cosh arcsinh arccosh arctanh erf erfc cbrt arcsin arccos arctan"
-).split()
+UNARY = [
+    "exp2",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "tanh",
+    "sinh",
+    "cosh",
+    "arcsinh",
+    "arccosh",
+    "arctanh",
+    "erf",
+    "erfc",
+    "cbrt",
+    "arcsin",
+    "arccos",
+    "arctan",
+]
 SPECIAL = np.array([0, 1e-45, 1e-38, 0.5, 1, 2, 3, 10, 89, 128, 1e30, 3.4e38, np.inf, np.nan], F32)
 SPECIAL = np.concatenate([SPECIAL, -SPECIAL])
 
@@ -28,7 +44,9 @@ def samples(seed, count=20_000):
 
 
 def pairs():
-    return [np.concatenate([samples(n), grid.ravel()]) for n, grid in enumerate(np.meshgrid(SPECIAL, SPECIAL))]
+    return [
+        np.concatenate([samples(n), grid.ravel()]) for n, grid in enumerate(np.meshgrid(SPECIAL, SPECIAL))
+    ]
 
 
 def formula(name, *operands):
@@ -87,7 +105,9 @@ def test_exact_powers_and_logarithms_are_whole():
     np.testing.assert_array_equal(formula("exp2", counts), np.ldexp(np.float32(1), counts.astype(int)))
     np.testing.assert_array_equal(formula("log2", np.ldexp(np.float32(1), counts.astype(int))), counts)
     np.testing.assert_array_equal(formula("log10", (10.0 ** np.arange(11)).astype(F32)), np.arange(11))
-    np.testing.assert_array_equal(formula("power", np.float32([2, -3, 10]), np.float32([20, 5, 7])), [2**20, -243, 10**7])
+    np.testing.assert_array_equal(
+        formula("power", np.float32([2, -3, 10]), np.float32([20, 5, 7])), [2**20, -243, 10**7]
+    )
 
 
 @pytest.mark.parametrize("name", ["tanh", "log1p", "arctan", "sin"])

@@ -1,9 +1,11 @@
 """The Ascend back end: takes a tensor graph to scheduled instructions, which are printed or simulated."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 from tilewright.backend import Compiled, Hosted, Tuning
-from tilewright.hosting import hosted
+from tilewright.hosting import arguments_of, hosted
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, BlockProgram, Kernel, TaskGraph
 from tilewright.ir.tensor import Graph
@@ -13,6 +15,7 @@ from tilewright.npu.lowering import doubles
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning import NpuCutter, NpuPlanner
 from tilewright.passes.schedule import schedule
+from tilewright.profiles import Profile
 from tilewright.steps import Plan
 
 
@@ -48,3 +51,7 @@ class NpuCompiled(Compiled):
     def load(self, plan: Plan) -> Hosted:
         run = functools.partial(simulator.run, self.tasks, self.routines, self.machine)
         return hosted(run, plan, self.tasks.signature)
+
+    def profiler(self, plan: Plan) -> Callable[[tuple[Any, ...]], Profile]:
+        profile = functools.partial(simulator.profile, self.tasks, self.routines, self.machine)
+        return lambda call: profile(*arguments_of(call, plan, self.tasks.signature))

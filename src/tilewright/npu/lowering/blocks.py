@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable
 
-from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import Apply, Element
+from tilewright.ir.expressions import Element
 from tilewright.ir.levels import Block, Kernel
 from tilewright.ir.statements import (
     Assign,

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, read_by, written_by
 from tilewright.npu.isa import BLOCK_BYTES, FRACTAL
@@ -44,7 +45,8 @@ def estimate(tilings: Tilings, machine: Ascend, buffers: int | None) -> tuple[Am
             tile, ramp = np.maximum(busy, tile), np.minimum(busy, tile) + ramp + start
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
     cores = min(machine.cores, machine.cube_cores) if products else machine.cores
-    time = np.maximum(ceil(tiles, cores) * tile, _dram_cycles(tilings, machine)) + ramp
+    busiest = ceil(tiles, cores) * tile
+    time = busiest + ramp + np.maximum(0, _dram_cycles(tilings, machine) - 0.8 * busiest)
     return tiles * tile, machine.dispatch_cycles + time + _combining(tilings, machine)
 
 
@@ -53,12 +55,12 @@ def _vector_cycles(work: VectorWork, machine: Ascend, buffers: int | None) -> tu
     levels = LEVELS if buffers is None else (buffers,)
     fits = {level: work.nbytes(level) <= machine.capacity["UB"] for level in levels}
     kept = functools.reduce(np.logical_or, fits.values(), np.False_)
-    exposed = functools.reduce(
-        np.minimum, (np.where(fit, EXPOSED[level], 0.5) for level, fit in fits.items())
-    )
+    exposed = functools.reduce(np.minimum, (np.where(fit, EXPOSED[level], 1) for level, fit in fits.items()))
     pipes = work.pipes(kept)
-    hidden = pipes.total - pipes.longest
-    return pipes.longest + exposed * hidden + HANDOVER_CYCLES * ~kept, (1 - exposed) * hidden
+    # With two sets of buffers, just two tiles are on their way at any time.
+    alone = pipes.total + machine.costs.dram_latency_cycles + machine.costs.l2_latency_cycles
+    tile = np.maximum(pipes.longest, alone / 3) + exposed * (alone - pipes.longest)
+    return tile, np.maximum(alone - tile, 0)
 
 
 def _cube_cycles(stage: Assign, sharers: int, tilings: Tilings, machine: Ascend) -> tuple[Amount, Amount]:
@@ -100,9 +102,13 @@ def _dram_cycles(tilings: Tilings, machine: Ascend) -> float:
         element.buffer: access.points(access.used(element, stage)) * element.dtype.itemsize
         for stage in schedule.group.stages
         for element in stage.accesses
-        if element.buffer not in schedule.locals and element.buffer.space != "workspace"
+        if element.buffer not in schedule.locals and not _is_cached(element.buffer, machine)
     }
-    return sum(touched.values()) * machine.hertz / machine.dram_bytes_per_second / 2
+    return sum(touched.values()) * machine.hertz / machine.dram_bytes_per_second
+
+
+def _is_cached(buffer: Buffer, machine: Ascend) -> bool:
+    return buffer.space == "workspace" and buffer.typical_bytes < machine.shared.size // 4
 
 
 def _combining(tilings: Tilings, machine: Ascend) -> Amount:

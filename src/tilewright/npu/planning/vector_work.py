@@ -20,8 +20,8 @@ from tilewright.npu.scheduling import buffers_needed
 from tilewright.passes import access
 from tilewright.passes.costs.tilings import Amount, Tilings, ceil
 
-# In cycles: to start a vector instruction and wait for it, and for the scalar pipe to make one element.
-INSTRUCTION_CYCLES, ELEMENT_CYCLES = 35, 40
+# In cycles: to start a vector instruction, and for the scalar pipe to issue a copy and to make one element.
+INSTRUCTION_CYCLES, ISSUE_CYCLES, ELEMENT_CYCLES = 35, 10, 40
 WORD_BYTES = 4
 # Masks and the working space of single instructions.
 SPARE_BYTES = 3072
@@ -125,7 +125,9 @@ class VectorWork:
         length = shape.columns if run is shape.column else 1 if run is None else self._tilings.extent(run)
         blocks = ceil(length * element.dtype.itemsize, BLOCK_BYTES)
         runs = nbytes / (element.dtype.itemsize if run is None else blocks * BLOCK_BYTES)
-        return costs.copy_cycles + runs * costs.run_cycles + np.maximum(nbytes, runs * BLOCK_BYTES) / rate
+        # An index with quotients or lookups is copied in pieces.
+        copies = np.minimum(runs, 1 + 3 * sum(element.step(variable) is None for variable in used))
+        return copies * (costs.copy_cycles + ISSUE_CYCLES) + np.maximum(nbytes, runs * BLOCK_BYTES) / rate
 
     def nbytes(self, level: int) -> Amount:
         """The UB that a buffer plan of this level needs for whole tiles."""

@@ -66,4 +66,6 @@ def composed(value: Expr) -> Expr:
 
 
 def needs_vector_unit(value: Expr) -> bool:
-    return any(isinstance(expr, Apply) and expr.operator in VECTOR_ONLY for expr in ex.walk([composed(value)]))
+    return any(
+        isinstance(expr, Apply) and expr.operator in VECTOR_ONLY for expr in ex.walk([composed(value)])
+    )
