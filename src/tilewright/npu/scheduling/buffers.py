@@ -95,7 +95,8 @@ def _overwritable(tile: Tile, first: Use, lives: dict[Tile, Lifetime]) -> set[Ti
     if not isinstance(instruction.target, Window) or instruction.target.tile is not tile:
         return set()
     sources = [source for source in instruction.reads if isinstance(source, Window)]
-    dying = {s.tile for s in sources if s.tile in lives and lives[s.tile].last == first.place}
+    local = (s.tile for s in sources if s.tile in lives and lives[s.tile].scope is first.scope)
+    dying = {source for source in local if lives[source].last == first.place}
     return dying - {source.tile for source in sources if not instruction.may_overwrite(source)}
 
 

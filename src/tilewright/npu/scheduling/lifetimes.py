@@ -69,7 +69,7 @@ class Lifetime:
 
 def lifetimes(body: Body) -> dict[Tile, Lifetime]:
     survey = _Survey(body)
-    return {tile: survey.lifetime(uses) for tile, uses in survey.uses.items()}
+    return {tile: survey.lifetime(uses) for tile, uses in survey.uses.items() if tile.address is None}
 
 
 class _Survey:

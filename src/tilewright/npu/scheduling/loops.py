@@ -103,6 +103,10 @@ def _doubled(loop: Loop, outer: Collection[Tile]) -> Loop:
     )
 
 
+def _fresh(tile: Tile) -> Tile:
+    return dataclasses.replace(tile, serial=sym.next_serial_number())
+
+
 def _trip(loop: Loop, place: Int, outer: Collection[Tile]) -> Iterator[Statement]:
     """A copy of the body for one value of the variable, with fresh names, and fresh tiles but for `outer`."""
     values: dict[Var, Int] = {loop.variable: place}
@@ -117,7 +121,7 @@ def _trip(loop: Loop, place: Int, outer: Collection[Tile]) -> Iterator[Statement
         old: Register.fresh(old.dtype) for old in written(loop.body) if isinstance(old, Register)
     }
     rewriter = ex.Rewriter(values, (lambda expr: registers.get(expr, expr)) if registers else None)
-    twin = functools.cache(lambda tile: tile if tile in outer else dataclasses.replace(tile))
+    twin = functools.cache(lambda tile: tile if tile in outer or tile.address is not None else _fresh(tile))
 
     def change(statement: Statement) -> list[Statement]:
         statement = statement.rewritten(rewriter)

@@ -46,7 +46,8 @@ class Plan:
     def placed(self) -> Body:
         tiles = {t: t.placed(at) for layout in self.layouts.values() for t, at in layout.addresses.items()}
         return transform(
-            self.body, lambda s: [s.with_tiles(tiles.__getitem__) if isinstance(s, Instruction) else s]
+            self.body,
+            lambda s: [s.with_tiles(lambda tile: tiles.get(tile, tile)) if isinstance(s, Instruction) else s],
         )
 
 

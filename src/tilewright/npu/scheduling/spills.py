@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Statement, transform
 from tilewright.ir.symbolic import Int
@@ -60,7 +61,7 @@ def spilled(body: Body, tile: Tile, home: Buffer, offset: Int, machine: Ascend) 
         elif statement.pipe == "S":
             yield statement.with_operands(in_home)
         else:
-            visitor = dataclasses.replace(tile, name=f"{tile.name}_spilled")
+            visitor = dataclasses.replace(tile, name=f"{tile.name}_spilled", serial=sym.next_serial_number())
             moved = statement.with_tiles(lambda other: visitor if other is tile else other)
             for window in _windows(visitor, moved.sources):
                 yield from copies.strided(
