@@ -36,6 +36,8 @@ def placed(body):
     tiles, used = {}, dict.fromkeys(CHIPS[0].capacity, 0)
 
     def place(tile):
+        if tile.address is not None:
+            return tile
         if tile not in tiles:
             tiles[tile] = tile.placed(used[tile.memory])
             used[tile.memory] += tile.nbytes

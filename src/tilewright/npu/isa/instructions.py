@@ -107,7 +107,8 @@ def instruction(
             scratch = new_window("scratch", F32, 1, SMALL_SCRATCH_BYTES // F32.itemsize)
         elif isinstance(like, Window):
             rows = sym.round_up(sym.most(like.rows), 32 if name == "transpose" else 1)
-            scratch = Tile.holding("scratch", "UB", like.dtype, rows, like.columns).window(*like.shape)
+            columns = like.pitch if opcode.scratch == "target" and rows > 1 else like.columns
+            scratch = Tile.holding("scratch", "UB", like.dtype, rows, columns).window(*like.shape)
     return Instruction(opcode, target, sources, scratch, location)
 
 
