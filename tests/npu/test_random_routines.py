@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 import pytest
-
 from npu.assembler import assemble
 from npu.handwritten import CHIPS, one_at_a_time
 from npu.random_routines import SIZE, TILES, Generator
+
 from tilewright.machine import Memory
 from tilewright.npu import pto, simulator
 from tilewright.npu.scheduling import LEVELS, schedule

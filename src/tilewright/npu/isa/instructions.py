@@ -14,7 +14,7 @@ from tilewright.ir.dtypes import F32
 from tilewright.ir.statements import Statement
 from tilewright.ir.symbolic import Int
 from tilewright.npu.isa.opcodes import OPCODES, Opcode, Pipe
-from tilewright.npu.isa.operands import Operand, Region, Tile, Window, new_window
+from tilewright.npu.isa.operands import BLOCK_BYTES, FRACTAL, Operand, Region, Tile, Window, new_window
 from tilewright.npu.machines import Ascend
 
 SMALL_SCRATCH_BYTES = 768
@@ -100,16 +100,24 @@ def instruction(
     machine: Ascend, name: str, target: Operand, *sources: Operand, location: Location | None = None
 ) -> Instruction:
     """An instruction, with a fresh tile for any working space that it needs on this machine."""
-    opcode, scratch = OPCODES[name], None
-    if opcode.scratch and machine.processor == "a3":
-        like = target if opcode.scratch == "target" else sources[0]
-        if opcode.scratch == "small":
-            scratch = new_window("scratch", F32, 1, SMALL_SCRATCH_BYTES // F32.itemsize)
-        elif isinstance(like, Window):
-            rows = sym.round_up(sym.most(like.rows), 32 if name == "transpose" else 1)
-            columns = like.pitch if opcode.scratch == "target" and rows > 1 else like.columns
-            scratch = Tile.holding("scratch", "UB", like.dtype, rows, columns).window(*like.shape)
+    opcode = OPCODES[name]
+    scratch = _scratch(opcode, target, sources[0]) if opcode.scratch and machine.processor == "a3" else None
     return Instruction(opcode, target, sources, scratch, location)
+
+
+def _scratch(opcode: Opcode, target: Operand, source: Operand) -> Window:
+    if opcode.scratch == "small":
+        return new_window("scratch", F32, 1, SMALL_SCRATCH_BYTES // F32.itemsize)
+    like = target if opcode.scratch == "target" else source
+    assert isinstance(like, Window)
+    if opcode.scratch == "source":
+        return new_window("scratch", like.dtype, *like.shape)
+    rows, columns = map(sym.most, like.shape)
+    width = like.pitch if rows > 1 else columns
+    if opcode.scratch == "target":
+        return Tile.holding("scratch", "UB", like.dtype, rows, width).window(*like.shape)
+    turned = sym.round_up(rows, max(FRACTAL, BLOCK_BYTES // like.dtype.itemsize)) * columns
+    return Tile.holding("scratch", "UB", like.dtype, 1, max(turned, rows * width)).window()
 
 
 def supports(machine: Ascend, name: str, dtype: object) -> bool:

@@ -34,7 +34,7 @@ class Opcode:
     repeat_cycles: float = 0
     fixed_cycles: float = 0
     attributes: str = ""
-    scratch: Literal["", "source", "target", "small"] = ""
+    scratch: Literal["", "source", "target", "turned", "small"] = ""
 
     @property
     def shapes(self) -> list[str]:
@@ -192,6 +192,6 @@ _TABLE = [
     *_reductions("product", "prod", np.multiply),
     *_reductions("maximum", "max", np.maximum),
     *_reductions("minimum", "min", np.minimum),
-    _vector("transpose", "cr = rc", _UP_TO_WORDS, "ttrans", np.transpose, (4, 46), scratch="source"),
+    _vector("transpose", "cr = rc", _UP_TO_WORDS, "ttrans", np.transpose, (4, 46), scratch="turned"),
 ]
 OPCODES = {opcode.name: opcode for opcode in _TABLE}
