@@ -75,18 +75,26 @@ def test_written_inputs_may_overlap():
     assert_close(actual, expected)
 
 
-def test_a_cache_is_updated_without_a_copy():
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda cache, place, row: cache.index_copy_(2, place, row.expand(2, 2, 1, 8)),
+        lambda cache, place, row: cache[1][:1].index_put_((place * 0, place), row),
+        lambda cache, place, row: (cache[0, :, 5:6].copy_(row), cache[1, 0].index_add_(0, place, row)),
+    ],
+)
+def test_a_cache_is_updated_without_a_copy(write):
     def step(cache, place, row):
-        cache.index_copy_(0, place, row)
-        return cache @ row.T
+        write(cache, place, row)
+        return cache[1] @ row.T
 
-    fast, (actual, expected) = compiled(step), (torch.zeros(4096, 64) for _ in "ab")
+    fast, (actual, expected) = compiled(step), (torch.zeros(2, 2, 4096, 8) for _ in "ab")
     with watch() as calls:
         for place in (0, 7, 4095):
-            args = torch.tensor([place]), torch.randn(1, 64)
+            args = torch.tensor([place]), torch.randn(1, 8)
             assert_close((fast(actual, *args), actual), (step(expected, *args), expected))
     assert programs(calls) == 1
-    assert "workspace float32[4096, 64]" not in calls[0].program.ir("execute")
+    assert "4096, 8] = workspace" not in calls[0].program.ir("execute")
 
 
 def test_results_alias_each_other_as_in_eager_mode():

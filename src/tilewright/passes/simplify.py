@@ -13,6 +13,8 @@ def simplify(graph: Graph) -> Graph:
         node for buffer, last in graph.outputs if buffer.space == "argument" for node in lineage(last)
     }
 
+    readers = users(graph.nodes())
+
     def rule(old: Node, node: Node) -> Node:
         match node:
             case View(source, map):
@@ -27,6 +29,12 @@ def simplify(graph: Graph) -> Graph:
             case Update(base, value, map, (), None):
                 if isinstance(value, View) and value.source is base and value.map.same_as(map):
                     return base
+                if isinstance(value, Update) and (updates := _updates_of_copy(value, _view(base, map))):
+                    if map.is_identity(base.shape):
+                        return value
+                    assert isinstance(old, Update)
+                    if all(len(readers[part]) == 1 for part in lineage(old.value)[:-1]):
+                        return _applied_within(base, map, updates)
                 if map.is_identity(base.shape) and (value is base or old not in in_place):
                     # Storing rounds a 16-bit float.
                     return (
@@ -46,6 +54,27 @@ def lineage(node: Node) -> list[Node]:
         node = node.base if isinstance(node, Update) else _initial(node)
         chain.append(node)
     return chain
+
+
+def _updates_of_copy(value: Node, original: Node) -> list[Update]:
+    """The updates that make `value` of `original`, first to last. Writing it back needs only those."""
+    updates: list[Update] = []
+    while isinstance(value, Update) and value.scope is None and not _is_same(value, original):
+        updates.insert(0, value)
+        value = value.base
+    return updates if _is_same(value, original) else []
+
+
+def _is_same(left: Node, right: Node) -> bool:
+    if isinstance(left, View) and isinstance(right, View):
+        return left.source is right.source and left.map.same_as(right.map)
+    return left is right
+
+
+def _applied_within(base: Node, part: IndexMap, updates: list[Update]) -> Node:
+    for update in updates:
+        base = Update(base, update.value, part.after(update.map), update.positions, update.reducer)
+    return base
 
 
 def _initial(result: Result) -> Node:
