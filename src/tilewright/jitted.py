@@ -8,6 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tilewright.cpu.launcher import Launcher
+from tilewright.dynamo import hidden
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, Inlined, capture, foreseen, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
@@ -44,7 +45,7 @@ class Jitted(Inlined):
         self._history: History = {}
         self._programs: list[Program] = []  # The latest first.
         self._launcher: Launcher | None = None  # Decorating shouldn't cost a build of the runtime.
-        self._on_miss = self._compile_and_call
+        self._on_miss = hidden(self._compile_and_call)
         self._forward_to(self._on_miss)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
@@ -108,12 +109,18 @@ class Jitted(Inlined):
             tables = [program.load() for program in self._candidates()]
             if self._launcher is None:
                 self._launcher = Launcher(tables, self._on_miss)
-                self._forward_to(self._launcher.call)
             self._launcher.use(tables)
+            calls_python = any(program.calls_python for program in self._programs)
+            self._forward_to(hidden(self._launcher.call) if calls_python else self._launcher.call)
         return self._launcher.call(*args, **kwargs)
 
     def _forward_to(self, target: Callable[..., Any]) -> None:
         self.__setstate__((target, (), None, vars(self)))  # type: ignore[attr-defined]
+
+    @property
+    def func(self) -> Callable[..., Any]:
+        """Dynamo looks through a partial function, and finds this. It does the same, only slower."""
+        return self._on_miss
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

@@ -4,12 +4,14 @@ import bisect
 import dataclasses
 import os
 import threading
+from types import FunctionType
 from typing import Any, cast
 
 from tilewright.backend import Compiled, Hosted
 from tilewright.cpu.launcher import Launcher, Table, answering, running
+from tilewright.dynamo import hidden
 from tilewright.profiles import Profile
-from tilewright.steps import Plan
+from tilewright.steps import Op, Plan
 
 # One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
 COMPILE_LOCK = threading.RLock()
@@ -29,12 +31,19 @@ class Program:
         self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
         self._launcher = Launcher([], self._refuse)
         self._table: Table | None = None
+        self._call = hidden(self._load_and_call)
+        steps = (step for step in (*plan.guards, *plan.epilogue) if step.op is Op.CALL)
+        self.calls_python = any(isinstance(step.held, FunctionType) for step in steps)
+        """Whether a call enters Python, as it does to convert tensors. Final once it is loaded."""
 
     def __repr__(self) -> str:
         return f"<tilewright.Program {self.name}>"
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
+        return self._call(*args, **kwargs)
+
+    def _load_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._table is None:
             self.load()
         return self._launcher.call(*args, **kwargs)
@@ -57,7 +66,9 @@ class Program:
         """Makes the code ready to run, and gives a launcher's instructions for running it."""
         with COMPILE_LOCK:
             if self._table is None:
-                table = running(self._plan, self._compiled.load(self._plan))
+                executor = self._compiled.load(self._plan)
+                self.calls_python |= callable(executor)
+                table = running(self._plan, executor)
                 self._launcher.use([table])
                 self._table = table
             return self._table

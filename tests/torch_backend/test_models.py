@@ -7,6 +7,7 @@ import torch
 import transformers as hf
 from torch.testing import assert_close
 
+from examples.generate_text import generate
 from tilewright.torch import watch
 
 SIZES = {"vocab_size": 97, "hidden_size": 24, "num_attention_heads": 6, "intermediate_size": 40}
@@ -45,13 +46,11 @@ def test_resnet(freeze):
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
 def test_greedy_generation(cache):
     model, prompt = llama(1), torch.randint(97, (1, 5))
-    settings = {"max_new_tokens": 12, "min_new_tokens": 12, "do_sample": False, "cache_implementation": cache}
-    expected = model.generate(prompt, **settings)
-    model.forward = compiled(model.forward, freeze=True)
-    with watch() as calls:
-        assert model.generate(prompt, **settings).tolist() == expected.tolist()
-    assert len(calls) == 12
-    assert len({id(call.program) for call in calls}) <= 3
+    settings = {"min_new_tokens": 12, "cache_implementation": cache}
+    expected = model.generate(prompt, max_new_tokens=12, do_sample=False, **settings)
+    ids, programs = generate(model, prompt, 12, **settings)
+    assert ids.tolist() == expected.tolist()
+    assert programs == {"dynamic": 3, "static": 2}[cache]
 
 
 def test_training_follows_eager_mode():

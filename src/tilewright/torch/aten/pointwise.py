@@ -73,10 +73,11 @@ lowers("add", with_node=True)(functools.partial(_with_alpha, np.add))
 lowers("sub", with_node=True)(functools.partial(_with_alpha, np.subtract))
 
 
-@pointwise("div")
-def divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
+@lowers("div", with_node=True)
+def divide(node: Any, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
+    x, y = _operand(x, dtype := dtype_of(node)), _operand(y, dtype)
     if rounding_mode == "trunc":
-        return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+        return (x - np.fmod(x, y)) // y if dtype.kind in "iu" else np.trunc(cast(x / y, dtype))
     return x // y if rounding_mode == "floor" else x / y
 
 
