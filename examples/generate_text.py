@@ -20,7 +20,9 @@ def generate(model, prompt, tokens, streamer=None, **settings):
     model.forward = torch.compile(model.forward, backend="tilewright", options={"freeze": True})
     try:
         with watch() as calls:
-            ids = model.generate(prompt, max_new_tokens=tokens, do_sample=False, streamer=streamer, **settings)
+            ids = model.generate(
+                prompt, max_new_tokens=tokens, do_sample=False, streamer=streamer, **settings
+            )
     finally:
         del model.forward
     return ids, len({call.program for call in calls})

@@ -50,7 +50,9 @@ def check(info):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     infos = [info for info in op_db if torch.float32 in info.supported_dtypes("cpu")]
-    infos = [i for i in infos if i.name in sys.argv[1:] or not (sys.argv[1:] or i.has_nondeterministic_output)]
+    infos = [
+        i for i in infos if i.name in sys.argv[1:] or not (sys.argv[1:] or i.has_nondeterministic_output)
+    ]
     failures = 0
     for info in infos:
         try:

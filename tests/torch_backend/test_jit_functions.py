@@ -72,7 +72,9 @@ def test_dynamo_sees_only_the_model(kind):
     }[kind]()
     fast, reference = torch.compile(model, backend=recording(graphs)), torch.zeros(())
     for _ in range(3):
-        assert_close(fast(x, total), (eager_softened if kind == "top" else model_with(eager_softened))(x, reference))
+        assert_close(
+            fast(x, total), (eager_softened if kind == "top" else model_with(eager_softened))(x, reference)
+        )
     assert graphs == ([] if kind == "top" else [["sin"], ["cos", "add"]])
 
 

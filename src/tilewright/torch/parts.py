@@ -18,6 +18,8 @@ from tilewright.torch.partition import Piece
 from tilewright.torch.watching import WATCHERS, Call
 from tilewright.torch.weights import Frozen, Live
 
+_TO_TENSOR: Any = foreign.converter_like(torch.empty(0))
+
 
 class Part:
     """Call it with a piece's weights and inputs, to get its outputs."""
@@ -30,7 +32,7 @@ class Part:
     def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> Any:
         function, views = self._weights.bind(weights)
         if self._is_on_host:
-            inputs = [foreign.to_numpy(x.detach()) if isinstance(x, torch.Tensor) else x for x in inputs]
+            inputs = [foreign.to_numpy(x) if isinstance(x, torch.Tensor) else x for x in inputs]
         elif not any(isinstance(x, torch.Tensor) for x in inputs):  # Only arguments tell the device.
             inputs = [*inputs, torch.empty(1, device=self._piece.device)]
         results = function(*inputs, *views)
@@ -38,7 +40,7 @@ class Part:
             call = Call(function.compile(*inputs, *views), (*inputs, *self._weights.kept(weights)))
             for calls in list(WATCHERS.values()):
                 calls.append(call)
-        return list(map(foreign._to_torch, results)) if self._is_on_host else results
+        return list(map(_TO_TENSOR, results)) if self._is_on_host else results
 
     def _jitted(self, constants: Mapping[int, Array]) -> Jitted:
         """A function of the inputs, and then of the weights whose places aren't among the `constants`."""

@@ -31,7 +31,10 @@ def to_numpy(value: Any) -> Array:
 
 def _from_torch(tensor: Any) -> Array:
     torch = sys.modules["torch"]
-    if tensor.requires_grad:
+    forward = torch.autograd.forward_ad
+    if forward._current_level >= 0 and forward.unpack_dual(tensor).tangent is not None:
+        raise CompileError("carries a forward-mode gradient, which compiled code doesn't track")
+    if tensor.requires_grad and torch.is_grad_enabled():
         raise CompileError("requires a gradient, which compiled code doesn't track. Use its .detach()")
     if not tensor.is_cpu:
         raise CompileError(f"is on the device {tensor.device}, but the target is the CPU. Use its .cpu()")
