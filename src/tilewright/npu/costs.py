@@ -24,16 +24,16 @@ class Costs:
 
     # The vendor's figures for the 910B, for data that L2 holds.
     load_bytes_per_cycle: float = 59
-    l1_load_bytes_per_cycle: float = 78
     store_bytes_per_cycle: float = 86
     drain_bytes_per_cycle: float = 41
     left_bytes_per_cycle: float = 256
     right_bytes_per_cycle: float = 128
-    dram_bytes_per_cycle: float = 32
     schedule_cycles: float = 200
     completion_cycles: float = 240
     resolution_cycles: float = 390
-    # Fitted to whole matrix products on hardware: from a call's start to its first task.
+    # Fitted to four matrix products on hardware. The vendor's tables give 78 and 110 for the rate.
+    # The launch is the time from a call's start to its first task.
+    l1_load_bytes_per_cycle: float = 90
     launch_cycles: float = 7000
     # Estimates. A copy keeps its pipe for `copy_cycles` more than its runs take, each at least
     # `run_cycles`. Its data arrives one latency after that, while the pipe is already on the next copy.

@@ -14,6 +14,7 @@ LINE_SHIFT = 9
 LINE_BYTES = 1 << LINE_SHIFT
 SLOT_CYCLES = 128
 PREFETCHED_LINES = 256
+PREFETCH_SHARE = 0.25
 NEVER = -(1 << 62)
 
 
@@ -21,7 +22,7 @@ class _Dram:
     """A calendar of short slots of time, each of which can carry only so many bytes."""
 
     def __init__(self, bytes_per_cycle: float) -> None:
-        self._rate, self._room = bytes_per_cycle, bytes_per_cycle * SLOT_CYCLES
+        self.rate, self._room = bytes_per_cycle, bytes_per_cycle * SLOT_CYCLES
         self._booked: defaultdict[int, float] = defaultdict(float)
         self._full_until: dict[int, int] = {}
 
@@ -38,7 +39,7 @@ class _Dram:
                 break
         self._booked[slot] = self._room + size
         self._full_until.update(dict.fromkeys(passed, slot))
-        return slot * SLOT_CYCLES + self._booked[slot] / self._rate
+        return slot * SLOT_CYCLES + self._booked[slot] / self.rate
 
 
 class _Lines:
@@ -47,6 +48,7 @@ class _Lines:
     def __init__(self, size: int) -> None:
         self.used = np.full(size // LINE_BYTES + 1, NEVER)
         self.arrival = np.zeros(len(self.used))
+        self.prefetched = np.zeros(len(self.used), np.bool_)
         self.last_arrival = 0.0
 
 
@@ -99,36 +101,43 @@ class SharedMemory:
         pattern = _lines_touched(first % LINE_BYTES, shape, strides, tensor.buffer.dtype.itemsize)
         touched = pattern + (first >> LINE_SHIFT)
         missed = self._take(lines, touched, keeps)
-        end, size = start + cycles, len(missed) * LINE_BYTES
+        end = start + cycles
         if writes and keeps:
             # A full L2 must sooner or later write back as much as it is given.
-            if size and self._taken_in > self._capacity:
-                self.written_bytes += size
-                end = max(end, self._dram.book(start, size))
+            if len(missed) and self._taken_in > self._capacity:
+                end = max(end, self._write(len(missed), start))
             return end, end + costs.l2_latency_cycles
-        if not writes and start < lines.last_arrival:
-            end = max(end, float(lines.arrival[touched].max()))
-        if not size:
-            return end, end + costs.l2_latency_cycles
-        own_pace = start + cycles * (1 - len(missed) / len(touched)) + size / costs.dram_bytes_per_cycle
-        end = max(end, own_pace, self._dram.book(start, size))
         if writes:
-            self.written_bytes += size
-        else:
-            self._arrive(lines, missed, end)
+            end = max(end, self._write(len(touched), start))
+            return end, end + costs.dram_latency_cycles
+        if start < lines.last_arrival:
+            # Lines on their way are waited for, unless a prefetch has yet to get to them.
+            arrivals = lines.arrival[touched]
+            late = lines.prefetched[touched] & (arrivals > end)
+            end = max(end, float(arrivals[~late].max(initial=0)))
+            missed = np.union1d(missed, touched[late]) if late.any() else missed
+        if not len(missed):
+            return end, end + costs.l2_latency_cycles
+        end = max(end, self._fetch(lines, missed, start, prefetched=False))
         return end, end + costs.dram_latency_cycles
 
-    def _arrive(self, lines: _Lines, missed: Array, time: float) -> None:
+    def _write(self, count: int, time: float) -> float:
+        self.written_bytes += count * LINE_BYTES
+        return self._dram.book(time, count * LINE_BYTES)
+
+    def _fetch(self, lines: _Lines, missed: Array, time: float, prefetched: bool) -> float:
         self.read_bytes += len(missed) * LINE_BYTES
-        lines.arrival[missed] = time
-        lines.last_arrival = max(lines.last_arrival, time)
+        arrival = self._dram.book(time, len(missed) * LINE_BYTES)
+        lines.arrival[missed], lines.prefetched[missed] = arrival, prefetched
+        lines.last_arrival = max(lines.last_arrival, arrival)
+        return arrival
 
     def prefetch(self, tensor: Tensor, time: float) -> None:
-        """Fetches it in order, up to half of L2, as fast as the DRAM can."""
+        """Fetches it in order, up to half of L2, and leaves most of the DRAM's time to the cores."""
         lines = self._lines_of(tensor.allocation)
         stop = -(-min(tensor.stop, tensor.start + self._capacity // 2) // LINE_BYTES)
         for first in range(tensor.start // LINE_BYTES, stop, PREFETCHED_LINES):
             missed = self._take(lines, np.arange(first, min(first + PREFETCHED_LINES, stop)), keeps=True)
             if len(missed):
-                time = self._dram.book(time, len(missed) * LINE_BYTES)
-                self._arrive(lines, missed, time)
+                paced = time + len(missed) * LINE_BYTES / (self._dram.rate * PREFETCH_SHARE)
+                time = max(paced, self._fetch(lines, missed, time, prefetched=True))
