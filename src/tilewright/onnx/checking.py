@@ -15,7 +15,21 @@ from tilewright.onnx.tensors import DTYPES, type_name
 _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 
+def _require_text(graph: GraphProto) -> None:
+    """Protobuf gives a name that isn't UTF-8 as bytes."""
+    for part in _graphs(graph):
+        values = (*part.input, *part.output)
+        names = [x.name for x in (part, *values, *part.initializer)]
+        names += (size.dim_param for value in values for size in value.type.tensor_type.shape.dim)
+        for node in part.node:
+            names += node.name, node.op_type, node.domain, *node.input, *node.output
+            names += (x.name for x in node.attribute)
+        if damaged := [name for name in names if isinstance(name, bytes)]:
+            raise ModelError(f"the model is damaged: the name {damaged[0]!r} isn't text")
+
+
 def check(graph: GraphProto, opsets: Mapping[str, int]) -> None:
+    _require_text(graph)
     if missing := sorted(set(_missing(graph, opsets))):
         raise UnsupportedModel(f"the model uses what Tilewright doesn't support: {', '.join(missing)}")
     context = checker.C.CheckerContext()
@@ -56,14 +70,18 @@ def _missing(graph: GraphProto, opsets: Mapping[str, int]) -> Iterator[str]:
 
 
 def _missing_in_node(node: NodeProto, opsets: Mapping[str, int]) -> Iterator[str]:
-    name = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+    name = node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
     if (schema := schema_of(node, opsets)) is None:
         yield name if name.isprintable() else repr(name)
     elif entry := entry_for(schema):
-        strangers = (
-            x.name for x in node.attribute if x.name in schema.attributes and not entry.takes(x.name)
-        )
-        yield from (f"{name} with the attribute {attribute}" for attribute in strangers)
+        for attribute in (x for x in node.attribute if x.name in schema.attributes):
+            if not entry.takes(attribute.name):
+                yield f"{name} with the attribute {attribute.name}"
+            choices = operators.CHOICES.get(f"{name} {attribute.name}", operators.CHOICES.get(attribute.name))
+            texts = (text.decode(errors="replace") for text in attribute.strings or [attribute.s])
+            yield from (
+                f"{name} with {attribute.name}={x!r}" for x in texts if choices and x not in choices.split()
+            )
     elif not functions.has_body(schema) or name in operators.REFUSED:
         yield name
 

@@ -56,6 +56,8 @@ class Declared:
         return self._array(value)
 
     def _array(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind not in "biufV":
+            raise TypeError(f"the input {self.name!r} must be {self}, but its dtype is {value.dtype}")
         if hasattr(value, "dtype"):
             return np.asarray(value) if isinstance(value, np.generic) else value
         array = np.asarray(value)

@@ -66,8 +66,11 @@ def _assembled(outline: ModelProto, path: Path | None, contents: Callable[[Tenso
         *outline.opset_import,
         *(x for function in outline.functions for x in function.opset_import),
     ):
-        opset.domain = "" if opset.domain == "ai.onnx" else opset.domain
+        if opset.domain == "ai.onnx":
+            opset.domain = ""
     opsets = {x.domain: x.version for owner in (*outline.functions, outline) for x in owner.opset_import}
+    if not all(isinstance(domain, str) and 0 <= version < 2**31 for domain, version in opsets.items()):
+        raise ModelError(f"the model is damaged: its opsets are {opsets}")
     try:
         graph = (inliner.inline_local_functions(outline, True) if outline.functions else outline).graph
     except (checker.ValidationError, RuntimeError) as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, assembly, reductions, sizes, views
+from tilewright.composites import arithmetic, assembly, constants, reductions, sizes, views
 from tilewright.composites import elementwise as el
 from tilewright.composites.checks import checked
 from tilewright.frontend.dispatch import implements, method
@@ -34,7 +34,7 @@ from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, DType
-from tilewright.ir.operators import REDUCERS
+from tilewright.ir.operators import REDUCERS, identity
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Node, Scan
 
@@ -86,7 +86,9 @@ def reduce(
             sizes.ensure(x.sizes[axis] - 1, ValueError, message)
     node = REDUCTIONS[ufunc](el.cast(x.node, dtype), axes, mask)
     if initial is not None:
-        node = NUMPY[ufunc.__name__](views.reshape(convert(initial, dtype), ()), node)
+        start, name = views.reshape(convert(initial, dtype), ()), ufunc.__name__
+        is_idle = name in ("maximum", "minimum") and constants.uniform_value(start) == identity(name, dtype)
+        node = node if is_idle else NUMPY[name](start, node)
     return reduced(node, x, axes, keepdims, out)
 
 

@@ -66,10 +66,8 @@ def _scattered(x: Any, places: tuple[Any, ...], updates: Any, reduction: str) ->
     result = np.copy(x)
     if reduction == "none":
         result[places] = updates
-    elif reduction in _REDUCTIONS:
-        _REDUCTIONS[reduction].at(result, places, updates)
     else:
-        raise NotImplementedError(f"the reduction {reduction!r} isn't supported")
+        _REDUCTIONS[reduction].at(result, places, updates)
     return result
 
 

@@ -11,8 +11,6 @@ from tilewright.onnx.operators.control import Tensors, scan
 from tilewright.onnx.operators.elementwise import ACTIVATIONS, cast
 from tilewright.onnx.table import operator
 
-_PLAIN_ACTIVATIONS = ("Relu", "Sigmoid", "Softplus", "Softsign", "Tanh")
-
 
 class _Cell(NamedTuple):
     """One direction's weights for the hidden state, and its activations."""
@@ -27,9 +25,7 @@ class _Cell(NamedTuple):
 
 
 def _activation(name: str, clip: float | None, x: Any) -> Any:
-    if name.capitalize() not in _PLAIN_ACTIVATIONS:
-        raise NotImplementedError(f"the activation {name!r} isn't supported here")
-    return ACTIVATIONS[name.capitalize()](x if clip is None else np.clip(x, -clip, clip))
+    return ACTIVATIONS[name](x if clip is None else np.clip(x, -clip, clip))
 
 
 def _recur(
@@ -42,6 +38,7 @@ def _recur(
     layout: int = 0,
     clip: float | None = None,
     activations: Sequence[str] = (),
+    **_parameters_of_other_activations: Any,
 ) -> Iterator[Any]:
     """`advance(cell, gates of the input, *state)` gives the next state, whose first part is the output."""
     x, w, r, b, lengths = inputs
@@ -85,13 +82,6 @@ def _recur(
     yield from (cast(np.stack(last, layout), x.dtype) for last in lasts)
 
 
-def _without_parameters(
-    activation_alpha: Any = None, activation_beta: Any = None, **rest: Any
-) -> dict[str, Any]:
-    """Only the activations that we refuse have parameters."""
-    return rest
-
-
 @operator("RNN")
 def rnn(
     x: Any, w: Any, r: Any, b: Any = None, lengths: Any = None, h: Any = None, **rest: Any
@@ -99,7 +89,7 @@ def rnn(
     def advance(cell: _Cell, gates: Any, hidden: Any) -> Tensors:
         return (cell.activations[0](gates + cell.gates(hidden)),)
 
-    return _recur(advance, ["Tanh"], (x, w, r, b, lengths), (h,), **_without_parameters(**rest))
+    return _recur(advance, ["Tanh"], (x, w, r, b, lengths), (h,), **rest)
 
 
 @operator("GRU")
@@ -121,7 +111,7 @@ def gru(
         past = reset * cell.gates(hidden, last) if linear_before_reset else cell.gates(reset * hidden, last)
         return ((1 - update) * squash(gates[:, last] + past) + update * hidden,)
 
-    return _recur(advance, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), (h,), **_without_parameters(**rest))
+    return _recur(advance, ["Sigmoid", "Tanh"], (x, w, r, b, lengths), (h,), **rest)
 
 
 @operator("LSTM")
@@ -153,4 +143,4 @@ def lstm(
         return opening(1, memory) * show(memory), memory
 
     usual = ["Sigmoid", "Tanh", "Tanh"]
-    return _recur(advance, usual, (x, w, r, b, lengths), (h, c), **_without_parameters(**rest))
+    return _recur(advance, usual, (x, w, r, b, lengths), (h, c), **rest)

@@ -52,11 +52,8 @@ class _Axis:
                 return x * old / exact
             case "align_corners":
                 return spread
-            case "tf_crop_and_resize":
-                return np.where(
-                    self.new > 1, start * (old - 1) + spread * (end - start), (start + end) / 2 * (old - 1)
-                )
-        raise NotImplementedError(f"the coordinate transformation {transformation!r} isn't supported")
+        cropped = start * (old - 1) + spread * (end - start)
+        return np.where(self.new > 1, cropped, (start + end) / 2 * (old - 1))
 
 
 def _linear(distance: Any) -> Any:
