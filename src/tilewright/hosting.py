@@ -23,7 +23,7 @@ OnArrays: TypeAlias = Callable[[list[Array], Sizes], tuple[list[Array], Sizes]]
 
 def arguments_of(call: tuple[Any, ...], plan: Plan, signature: Signature) -> tuple[list[Array], Sizes]:
     """The arrays and sizes in what a launcher hands to a `Hosted`."""
-    arrays = list(map(_argument, call, plan.inputs, signature.arguments))
+    arrays = list(map(argument, call, plan.inputs, signature.arguments))
     return arrays, dict(zip(plan.sizes, call[len(plan.inputs) :], strict=True))
 
 
@@ -35,11 +35,16 @@ def hosted(run: OnArrays, plan: Plan, signature: Signature) -> Hosted:
     return call
 
 
-def _argument(value: Any, source: Input, buffer: Buffer) -> Array:
+def argument(value: Any, source: Input, buffer: Buffer) -> Array:
     if not source.is_window:
         return np.asarray(value)
     start = as_strided(value, (2,), (source.offset,))[1:]
     return as_strided(start, (sym.static(buffer.shape[0]),), (buffer.dtype.itemsize,))
+
+
+def bits_of(scalar: Array) -> int:
+    """An argument that is passed by value, as an int64."""
+    return int.from_bytes(scalar.tobytes(), "little", signed=True)
 
 
 def _output(flat: Array, output: Output, sizes: Sizes) -> Array:

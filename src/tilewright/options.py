@@ -34,5 +34,10 @@ class Options:
 
     def compile(self, graph: Graph, device: str = "cpu") -> Compiled:
         """`device` is where the arguments are, and the default target."""
-        machine = targets.machine_of(self.target or device)
+        machine = targets.machine_of(self.target or device.partition(":")[0])
+        if device != "cpu" and machine.back_end != "cuda":
+            raise CompileError(
+                f"{graph.name} has arguments on {device}, but its target is {machine.name}. "
+                "Move them to the CPU, or leave the target out."
+            )
         return targets.compile_graph(graph, machine, Tuning(self.tile, self.buffers, self.precision))

@@ -124,7 +124,8 @@ def _contract(node: tensor.Contract, buffer: Buffer, read: Read) -> Assign:
     over = sym.variables(axis[label] for label in sizes if label not in node.labels)
     value = ex.apply("multiply", read(node.left, left), read(node.right, right))
     kind = "contract" if isinstance(value, ex.Apply) else "reduce"
-    return Assign(Element(buffer, kept), value, sym.variables(kept), kind, "add", over)  # type: ignore[arg-type]
+    assign = Assign(Element(buffer, kept), value, sym.variables(kept), kind, "add", over)  # type: ignore[arg-type]
+    return assign if value.dtype == node.dtype else assign.replace(factor_dtype=node.dtype)
 
 
 def _update(node: tensor.Update, buffer: Buffer, read: Read) -> Assign:

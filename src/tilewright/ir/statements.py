@@ -12,6 +12,7 @@ from tilewright.errors import Location
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import DType
 from tilewright.ir.expressions import Element, Expr, Failure
 from tilewright.ir.symbolic import Int, Substitution, Var
 
@@ -79,7 +80,8 @@ class Assign(Statement):
     - sort: `over` is (k, j), and the target at k is the j of the k-th least value; ties keep their order.
 
     Where `resume` is positive, a reduction starts from what the target holds. `value` may read the
-    target's buffer only at the target's own index.
+    target's buffer only at the target's own index. A contraction of 16-bit floats has their type as its
+    `factor_dtype`: a matrix unit may round the factors to it.
     """
 
     target: Element
@@ -90,6 +92,7 @@ class Assign(Statement):
     over: tuple[Var, ...] = ()
     resume: Int = 0
     location: Location | None = None
+    factor_dtype: DType | None = None
 
     @property
     def variables(self) -> tuple[Var, ...]:

@@ -1,15 +1,17 @@
 """Makes each kernel a position-independent block, and shares equal ones."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.fingerprint import Form, fingerprint, form_of
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, TileProgram
-from tilewright.ir.statements import Statement, buffers_of, moved, transform
+from tilewright.ir.statements import Statement, buffers_of, free_variables, moved, transform
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
+from tilewright.passes import memory
+from tilewright.passes.allocation import allocate, is_unbounded
 
 # A back end's part. Its block must take the parameters in the order given; each maps to its argument.
 Lowering: TypeAlias = Callable[[Kernel, dict[Buffer, Buffer]], Block]
@@ -43,3 +45,22 @@ def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockP
         return Call(shared, tuple(parameters.values()), kernel.cycles, block.scalars)
 
     return BlockProgram(program.signature, transform(program.body, call))
+
+
+def assembled(
+    kernel: Kernel, body: Iterable[Statement], parameters: Iterable[Buffer], machine: Machine
+) -> Block:
+    """The block that runs a kernel's lowered body, with memory for its locals."""
+    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+    offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
+    scalars = tuple(free_variables([kernel.replace(body=body)]))
+    return Block("", tuple(parameters), kernel.grid, body, offsets, scalars=scalars)
+
+
+def _lives(body: Iterable[Statement]) -> list[tuple[Buffer, int, int]]:
+    """The first and last top-level statement to touch each local. A loop or a nest counts as one."""
+    steps: dict[Buffer, list[int]] = {}
+    for step, statement in enumerate(body):
+        for buffer in buffers_of([statement]):
+            steps.setdefault(buffer, []).append(step)
+    return [(buffer, used[0], used[-1]) for buffer, used in steps.items() if buffer.space == "local"]

@@ -10,7 +10,7 @@ from tilewright.ir.symbolic import round_up
 
 def plan(lives: Sequence[tuple[Buffer, int, int]], alignment: int) -> tuple[tuple[Buffer, int], ...]:
     """A byte offset for each (buffer, first, last), which lives from step `first` through step `last`."""
-    arena = _Arena()
+    arena = Arena()
     offsets = {}
     sizes = {buffer: round_up(buffer.nbytes, alignment) for buffer, _, _ in lives}
     living: list[tuple[int, int, int]] = []
@@ -24,7 +24,7 @@ def plan(lives: Sequence[tuple[Buffer, int, int]], alignment: int) -> tuple[tupl
     return tuple((buffer, offsets.get(buffer, 0)) for buffer, _, _ in lives)
 
 
-class _Arena:
+class Arena:
     """A best-fit allocator. Everything from `_top` on is free, and so are the holes below it."""
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """The steps from a kernel to a block, in order."""
 
+import dataclasses
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.contractions import lower_contractions
@@ -13,14 +14,13 @@ from tilewright.ir.statements import (
     Statement,
     assignments,
     buffers_of,
-    free_variables,
     read_by,
     transform,
     written_by,
 )
 from tilewright.machine import Machine
-from tilewright.passes import access, memory
-from tilewright.passes.allocation import allocate, is_unbounded
+from tilewright.passes import access
+from tilewright.passes.blocks import assembled
 
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
@@ -31,10 +31,8 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine)
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)
     )
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
-    body = allocate(transform(body, split_interior), lambda buffer: buffer.space == "local", is_unbounded)
-    offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
-    scalars = tuple(free_variables([kernel.replace(body=body)]))
-    return Block("", tuple(parameters), kernel.grid, body, offsets, streamed, scalars)
+    block = assembled(kernel, transform(body, split_interior), parameters, machine)
+    return dataclasses.replace(block, streamed=streamed)
 
 
 def _may_be_large(buffer: Buffer, machine: Machine) -> bool:
@@ -50,12 +48,3 @@ def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> Non
         )
     for buffer in buffers_of(body):
         buffer.strides = buffer.layout
-
-
-def _lives(body: Iterable[Statement]) -> list[tuple[Buffer, int, int]]:
-    """The first and last top-level statement to touch each local. A loop or a nest counts as one."""
-    steps: dict[Buffer, list[int]] = {}
-    for step, statement in enumerate(body):
-        for buffer in buffers_of([statement]):
-            steps.setdefault(buffer, []).append(step)
-    return [(buffer, used[0], used[-1]) for buffer, used in steps.items() if buffer.space == "local"]

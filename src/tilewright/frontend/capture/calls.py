@@ -152,7 +152,9 @@ class _Trace:
         self._observer.commit()
         inputs = tuple(self.inputs.sources[buffer] for buffer in signature.arguments)
         parts = guards, inputs, tuple(outputs.values()), tuple(ledger.steps)
-        return Captured(self.graph, Plan(*parts, signature.sizes, signature.reported), state)
+        return Captured(
+            self.graph, Plan(*parts, signature.sizes, signature.reported, self.inputs.device), state
+        )
 
 
 def _output(form: Returned, signature: Signature) -> Output:

@@ -1,16 +1,18 @@
 """Other libraries' arrays, to and from NumPy's without copying."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tilewright import devices
 from tilewright.errors import CompileError
 from tilewright.ir.dtypes import BF16, Array
 
-_DLPACK_CPU = 1
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
 def is_foreign(value: object) -> bool:
@@ -36,16 +38,22 @@ def _from_torch(tensor: Any) -> Array:
         raise CompileError("carries a forward-mode gradient, which compiled code doesn't track")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise CompileError("requires a gradient, which compiled code doesn't track. Use its .detach()")
+    if tensor.is_cuda:
+        if tensor.is_neg():
+            raise CompileError("is negated lazily. Use its .resolve_neg()")
+        return devices.view_of(tensor)
     if not tensor.is_cpu:
-        raise CompileError(f"is on the device {tensor.device}, but the target is the CPU. Use its .cpu()")
+        raise CompileError(f"is on the device {tensor.device}, which isn't supported. Use its .cpu()")
     is_bfloat16 = tensor.dtype is torch.bfloat16
     array: Array = tensor.view(torch.int16).numpy().view(BF16) if is_bfloat16 else tensor.numpy()
     return array
 
 
 def _from_dlpack(value: Any) -> Array:
-    if value.__dlpack_device__()[0] != _DLPACK_CPU:
-        raise CompileError("is on another device, but the target is the CPU. Move it there first")
+    if (kind := value.__dlpack_device__()[0]) == _DLPACK_CUDA:
+        return devices.view_of(importlib.import_module("torch").from_dlpack(value))
+    if kind != _DLPACK_CPU:
+        raise CompileError("is on a device that isn't supported. Move it to the CPU first")
     if str(getattr(value, "dtype", "")) == "bfloat16":  # NumPy's side of DLPack lacks this type.
         return np.asarray(value)
     return np.from_dlpack(value)
@@ -61,6 +69,17 @@ def converter_like(example: Any) -> Callable[[Array], Any] | None:
     return getattr(package, "from_dlpack", None)
 
 
+def converter_on(device: str, example: Any) -> Callable[[Any], Any]:
+    """The same for a GPU, whose results are torch's tensors unless they were made without tracing."""
+    to_library = None if _is_torch(example) else converter_like(example)
+
+    def convert(result: Any) -> Any:
+        tensor = _to_torch(result).to(device) if isinstance(result, np.ndarray) else result
+        return tensor if to_library is None else to_library(tensor)
+
+    return convert
+
+
 def _to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if array.dtype == BF16:
@@ -69,7 +88,11 @@ def _to_torch(array: Array) -> Any:
 
 
 def _to_library(library: Any, array: Array) -> Any:
-    return library.asarray(array) if array.dtype == BF16 else library.from_dlpack(array)
+    return (
+        library.asarray(array)
+        if isinstance(array, np.ndarray) and array.dtype == BF16
+        else library.from_dlpack(array)
+    )
 
 
 def note_write(value: Any) -> None:

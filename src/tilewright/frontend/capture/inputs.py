@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.devices import DeviceView
 from tilewright.errors import CompileError
 from tilewright.frontend.capture import foreign, overlaps
 from tilewright.frontend.capture.constants import is_constant
@@ -33,7 +34,7 @@ class Inputs:
     """`sources` says where a call finds each buffer, and `arrays` lists the memory that they cover."""
 
     def __init__(self, recording: Recording, sizes: Sizes, shared: Sequence[Region]) -> None:
-        self.sizes = sizes
+        self.sizes, self.device = sizes, "cpu"
         self.sources: dict[Buffer, Input] = {}
         self.arrays: list[Placed] = []
         self.foreign: dict[Slot, Slot] = {}  # Other libraries' arrays, by their NumPy views.
@@ -46,7 +47,7 @@ class Inputs:
         """A Python float or a NumPy scalar, as a run-time value."""
         slot.require_type()
         buffer = self._buffer(slot, "argument", _checked_dtype(slot, np.asarray(slot.value).dtype), (), ())
-        self.sources[buffer] = Input(slot.index, is_scalar=True)
+        buffer.by_value, self.sources[buffer] = True, Input(slot.index, is_scalar=True)
         if type(slot.value) is float:
             return self._recording.number(buffer, slot.value, lambda: require_bits(slot))
         return self._recording.scalar(buffer)
@@ -58,11 +59,18 @@ class Inputs:
         except CompileError as error:
             raise compile_error(f"{slot.name} {error}.") from None
         self.foreign[view] = slot
+        if isinstance(view.value, DeviceView):
+            if self.device not in ("cpu", view.value.place):
+                raise compile_error(
+                    f"{slot.name} is on {view.value.place}, but another array is on {self.device}. "
+                    "Move them to one device."
+                )
+            self.device = view.value.place
         return self.array(view)
 
     def array(self, slot: Slot) -> Any:
         array: Array = slot.value
-        if type(array) not in (np.ndarray, np.memmap):
+        if type(array) not in (np.ndarray, np.memmap) and not isinstance(array, DeviceView):
             raise compile_error(
                 f"{slot.name} is a {type(array).__name__}, whose own rules compiled code wouldn't follow. "
                 "Use np.asarray of it, if its plain elements are what you mean."
@@ -82,6 +90,8 @@ class Inputs:
             and (shared := next((r for r in self._shared if r.contains(region)), None))
         ):
             return self._window(slot, shared)
+        if not is_plain and isinstance(array, DeviceView):
+            raise compile_error(f"{slot.name} isn't aligned to the size of its elements. Pass a copy.")
         geometry = self.sizes.geometry(slot, array.itemsize if is_plain else 1)
         _require_layout(slot, geometry, ALIGNED)
         passed, strides = slot, geometry.strides

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilewright.devices import DeviceView
 from tilewright.frontend.capture import foreign
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.lifting import Lifter
@@ -91,7 +92,11 @@ class Results:
     @functools.cached_property
     def _converter(self) -> Callable[[Any], Any] | None:
         """Results take the kind of the first argument that is another library's array."""
-        examples = [slot.value for slot in self._lifter.inputs.foreign.values() if slot.is_argument]
+        inputs = self._lifter.inputs
+        if inputs.device != "cpu":
+            on_device = (slot for view, slot in inputs.foreign.items() if isinstance(view.value, DeviceView))
+            return foreign.converter_on(inputs.device, next(on_device).value)
+        examples = [slot.value for slot in inputs.foreign.values() if slot.is_argument]
         return foreign.converter_like(examples[0]) if examples else None
 
     def _as_callers_kind(self, array: Slot) -> Slot:

@@ -1,0 +1,1 @@
+"""The CUDA back end. Blocks become Triton kernels, and the control program a Python function."""

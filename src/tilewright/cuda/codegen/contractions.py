@@ -1,0 +1,97 @@
+"""Contractions on the tensor cores."""
+
+import math
+
+from tilewright.cuda import factors
+from tilewright.cuda.codegen import operators
+from tilewright.cuda.codegen.frame import Frame
+from tilewright.cuda.codegen.tensors import Tensor, type_name
+from tilewright.cuda.lowering.windows import walkers
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import BF16, F32, DType
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
+from tilewright.passes import access
+
+Axes = tuple[Var, ...]
+# The copy engine wants rows that start at a multiple of this many bytes.
+COPY_ALIGNMENT = 16
+
+
+def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | None) -> Tensor:
+    """`first` plus the contraction, for the stage's open axes. Several variables may share a matrix's side."""
+    rows, columns = map(frame.axes, access.own_variables(stage))
+    terms, context = frame.axes(stage.over), frame.context
+
+    def matrix(tensor: Tensor, *sides: Axes) -> str:
+        text = frame.spread(tensor, sum(sides, ())).text
+        return text if all(len(side) == 1 for side in sides) else f"tl.reshape({text}, {flat(*sides)})"
+
+    def flat(*sides: Axes) -> tuple[int, ...]:
+        return tuple(math.prod(frame.shape(side)) for side in sides)
+
+    zeros = f"tl.full({flat(rows, columns)}, 0, {type_name(stage.value.dtype)})"
+    total = frame.writer.define("total", matrix(first, rows, columns) if first else zeros)
+    types = factors.factor_types(stage)
+    is_mixed = set(types) == {F32, BF16} and not context.is_fast
+    if types[0] != types[1] and not is_mixed:
+        types = F32, F32
+    with frame.opened(stage.over) as inner:
+        left, right = (
+            _factor(frame, stage, factor, dtype, starts | inner)
+            for factor, dtype in zip(access.factors(stage), types, strict=True)
+        )
+        operands = f"{matrix(left, rows, terms)}, {matrix(right, terms, columns)}, {total}"
+        if is_mixed:
+            product = f"mixed_dot({operands}, {types[0] == F32})"
+        elif types[0] == F32:
+            # Six bfloat16 products give all of float32's precision, in less time than its own unit.
+            product = f"tl.dot({operands}, input_precision={'tf32' if context.is_fast else 'bf16x6'!r})"
+        else:
+            product = f"tl.dot({operands}{', out_dtype=tl.int32' * (stage.value.dtype != F32)})"
+        frame.writer.code(f"{total} = {product}")
+    is_flat = len(rows + columns) > 2
+    return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
+
+
+def _factor(frame: Frame, stage: Assign, factor: ex.Expr, dtype: DType, starts: dict[Var, str]) -> Tensor:
+    """With zeros past the last term, as anything else there might be NaN."""
+    source, context = factors.narrowest(factor, stage)[0], frame.context
+    is_in_memory = isinstance(source, Element) and source.buffer not in context.placement.registers
+    if is_in_memory and isinstance(source, Element) and source.free.issuperset(stage.over):
+        value = _copied(frame, stage, source, starts) or frame.load(source, other="0")
+    else:
+        value = frame.value(source)
+        if inside := frame.within(stage.over):
+            zero = Tensor(operators.literal(ex.constant(0, source.dtype), "where"))
+            value = frame.combined("tl.where({}, {}, {})", inside, value, zero)
+    return Tensor(operators.cast(value.text, source.dtype, dtype), value.axes)
+
+
+def _copied(frame: Frame, stage: Assign, element: Element, starts: dict[Var, str]) -> Tensor | None:
+    """The factor as the copy engine brings it, if that can. It gives zeros outside the whole buffer."""
+    variables, buffer = walkers(element, stage), element.buffer
+    if variables is None or frame.context.may_have_failed:
+        return None
+    offsets = [entry if v is None else entry - v for entry, v in zip(element.index, variables, strict=True)]
+    for variable, offset, size, stride in zip(variables, offsets, buffer.shape, buffer.layout, strict=True):
+        if variable in stage.over and frame.within([variable]) and offset + variable.size != size:
+            return None
+        if stride == 1 and sym.known_divisor(offset * buffer.dtype.itemsize) % COPY_ALIGNMENT:
+            return None
+    box = tuple(1 if variable is None else frame.lanes[variable] for variable in variables)
+    if (descriptor := frame.context.describe(element, box)) is None:
+        return None
+    name, order = descriptor
+    corner, axes = [], []
+    for dimension in order:
+        offset, variable = offsets[dimension], variables[dimension]
+        parts = [frame.sized(offset, False).text] if offset != 0 else []
+        parts += [starts[variable]] if variable is not None and starts[variable] != "0" else []
+        corner.append(" + ".join(parts) or "0")
+        axes += frame.axes([variable] if variable is not None else [])
+    text = f"{name}.load([{', '.join(corner)}])"
+    text = text if len(axes) == len(order) else f"tl.reshape({text}, {frame.shape(axes)})"
+    return frame.named(buffer.name, Tensor(text, tuple(axes)))

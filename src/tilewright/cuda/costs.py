@@ -1,0 +1,217 @@
+"""The cycles that a GPU takes over a group, for many tile sizes at once."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from tilewright.cuda import factors
+from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import Element
+from tilewright.ir.operators import OPERATORS
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
+from tilewright.passes import access
+from tilewright.passes.costs import Amount, Tilings
+from tilewright.passes.costs.tilings import ceil
+
+# For each cycle: the whole chip's bytes from DRAM, and one core's operations and bfloat16 multiply-adds.
+DRAM_BYTES, OPERATIONS, PRODUCTS = 1700, 128, 2048
+# In cycles: a round trip to memory, combining values across warps, and starting a tile.
+LATENCY, COMBINING, STARTING = 700, 120, 40
+# Memory is fetched in sectors. A short run also wastes about this much of DRAM's time.
+SECTOR, RUN_BYTES = 32, 24
+# The bytes of values that a core's registers hold comfortably, and the tiles that it runs at once.
+REGISTER_BYTES, MOST_RESIDENT = 160 << 10, 16
+# The tensor cores take this many rows at once. Fewer go to an older unit, at about half the rate.
+ROWS = 64
+SPILLING = 6
+
+
+def estimate(tilings: Tilings, is_fast: bool) -> tuple[Amount, Amount]:
+    return _Tile(tilings, is_fast).cycles()
+
+
+def _padded(size: Amount) -> Amount:
+    return np.exp2(np.ceil(np.log2(np.maximum(size, 1))))
+
+
+class _Tile:
+    def __init__(self, tilings: Tilings, is_fast: bool) -> None:
+        self._tilings, self._is_fast, self._schedule = tilings, is_fast, tilings.schedule
+        self._stages = tilings.schedule.group.stages
+        self._lanes: dict[Var, Amount] = {}  # What it must have room for, which may be more than is likely.
+        for stage in self._stages:
+            self._lanes |= {variable: _padded(sym.most(variable.size)) for variable in stage.variables}
+        for axis, size in tilings.sizes.items():
+            stays_whole = axis in tilings.schedule.grid and tilings.schedule.group.reduces(axis)
+            lanes = np.where(
+                (size >= axis.typical) & stays_whole, self._lanes[axis.variables[0]], _padded(size)
+            )
+            self._lanes |= dict.fromkeys(axis.variables, lanes)
+        self._sizes = {
+            stage.target.buffer: self._local_points(stage)
+            for stage in self._stages
+            if stage.target.buffer in self._schedule.locals
+        }
+
+    def _room(self, variables: Iterable[Var]) -> Amount:
+        return math.prod(self._lanes.get(variable, 1) for variable in variables)
+
+    def _points(self, variables: Iterable[Var]) -> Amount:
+        """With the lanes that padding wastes."""
+        extents = (self._tilings.extent(variable) for variable in variables if variable in self._lanes)
+        return math.prod(np.where(extent > CHUNK, extent, _padded(extent)) for extent in extents)
+
+    def _local_points(self, writer: Assign) -> Amount:
+        stream, buffer = self._schedule.stream, writer.target.buffer
+        outlives_step = (
+            stream and buffer not in stream.private and self._tilings.is_streamed(writer.target.free)
+        )
+        # Each step would write a slice of it, which registers don't allow.
+        return math.inf if outlives_step else self._room(writer.target.free)
+
+    def _is_held(self, buffer: Buffer) -> Amount:
+        return np.asarray(self._sizes.get(buffer, math.inf) <= LARGEST_TILE)
+
+    def cycles(self) -> tuple[Amount, Amount]:
+        tilings, machine = self._tilings, self._tilings.machine
+        tiles = math.prod(tilings.counts[axis] for axis in self._schedule.grid)
+        moved, fresh = self._traffic(tiles)
+        tensor, vector, waiting = (
+            sum(tilings.repeats(stage.variables) * part(stage) for stage in self._stages)
+            for part in (self._tensor_cycles, self._vector_cycles, self._waiting_cycles)
+        )
+        held = self._register_bytes()
+        loading = moved / machine.shared.bytes_per_cycle
+        busy = STARTING + np.maximum(loading, tensor + vector) + np.minimum(loading, tensor + vector) / 5
+        busy = busy * np.where(held > REGISTER_BYTES, SPILLING, 1)
+        # Tiles that share a core hide each other's waits.
+        resident = np.clip(np.floor(REGISTER_BYTES / held), 1, MOST_RESIDENT)
+        each_core = ceil(tiles, machine.cores)
+        cores = (each_core + 0.1) * busy + ceil(each_core, resident) * (LATENCY + waiting)
+        dram = fresh / DRAM_BYTES
+        time = machine.dispatch_cycles + np.maximum(cores, dram) + np.minimum(cores, dram) / 8
+        return tiles * (busy + waiting), time + self._combining_cycles()
+
+    def _traffic(self, tiles: Amount) -> tuple[Amount, Amount]:
+        """The bytes that one tile moves to and from L2, and those of all tiles that reach DRAM."""
+        tilings, l2 = self._tilings, self._tilings.machine.shared.size
+        moved: Amount = 0
+        fresh: dict[Buffer, Amount] = {}
+        seen: set[Buffer] = set()
+        for stage in self._stages:
+            for element in dict.fromkeys(stage.accesses):
+                buffer, run = element.buffer, self._run_bytes(element, stage)
+                repeats = tilings.repeats(element.free)
+                nbytes = repeats * tilings.nbytes(element) * np.maximum(1 + RUN_BYTES / run, SECTOR / run)
+                is_kept = self._is_held(buffer)
+                if buffer in seen and buffer not in self._sizes and stage.kind != "contract":
+                    is_kept = np.asarray(self._room(element.free) <= LARGEST_TILE)
+                if stage.kind == "contract" and element is not stage.target:
+                    nbytes = nbytes * self._rereads(element, stage)
+                moved = moved + ~is_kept * nbytes
+                whole = buffer.typical_bytes * (1 + RUN_BYTES / run)
+                all_tiles = ~is_kept * np.minimum(tiles * nbytes, whole)
+                # What a tile comes back to is still in L2, unless the other cores have pushed it out.
+                returns = buffer in seen or buffer in self._sizes
+                all_tiles = all_tiles * np.where(returns & (nbytes * tilings.machine.cores < l2 / 4), 0.25, 1)
+                fresh[buffer] = fresh.get(buffer, 0) + all_tiles
+            seen |= {element.buffer for element in stage.accesses}
+        return moved, sum(fresh.values())
+
+    def _rereads(self, factor: Element, stage: Assign) -> Amount:
+        """A product that is too large for the registers is done in parts."""
+        others = self._points(variable for variable in stage.axes if variable not in factor.free)
+        return np.where(self._room(stage.axes) > LARGEST_TILE, ceil(others, ROWS), 1)
+
+    def _run_bytes(self, element: Element, stage: Assign) -> Amount:
+        """The length of the runs of addresses in which a tile meets the element."""
+        used = sorted(access.used(element, stage), key=lambda variable: access.stride(element, variable))
+        run: Amount = 1
+        for variable in used:
+            run = np.where(
+                access.stride(element, variable) <= 2 * run, run * self._tilings.extent(variable), run
+            )
+        return run * element.dtype.itemsize if used else SECTOR
+
+    def _sides(self, stage: Assign) -> tuple[Amount, Amount, Amount]:
+        rows, columns = map(self._points, access.own_variables(stage))
+        return rows, columns, self._points(stage.axes) / (rows * columns)
+
+    def _tensor_cycles(self, stage: Assign) -> Amount:
+        if stage.kind != "contract":
+            return 0
+        (rows, columns, batch), terms = self._sides(stage), np.maximum(self._points(stage.over), LEAST_TERMS)
+        filled = np.where(rows < ROWS, 2 * np.maximum(rows, 16), rows) * (np.maximum(columns, 8) + 16)
+        cycles = batch * filled * terms * factors.passes(stage, self._is_fast) / PRODUCTS
+        is_odd = (batch > 1) | (np.minimum(rows, columns) < 2)
+        for factor in access.factors(stage):
+            room = self._room(factor.free)
+            is_local = any(isinstance(e, Element) and e.buffer in self._sizes for e in ex.walk([factor]))
+            is_odd = is_odd | (is_local & (room > LARGEST_FACTOR))
+        return cycles * np.where(is_odd, SPILLING, 1)
+
+    def _vector_cycles(self, stage: Assign) -> Amount:
+        if stage.kind != "contract":
+            values = (expr for expr in stage.expressions if isinstance(expr, ex.Apply))
+            work = sum(self._points(expr.free) * _own_cost(expr) for expr in values)
+            return (work + self._points(stage.variables)) / OPERATIONS
+        # A factor that is split into bfloat16 parts, or computed, passes through registers.
+        splitting = 8 * (factors.passes(stage, self._is_fast) > 2)
+        prepared = (factors.narrowest(factor, stage)[0] for factor in access.factors(stage))
+        return sum(self._points(f.free) * (2 * ex.cost([f]) + splitting) for f in prepared) / OPERATIONS
+
+    def _waiting_cycles(self, stage: Assign) -> Amount:
+        reads = any(not np.all(self._is_held(load.buffer)) for load in stage.loads)
+        if stage.kind == "contract":
+            steps = ceil(self._points(stage.over), factors.terms_at_once(stage))
+            return steps * self._sides(stage)[2] * COMBINING / 2
+        trips = ceil(self._points(stage.variables), CHUNK)
+        trips = np.where(self._room(stage.variables) > LARGEST_TILE, trips, 1 + trips / 8)
+        if stage.kind == "scatter":
+            trips = np.maximum(trips, self._points(stage.over) / ROWS)
+        is_again = self._tilings.is_streamed(stage.variables) and stage is self._first_streamed()
+        return (trips - 1 + is_again) * LATENCY * reads + COMBINING * bool(stage.over)
+
+    def _first_streamed(self) -> Assign | None:
+        return self._schedule.stream.inside[0] if self._schedule.stream else None
+
+    def _register_bytes(self) -> Amount:
+        """The most that is live at once. What a stream carries lives throughout."""
+        stream, peak = self._schedule.stream, 1024
+        touched = [{element.buffer for element in stage.accesses} for stage in self._stages]
+        for place, stage in enumerate(self._stages):
+            live = set().union(*touched[: place + 1]) & set().union(*touched[place + 1 :])
+            carried = {s.target.buffer for s in stream.inside if stream.accumulates(s)} if stream else set()
+            sizes = (
+                self._sizes[b] for b in (live | carried) & self._sizes.keys() if b is not stage.target.buffer
+            )
+            total = sum(4 * np.where(size <= LARGEST_TILE, size, 0) for size in sizes)
+            points = self._room(stage.axes if stage.kind == "contract" else stage.variables)
+            if stage.kind == "contract":
+                # Products of parts are summed apart, before they join the total.
+                own = np.minimum(points, LARGEST_TILE) * (1 + (factors.passes(stage, self._is_fast) > 2))
+            else:
+                is_bound = any(element.buffer in self._sizes for element in stage.accesses)
+                own = np.where(is_bound & (points <= LARGEST_TILE), points, 2 * np.minimum(points, CHUNK))
+            peak = np.maximum(peak, total + 4 * own)
+        return peak
+
+    def _combining_cycles(self) -> Amount:
+        """To combine partial results, where the grid cuts through a reduction."""
+        tilings = self._tilings
+        cycles: Amount = 0
+        for stage in self._stages:
+            parts = math.prod(tilings.counts[a] for a in self._schedule.grid if a.of(stage) in stage.over)
+            nbytes = 2 * parts * access.points(stage.axes) * stage.value.dtype.itemsize
+            cycles = cycles + (parts > 1) * (tilings.machine.dispatch_cycles + nbytes / DRAM_BYTES)
+        return cycles
+
+
+def _own_cost(expr: ex.Apply) -> float:
+    """Exponentials have an instruction of their own."""
+    return 3 if expr.operator == "exp_of_non_positive" else OPERATORS[expr.operator].cost

@@ -1,0 +1,74 @@
+"""Plans for a GPU: tiles are powers of two that fit a core's registers, and there must be enough of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tilewright.cuda import costs, factors
+from tilewright.cuda.lowering import for_gpu
+from tilewright.cuda.sizes import LARGEST_TILE, LEAST_TERMS, padded, reserved
+from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Allocate, Assign, Statement, buffers_of, walk
+from tilewright.ir.symbolic import Int
+from tilewright.passes import access
+from tilewright.passes.costs import Amount, Schedule, Tilings
+from tilewright.passes.groups import Axis, Group
+from tilewright.passes.planning import Planner, schedules
+
+
+@dataclass(frozen=True)
+class GpuPlanner(Planner):
+    is_fast: bool = False
+
+    def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return super().laid_out(for_gpu(body))
+
+    def demoted(self, stage: Assign) -> Assign:
+        if stage.kind != "contract":
+            return stage
+        left, right = access.factors(stage)
+        is_regular = left.free & right.free >= set(stage.over) and left.free | right.free >= set(stage.axes)
+        is_large = all(access.own_variables(stage)) and 2 * access.points(stage.over) >= LEAST_TERMS
+        suits = is_regular and is_large and factors.passes(stage, self.is_fast)
+        return stage if suits else stage.replace(kind="reduce")
+
+    def always_merges(self, group: Group) -> bool:
+        return all(stage.kind == "map" for stage in group.stages)
+
+    def fits_in_a_task(self, body: Sequence[Statement], private: Iterable[Buffer]) -> bool:
+        """A kernel can't allocate, so the host must be able to reserve what each of its programs needs."""
+        inner = {variable for statement in walk(body) for variable in statement.binds}
+        sizes = [(s.buffer, s.size) for s in walk(body) if isinstance(s, Allocate)]
+        sizes += (
+            (buffer, buffer.span)
+            for buffer in set(private).intersection(buffers_of(body)) - dict(sizes).keys()
+        )
+        cores = 8 * self.machine.cores
+        return all(
+            reserved(cores * size * buffer.dtype.itemsize, lambda variable: variable not in inner) is not None
+            for buffer, size in sizes
+        )
+
+    def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
+        """A contraction loops over its own terms, so it needs no stream unless a mask cuts that short."""
+        for schedule in schedules(group, private, [frozenset()]):
+            stream = schedule.stream
+            if not stream or schedule.conditions or any(stage.kind != "contract" for stage in stream.inside):
+                yield schedule
+
+    def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
+        powers = (1 << shift for shift in range(padded(axis.typical).bit_length()))
+        is_summed = schedule.group.reduces(axis) and axis in schedule.grid
+        return sorted({min(size, axis.typical) for size in powers if is_summed or size <= LARGEST_TILE})
+
+    def estimate(self, tilings: Tilings) -> tuple[Amount, Amount]:
+        return costs.estimate(tilings, self.is_fast)
+
+    def settled(self, sizes: dict[Axis, int], schedule: Schedule) -> dict[Axis, Int | None]:
+        def settled(axis: Axis, size: int) -> int | None:
+            is_whole = size >= axis.typical and (isinstance(axis.size, int) or schedule.group.reduces(axis))
+            if is_whole and axis in schedule.grid:
+                return None
+            return size if size < axis.typical else min(padded(size), max(1, sym.most(axis.size)))
+
+        return {axis: settled(axis, size) for axis, size in sizes.items()}

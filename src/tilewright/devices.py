@@ -1,0 +1,52 @@
+"""Arrays in a GPU's memory, as NumPy arrays that the launcher can check like any others."""
+
+import ctypes
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+
+from tilewright.ir import dtypes
+
+_LOWEST_ADDRESS = 64
+_ADDRESS_SPACE = np.frombuffer((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS), np.uint8)
+
+
+class DeviceView(np.ndarray[Any, Any]):
+    """It has a tensor's dtype, shape, strides and address. Its elements are not there, and are never read.
+
+    Each device has its own subclass, so a check of the type is also one of the device.
+    """
+
+    place: str
+    tensor: Any
+    address: int
+
+    def __repr__(self) -> str:
+        return f"<{self.dtype} array of shape {self.shape} on {self.place}>"
+
+    __str__ = __repr__
+
+
+@functools.cache
+def _kind(device: Any, dtype: Any) -> tuple[type[DeviceView], dtypes.DType]:
+    return _class_of(str(device)), np.dtype(str(dtype).removeprefix("torch."))
+
+
+@functools.cache
+def _class_of(place: str) -> type[DeviceView]:
+    return type(f"array on {place}", (DeviceView,), {"place": place})
+
+
+def view_of(tensor: Any) -> DeviceView:
+    kind, dtype = _kind(tensor.device, tensor.dtype)
+    address, size = tensor.data_ptr(), dtype.itemsize
+    strides = [stride * size for stride in tensor.stride()]
+    view = kind(tensor.shape, dtype, _ADDRESS_SPACE, max(address - _LOWEST_ADDRESS, 0), strides)
+    view.tensor, view.address = tensor, address
+    return view
+
+
+def torch_dtype(dtype: dtypes.DType) -> Any:
+    return getattr(sys.modules["torch"], dtype.name)
