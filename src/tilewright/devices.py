@@ -10,7 +10,7 @@ import numpy as np
 from tilewright.ir import dtypes
 
 _LOWEST_ADDRESS = 64
-_ADDRESS_SPACE = np.frombuffer((ctypes.c_char * (1 << 62)).from_address(_LOWEST_ADDRESS), np.uint8)
+_ADDRESS_SPACE: Any = (ctypes.c_uint8 * (1 << 62)).from_address(_LOWEST_ADDRESS)
 
 
 class DeviceView(np.ndarray[Any, Any]):

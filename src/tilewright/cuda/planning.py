@@ -1,14 +1,14 @@
 """Plans for a GPU: tiles are powers of two that fit a core's registers, and there must be enough of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tilewright.cuda import costs, factors
 from tilewright.cuda.lowering import for_gpu
-from tilewright.cuda.sizes import LARGEST_TILE, LEAST_TERMS, padded, reserved
+from tilewright.cuda.sizes import LARGEST_TILE, LEAST_TERMS, padded, padded_points, reserved
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Allocate, Assign, Statement, buffers_of, walk
+from tilewright.ir.statements import Allocate, Assign, Loop, Statement, buffers_of, walk
 from tilewright.ir.symbolic import Int
 from tilewright.passes import access
 from tilewright.passes.costs import Amount, Schedule, Tilings
@@ -35,17 +35,14 @@ class GpuPlanner(Planner):
     def always_merges(self, group: Group) -> bool:
         return all(stage.kind == "map" for stage in group.stages)
 
-    def fits_in_a_task(self, body: Sequence[Statement], private: Iterable[Buffer]) -> bool:
+    def stays_in_control(self, loop: Loop) -> bool:
         """A kernel can't allocate, so the host must be able to reserve what each of its programs needs."""
-        inner = {variable for statement in walk(body) for variable in statement.binds}
-        sizes = [(s.buffer, s.size) for s in walk(body) if isinstance(s, Allocate)]
-        sizes += (
-            (buffer, buffer.span)
-            for buffer in set(private).intersection(buffers_of(body)) - dict(sizes).keys()
-        )
-        cores = 8 * self.machine.cores
-        return all(
-            reserved(cores * size * buffer.dtype.itemsize, lambda variable: variable not in inner) is not None
+        inner = {variable for statement in walk([loop]) for variable in statement.binds}
+        sizes = [(s.buffer, s.size) for s in walk([loop]) if isinstance(s, Allocate)]
+        sizes += ((b, b.span) for b in set(buffers_of([loop])) - dict(sizes).keys() if b.space == "workspace")
+        return any(
+            not inner.isdisjoint(sym.free(size))
+            and reserved(self.machine.cores * size * buffer.dtype.itemsize, lambda v: v not in inner) is None
             for buffer, size in sizes
         )
 
@@ -57,6 +54,10 @@ class GpuPlanner(Planner):
                 yield schedule
 
     def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
+        # Within a user's loop, cutting a tile would take it out of the registers.
+        stages = schedule.group.stages
+        if self.machine.cores == 1 and all(_points(stage) <= LARGEST_TILE for stage in stages):
+            return [axis.typical]
         powers = (1 << shift for shift in range(padded(axis.typical).bit_length()))
         is_summed = schedule.group.reduces(axis) and axis in schedule.grid
         return sorted({min(size, axis.typical) for size in powers if is_summed or size <= LARGEST_TILE})
@@ -72,3 +73,7 @@ class GpuPlanner(Planner):
             return size if size < axis.typical else min(padded(size), max(1, sym.most(axis.size)))
 
         return {axis: settled(axis, size) for axis, size in sizes.items()}
+
+
+def _points(stage: Assign) -> int:
+    return padded_points(v.size for v in (stage.axes if stage.kind == "contract" else stage.variables))

@@ -6,7 +6,8 @@
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -30,6 +31,7 @@ from tilewright.ir.statements import (
     written_by,
 )
 from tilewright.ir.symbolic import Var
+from tilewright.machine import Machine
 from tilewright.passes import access, paths
 from tilewright.passes.allocation import is_unbounded, touches
 from tilewright.passes.fusion import fuse
@@ -112,22 +114,26 @@ class KernelFormer:
         machine, private = planner.machine, self._private(loop.body)
         one_core = dataclasses.replace(planner, machine=dataclasses.replace(machine, cores=1))
         grid, body = self._parallel_nest(loop) if machine.cores > 1 else ((), ())
-        if grid and planner.fills_machine(access.points(grid)):
-            return [self._task(grid, list(self.form(body, one_core)), private)]
+        parallel = [self._task(grid, list(self.form(body, one_core)), private)] if grid else []
+        if parallel and planner.fills_machine(access.points(grid)):
+            return [*parallel]
         formed = [self._form_inside(part, planner) for part in paths.peeled(loop)]
-        kernels = (statement for statement in walk(formed) if isinstance(statement, Kernel))
+        kernels = [statement for statement in walk(formed) if isinstance(statement, Kernel)]
         if machine.cores > 1 and any(
             k.grid and k.cycles > WORTH_SHARING * machine.dispatch_cycles for k in kernels
         ):
-            return formed
+            elapsed = functools.partial(_elapsed, machine)
+            return [*parallel] if parallel and elapsed(*parallel) < _cycles(formed, elapsed) else formed
         # Only the control program can move memory that outlives a task.
         if any(
             isinstance(s, Allocate) and is_unbounded(s.buffer) and s.buffer not in private
             for s in walk(formed)
         ):
             return formed
-        if grid:
-            return [self._task(grid, list(self.form(body, one_core)), private)]
+        if parallel:
+            return [*parallel]
+        if machine.cores > 1 and any(kernel.grid for kernel in kernels):
+            formed = [self._form_inside(part, one_core) for part in paths.peeled(loop)]
         return [self._task((), paths.unrolled(loop) or formed, private)]
 
     def _form_inside(self, statement: Statement, planner: Planner) -> Statement:
@@ -173,18 +179,22 @@ def _as_loops(kernel: Kernel) -> tuple[Statement, ...]:
     return body
 
 
-def _cycles(body: Iterable[Statement]) -> float:
+def _elapsed(machine: Machine, kernel: Kernel) -> float:
+    return machine.dispatch_cycles + kernel.cycles / min(machine.cores, access.points(kernel.grid))
+
+
+def _cycles(body: Iterable[Statement], of_kernel: Callable[[Kernel], float] = lambda k: k.cycles) -> float:
     total = 0.0
     for statement in body:
         match statement:
-            case Kernel(cycles=cycles):
-                total += cycles
+            case Kernel():
+                total += of_kernel(statement)
             case Loop(_, start, stop, inside, proceed):
                 total += min(
                     sym.typical(stop - start), sym.UNKNOWN_SIZE if proceed else sym.LARGEST_SIZE
-                ) * _cycles(inside)
+                ) * _cycles(inside, of_kernel)
             case If(_, inside):
-                total += _cycles(inside)
+                total += _cycles(inside, of_kernel)
             case _:
                 total += STATEMENT_CYCLES + ex.cost(statement.values)
     return total

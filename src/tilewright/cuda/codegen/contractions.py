@@ -21,7 +21,7 @@ COPY_ALIGNMENT = 16
 
 
 def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | None) -> Tensor:
-    """`first` plus the contraction, for the stage's open axes. Several variables may share a matrix's side."""
+    """`first` plus the contraction, for the stage's open axes. Variables may share a matrix's side."""
     rows, columns = map(frame.axes, access.own_variables(stage))
     terms, context = frame.axes(stage.over), frame.context
 
@@ -85,7 +85,7 @@ def _copied(frame: Frame, stage: Assign, element: Element, starts: dict[Var, str
     if (descriptor := frame.context.describe(element, box)) is None:
         return None
     name, order = descriptor
-    corner, axes = [], []
+    corner, axes = list[str](), list[Var]()
     for dimension in order:
         offset, variable = offsets[dimension], variables[dimension]
         parts = [frame.sized(offset, False).text] if offset != 0 else []

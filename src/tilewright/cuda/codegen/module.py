@@ -136,16 +136,16 @@ class _Host:
 
     def _outermost(self, body: list[Statement]) -> None:
         """Memory is taken just before the first statement that needs it, and given back after the last."""
-        uses = [(b, place) for place, s in enumerate(body) for b in buffers_in([s]) if b in self._dynamic]
+        uses = [(b, step) for step, s in enumerate(body) for b in buffers_in([s]) if b in self._dynamic]
         first, last = dict(reversed(uses)), dict(uses)
-        for place, statement in enumerate(body):
+        for step, statement in enumerate(body):
             own = [buffer for buffer in buffers_in([statement]) if buffer in first]
             for buffer in own:
-                if first[buffer] == place and (size := self._dynamic[buffer]) is not None:
+                if first[buffer] == step and (size := self._dynamic[buffer]) is not None:
                     self._writer.code(f"{self._addresses[buffer]} = gpu.allocate({self._integer(size)})")
             self._statement(statement)
             for buffer in own:
-                if last[buffer] == place and buffer.space != "result":
+                if last[buffer] == step and buffer.space != "result":
                     self._flush()
                     self._writer.line(f"gpu.free({self._addresses[buffer]})")
         self._flush()
@@ -300,7 +300,8 @@ class _Host:
                     return self._integer(argument)
                 case Descriptor(buffer, dimensions, box):
                     shape, strides = ([part[d] for d in dimensions] for part in (buffer.shape, buffer.layout))
-                    return f"gpu.describe({spelled(buffer)}, {buffer.dtype.name!r}, {shape}, {strides}, {[*box]})"
+                    layout = f"{buffer.dtype.name!r}, {shape}, {strides}, {[*box]}"
+                    return f"gpu.describe({spelled(buffer)}, {layout})"
                 case Scratch(buffer, size):
                     nbytes = f"({programs}) * ({self._integer(size * buffer.dtype.itemsize)})"
                     temporaries.append(writer.define(buffer.name, f"gpu.allocate({nbytes})"))

@@ -80,9 +80,9 @@ def _shape(stage: Assign, registers: set[Buffer]) -> Shape | None:
     fixed: Lanes = {}
     for element in stage.accesses:
         for entry, size in zip(element.index, element.buffer.shape, strict=True):
-            if element.buffer in registers and isinstance(entry, Var):
-                if fixed.setdefault(entry, padded(size)) != padded(size):
-                    return None
+            is_held = element.buffer in registers
+            if is_held and isinstance(entry, Var) and fixed.setdefault(entry, padded(size)) != padded(size):
+                return None
     order = _order(stage)
     if stage.kind == "contract" and factors.passes(stage, False) and (lanes := _dot_lanes(stage, fixed)):
         return Shape({variable: lanes[variable] for variable in order}, True)

@@ -43,7 +43,9 @@ def scratch(call: Call, placement: Placement, is_known: Callable[[Var], bool]) -
     for buffer in buffers_of(block.body):
         if buffer.space == "local" and buffer not in placement.registers:
             sizes = (sym.substitute(size, scalars) for size in requests.get(buffer, [buffer.span]))
-            most = functools.reduce(sym.maximum, (ceiling(size, outside.__contains__) for size in sizes), 1)
+            most = functools.reduce(
+                sym.maximum, [1, *(ceiling(size, outside.__contains__) for size in sizes)]
+            )
             size = (
                 most if reserved(most * buffer.dtype.itemsize, is_known) is None else ceiling(most, is_known)
             )

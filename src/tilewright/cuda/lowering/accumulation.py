@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir.expressions import Apply, Element
-from tilewright.ir.statements import Assign, Compound, Statement, assignments, buffers_of, written_by
+from tilewright.ir.statements import Assign, Compound, Statement, buffers_of, written_by
 from tilewright.passes.allocation import touches
 
 
@@ -22,7 +22,7 @@ def accumulate_in_place(body: Sequence[Statement]) -> tuple[Statement, ...]:
                 and (product.kind, product.resume, product.target.buffer.space) == ("contract", 0, "local")
                 and counts[product.target.buffer] == 2
             )
-            if is_passed_on and (merged := _merged(*assignments(result[-1:]), statement)):
+            if isinstance(product, Assign) and is_passed_on and (merged := _merged(product, statement)):
                 result[-1:] = merged
             else:
                 result.append(statement)

@@ -51,9 +51,9 @@ def _masks(loop: Loop) -> Iterator[tuple[ex.Expr | Var, Int]]:
                 if isinstance(slope := sym.coefficient(test, variable), int):
                     test = sym.substitute(test, {variable: (sym.most(variable.size) - 1) * (slope < 0)})
             slope = sym.coefficient(test, loop.variable)
-            if isinstance(slope, int) and slope < 0 and inner.isdisjoint(sym.free(test)):
-                if not ex.lookups_in(test):
-                    yield subject, (test - slope * loop.variable) // -slope + 1
+            is_known_ahead = inner.isdisjoint(sym.free(test)) and not ex.lookups_in(test)
+            if isinstance(slope, int) and slope < 0 and is_known_ahead:
+                yield subject, (test - slope * loop.variable) // -slope + 1
 
 
 def _unmasked(stage: Statement, masks: dict[ex.Expr | Var, Int]) -> Statement:

@@ -7,10 +7,11 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from tilewright.cuda.lowering.windows import walkers, window_of
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Statement, buffers_of, transform, walk
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Int, Var
 
 MOST_PIECES, MOST_ROUNDS = 4, 3
 
@@ -48,8 +49,8 @@ def _boundaries(buffer: Buffer, dimension: int, body: Sequence[Statement]) -> li
 
 
 def _cut(buffer: Buffer, dimension: int, ends: list[int], body: Sequence[Statement]) -> tuple[Statement, ...]:
-    def shape(length: int) -> tuple[int, ...]:
-        return *buffer.shape[:dimension], length, *buffer.shape[dimension + 1 :]  # type: ignore[return-value]
+    def shape(length: int) -> tuple[Int, ...]:
+        return *buffer.shape[:dimension], length, *buffer.shape[dimension + 1 :]
 
     pieces = {
         a: Buffer(buffer.name, "local", buffer.dtype, shape(b - a)) for a, b in itertools.pairwise(ends)
@@ -68,13 +69,13 @@ def _cut(buffer: Buffer, dimension: int, ends: list[int], body: Sequence[Stateme
 
     def parts(statement: Statement) -> Iterator[Statement]:
         element = next((element for element in statement.accesses if element.buffer is buffer), None)
-        variable = element and (walkers(element, statement) or [])[dimension]
+        variable = (walkers(element, statement) or [])[dimension] if element else None
         if element is None or variable is None:
             yield statement
             return
         assert isinstance(statement, Assign)
-        offset = element.index[dimension] - variable
-        own = [end - offset for end in ends if 0 <= end - offset <= variable.size]  # type: ignore[operator]
+        offset, size = sym.static(element.index[dimension] - variable), sym.static(variable.size)
+        own = [end - offset for end in ends if 0 <= end - offset <= size]
         for start, stop in itertools.pairwise(own):
             part = Var(variable.name, stop - start)
             stage = statement.reindexed({variable: start + part}, {variable: (part,)})

@@ -40,7 +40,7 @@ class _Layout(NamedTuple):
 
 
 class _Replay:
-    """A graph holds addresses. Torch's allocator soon repeats its own, so the second such call records one."""
+    """A graph holds addresses. Torch's allocator soon repeats its own, and the second use records one."""
 
     graph: driver.Graph | None = None
     calls = 0
@@ -112,7 +112,7 @@ class Executor:
     def _arguments(
         self, values: tuple[Any, ...], copies: list[tuple[Copy, bool]], stream: int, is_captured: bool
     ) -> tuple[list[int], int]:
-        """Each one's address or bits, and all the addresses' bits together. Arrays of the host's get `copies`."""
+        """Each one's address or bits, and the addresses' bits together. The host's arrays get `copies`."""
         arguments, low_bits = [], 0
         for value, source, buffer in zip(values, self._plan.inputs, self._signature.arguments, strict=False):
             if isinstance(value, DeviceView):

@@ -1,7 +1,7 @@
 """Runs a module's kernels in Triton's interpreter, on NumPy arrays.
 
-That interpreter lacks libdevice, gets bfloat16 and fused multiply-adds wrong, and reduces one element at
-a time. The kernels are given NumPy's versions of those few functions.
+That interpreter lacks libdevice, gets bfloat16, fused multiply-adds and the type of a comparison wrong, and
+reduces one element at a time. The kernels are given NumPy's versions of those few functions.
 """
 
 import functools
@@ -9,10 +9,11 @@ import threading
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import triton.language as tl
-from triton.runtime.interpreter import InterpretedFunction, TensorHandle
+from triton.runtime.interpreter import TensorHandle, interpreter_builder
 
 from tilewright import hosting
 from tilewright.backend import Hosted
@@ -65,6 +66,15 @@ def _range(*arguments: Any) -> Iterator[Any]:
     return (_tensor(np.asarray(n, np.result_type(*ends))) for n in range(*map(int, ends)))
 
 
+def _binary(left: Any, right: Any, function: Any) -> Any:
+    result = function(left.data, right.data)
+    return TensorHandle(result, tl.int1) if result.dtype == bool else _BINARY(left, right, lambda *_: result)
+
+
+_BINARY = interpreter_builder.binary_op
+_DTYPES: dict[Any, dtypes.DType] = {tl.float32: dtypes.F32, tl.bfloat16: dtypes.BF16}
+
+
 class _Language:
     reduce = staticmethod(functools.partial(_folded, "reduce"))
     associative_scan = staticmethod(functools.partial(_folded, "accumulate"))
@@ -75,7 +85,6 @@ class _Language:
         return getattr(tl, name)
 
 
-_DTYPES = {tl.float32: dtypes.F32, tl.bfloat16: dtypes.BF16}
 _LIBDEVICE = {function: _operator(name) for name, function in {**LIBDEVICE, "divide": "div_rn"}.items()}
 
 
@@ -88,10 +97,11 @@ def _argument(value: Any, kind: str) -> Any:
     return tl.tensor(TensorHandle(np.array([value], np.uint64), pointer), pointer)
 
 
-def _memory(address: int, shape: list[int], strides: list[int], dtype: Any) -> Array:
+def _memory(address: int, shape: list[int], strides: list[int], dtype: dtypes.DType) -> Array:
     interface = {"data": (address, True), "shape": (*shape,), "typestr": f"|V{dtype.itemsize}", "version": 3}
     interface["strides"] = tuple(stride * dtype.itemsize for stride in strides)
-    return np.asarray(SimpleNamespace(__array_interface__=interface)).view(dtype)
+    array: Array = np.asarray(SimpleNamespace(__array_interface__=interface))
+    return array.view(dtype)
 
 
 class _Boxes:
@@ -150,7 +160,6 @@ def interpreted(module: Module, plan: Plan, signature: Signature) -> Hosted:
     loaded = Loaded(module)
     host = dict(loaded.names)
     exec(module.text[module.text.index("\ndef launch(") :], host)
-    assert all(isinstance(host[entry.name], InterpretedFunction) for entry in module.entries)
     loaded.names |= {
         "tl": _Language(),
         "language": tl,
@@ -164,7 +173,7 @@ def interpreted(module: Module, plan: Plan, signature: Signature) -> Hosted:
             nbytes = int(integer(buffer.span, sizes)) * buffer.dtype.itemsize
             arrays[buffer] = gpu.memory[gpu.allocate(nbytes)] if buffer.data is None else buffer.data
         values = (hosting.bits_of(arrays[b]) if b.by_value else arrays[b].ctypes.data for b in module.buffers)
-        with _LOCK, np.errstate(all="ignore"):
+        with _LOCK, np.errstate(all="ignore"), mock.patch.object(interpreter_builder, "binary_op", _binary):
             state = gpu.state.ctypes.data
             late, reported = host["launch"](gpu, state, state + 8, *values, *sizes.values())
         gpu.read(state, 0)
