@@ -16,6 +16,10 @@ def hidden(call: Callable[..., Any]) -> Callable[..., Any]:
     return functools.partial(_enter if "torch" not in sys.modules else _unseen, call)
 
 
+def is_tracing() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
 def _enter(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """For where torch may be imported only later."""
     _hide()

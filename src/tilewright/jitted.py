@@ -8,7 +8,7 @@ from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tilewright.cpu.launcher import Launcher
-from tilewright.dynamo import hidden
+from tilewright.dynamo import hidden, is_tracing
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, Inlined, capture, foreseen, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
@@ -123,7 +123,10 @@ class Jitted(Inlined):
         return self._on_miss
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        # Dynamo can't make a method, and would give up on the whole of the caller.
+        return functools.partial(self, instance) if is_tracing() else MethodType(self, instance)
 
     def __repr__(self) -> str:
         return f"<tilewright.jit of {self.__wrapped__!r}>"

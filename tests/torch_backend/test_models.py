@@ -8,6 +8,7 @@ import transformers as hf
 from torch.testing import assert_close
 
 from examples.generate_text import generate
+from examples.npu_layer import profile_layer
 from tilewright.torch import watch
 
 SIZES = {"vocab_size": 97, "hidden_size": 24, "num_attention_heads": 6, "intermediate_size": 40}
@@ -66,3 +67,9 @@ def test_training_follows_eager_mode():
             losses[-1].append(loss.item())
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)
     assert losses[1][-1] < losses[1][0] / 2
+
+
+def test_a_layer_on_the_simulated_npu():
+    profile, error = profile_layer(tokens=24, width=32, heads=2)
+    assert error < 0.01
+    assert profile.simulated and profile.use["cube M"] > 0
