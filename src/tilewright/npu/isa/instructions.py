@@ -101,7 +101,9 @@ def instruction(
 ) -> Instruction:
     """An instruction, with a fresh tile for any working space that it needs on this machine."""
     opcode = OPCODES[name]
-    scratch = _scratch(opcode, target, sources[0]) if opcode.scratch and machine.processor == "a3" else None
+    # Without working space, iota would run on the scalar pipe.
+    needs_scratch = opcode.scratch and (machine.processor == "a3" or name == "iota")
+    scratch = _scratch(opcode, target, sources[0]) if needs_scratch else None
     return Instruction(opcode, target, sources, scratch, location)
 
 

@@ -10,9 +10,9 @@ from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Expr
-from tilewright.npu.isa import Instruction, Operand, Region, Register, Window
+from tilewright.npu.isa import BLOCK_BYTES, Instruction, Operand, Region, Register, Window
 from tilewright.npu.machines import Ascend
-from tilewright.npu.pto.places import Places, Typed, enclosure, largest
+from tilewright.npu.pto.places import Places, Typed, room_for
 from tilewright.npu.pto.scalars import Scalars
 from tilewright.npu.pto.text import pointer_type, scalar_type, stored_type
 
@@ -64,13 +64,8 @@ class Instructions:
         if isinstance(operand, Region):
             transposed = any(tile.transposed for tile in instruction.tiles)
             return self._places.view(operand, transposed, operand is instruction.target)
-        shape = None
-        alike = zip(instruction.operands, instruction.opcode.shapes, strict=True)
-        enclosures = {enclosure(each)[1:] for each, its in alike if its == "rc" and isinstance(each, Window)}
-        if instruction.pipe == "V" and form == "rc" and len(enclosures) > 1:
-            # Some opcodes want these to be declared with one shape, whatever their pitches.
-            shape = largest(operand.rows, operand.tile.nbytes), largest(operand.columns, operand.tile.nbytes)
-        return self._places.tile(operand, form == "1r", shape)
+        room = _common_room(instruction) if instruction.opcode.spelling in ("tcvt", "tmov") else None
+        return self._places.tile(operand, form == "1r", room)
 
     def _conversion(self, instruction: Instruction) -> str:
         if instruction.opcode.name != "convert":
@@ -108,6 +103,14 @@ class Instructions:
         if window.dtype.kind == "u":
             window = window.as_type(np.dtype(f"i{window.dtype.itemsize}"))
         return self._places.whole(window), Typed(self._scalars.integer(window.offset), "index")
+
+
+def _common_room(instruction: Instruction) -> tuple[int, int]:
+    """A conversion's or a copy's two windows must be declared with one shape, whatever their pitches."""
+    windows = [operand for operand in instruction.operands if isinstance(operand, Window)]
+    block = BLOCK_BYTES // min(window.dtype.itemsize for window in windows)
+    rows, columns = min(room_for(window, block) for window in windows)
+    return rows, columns if rows == 1 else min(columns, *(window.pitch for window in windows))
 
 
 def _cut_by_corner(instruction: Instruction) -> Window | None:

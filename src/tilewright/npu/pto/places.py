@@ -22,19 +22,25 @@ class Typed(NamedTuple):
     type: str
 
 
-def largest(size: Int, limit: int) -> int:
-    return int(max(1, min(sym.bounds(size)[1], limit)))
+def room_for(window: Window, multiple: int) -> tuple[int, int]:
+    """The most rows and columns that it can have, the columns rounded up."""
+    elements = window.tile.nbytes // window.dtype.itemsize
+    rows, columns = (
+        int(max(1, min(sym.bounds(size)[1], limit)))
+        for size, limit in ((window.rows, -(-elements // window.pitch)), (window.columns, elements))
+    )
+    return rows, sym.round_up(columns, multiple)
 
 
-def enclosure(window: Window) -> tuple[int, int, int]:
-    """The first element, the rows and the pitch of the least tile around a window in UB."""
+def _enclosure(window: Window, rows: int, columns: int) -> tuple[int, int, int]:
+    """The first element, the rows and the pitch of the least tile around a window in UB, of that room."""
     block = BLOCK_BYTES // window.dtype.itemsize
     start, stop = (byte // window.dtype.itemsize for byte in window.extent)
-    if sym.bounds(window.rows)[1] <= 1:
+    if rows == 1:
         first = start // block * block
-        return first, 1, sym.round_up(max(1, stop - first), block)
+        return first, 1, sym.round_up(max(columns, stop - first), block)
     first = start // window.pitch * window.pitch
-    return first, max(1, -((first - stop) // window.pitch)), window.pitch
+    return first, max(rows, -((first - stop) // window.pitch)), window.pitch
 
 
 class Places:
@@ -79,27 +85,21 @@ class Places:
         shape = window.tile.nbytes // (window.pitch * window.dtype.itemsize), window.pitch
         return self._allocate(window, 0, shape, shape)
 
-    def tile(self, window: Window, is_column: bool = False, shape: tuple[int, ...] | None = None) -> Typed:
+    def tile(self, window: Window, is_column: bool = False, room: tuple[int, int] | None = None) -> Typed:
         """It covers as little as it can, as the assembler takes an instruction to touch all of it.
 
-        A vector that `is_column` stands upright. `shape` is a size to declare for a window in UB.
+        A vector that `is_column` stands upright. `room` is the size to declare for a window in UB.
         """
         if window.tile.memory != "UB":
             assert window.offset == 0, "only a copy between on-chip memories can start inside a cube's tile"
             return self._allocate(window, 0, (window.tile.rows, window.tile.columns), window.shape)
-        block = BLOCK_BYTES // window.dtype.itemsize
-        first, rows, pitch = enclosure(window)
+        least = room or room_for(window, BLOCK_BYTES // window.dtype.itemsize)
+        first, rows, pitch = _enclosure(window, *least)
         offset, turn = window.offset - first, -1 if is_column else 1
-        outer, valid = (rows, pitch)[::turn], window.shape[::turn]
-        if offset == 0 and shape in (None, outer):
+        outer, inner, valid = (rows, pitch)[::turn], least[::turn], window.shape[::turn]
+        if offset == 0 and room in (None, outer):
             return self._allocate(window, first, outer, valid, is_column)
         parent = self._allocate(window, first, outer, outer, is_column)
-        inner = (
-            shape
-            or (largest(window.rows, outer[::turn][0]), sym.round_up(largest(window.columns, pitch), block))[
-                ::turn
-            ]
-        )
         corner = ((0, offset) if rows == 1 else (offset // pitch, offset % pitch))[::turn]
         at, sizes = (", ".join(map(self._scalars.integer, pair)) for pair in (corner, valid))
         kind = self._type(window, inner, valid, is_column)
