@@ -38,14 +38,16 @@ def test_a_message_a_file_and_external_data_agree(tmp_path, split):
     assert proto == dense()
 
 
-def test_a_file_s_weights_are_held_once(tmp_path):
+def test_a_file_s_own_weights_leave_the_heap_and_outlive_it(tmp_path):
     weight = normal(1000, 1000)
     onnx.save(model("g (float[1000] x) => (float[1000] y) { y = MatMul(x, w) }", w=weight), tmp_path / "m")
     tracemalloc.start()
-    tw.onnx.prepare(tmp_path / "m")
-    _, peak = tracemalloc.get_traced_memory()
+    prepared = tw.onnx.prepare(tmp_path / "m")
+    held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 1.2 * weight.nbytes
+    assert (held < 0.2 * weight.nbytes, peak < 1.2 * weight.nbytes) == (True, True)
+    (tmp_path / "m").write_bytes(b"")
+    np.testing.assert_allclose(prepared.run(weight[0]).y, weight[0] @ weight, atol=1e-3)
 
 
 def test_constants_and_subgraphs_may_have_external_data(tmp_path):

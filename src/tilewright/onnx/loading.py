@@ -77,10 +77,8 @@ def _assembled(outline: ModelProto, path: Path | None, contents: Callable[[Tenso
         raise ModelError(f"the model's functions can't be inlined: {error}") from None
     check(graph, opsets)
     external = tensors.ExternalData(path)
-    weights = {
-        tensor.name: external.read(tensor) if _is_external(tensor) else contents(tensor)
-        for tensor in graph.initializer
-    }
+    weights = tensors.paged_out((x.name, contents(x)) for x in graph.initializer if not _is_external(x))
+    weights |= {x.name: external.read(x) for x in graph.initializer if _is_external(x)}
     graph.ClearField("initializer")
     for tensor in filter(_is_external, stored_tensors(graph)):
         tensor.raw_data = external.read(tensor).tobytes()

@@ -1,8 +1,12 @@
 """ONNX's element types and stored tensors, as NumPy's."""
 
 import contextlib
+import functools
 import math
+import mmap
 import os
+import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,8 +15,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.symbolic import round_up
 from tilewright.onnx.errors import ModelError, UnsupportedModel
 
+LEAST_PAGED_BYTES = 1 << 18
 DTYPES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.SUPPORTED}
 
 
@@ -51,6 +57,26 @@ def read(tensor: TensorProto, file: BinaryIO, start: int, end: int) -> Array:
     count = _count(tensor, file.name, start, end)
     file.seek(start)
     return np.fromfile(file, dtype_of(tensor.data_type), count).reshape(tensor.dims)
+
+
+def paged_out(arrays: Iterable[tuple[str, Array]]) -> dict[str, Array]:
+    """Moves the large arrays to a temporary file with no name, which is mapped as external data is.
+
+    Once a program has packed a weight, it needs the original only to compile again.
+    """
+    kept, places = {}, {}
+    with contextlib.ExitStack() as stack:
+        spill = functools.cache(lambda: stack.enter_context(tempfile.TemporaryFile()))
+        for name, array in arrays:
+            if array.nbytes < LEAST_PAGED_BYTES:
+                kept[name] = array
+            else:
+                places[name] = array.shape, array.dtype, spill().seek(round_up(spill().tell(), mmap.PAGESIZE))
+                spill().write(array.reshape(-1).view(np.uint8).data)
+        whole = np.memmap(spill(), mode="r") if places else None
+    return kept | {
+        name: np.ndarray(shape, dtype, whole, start) for name, (shape, dtype, start) in places.items()
+    }
 
 
 class ExternalData:
