@@ -19,18 +19,25 @@ def split(body: Body) -> Body:
     )
 
 
+def is_arithmetic(statement: Statement) -> bool:
+    """Whether it only names a number that is safe to work out on any path."""
+    return isinstance(statement, Let) and not _reads_memory(statement.value)
+
+
 def _reads_memory(value: ex.Expr) -> bool:
     return any(isinstance(expr, ex.Element | ex.Guarded) for expr in ex.walk([value]))
 
 
 def _pieces(branch: If) -> Iterator[Statement]:
     """A scalar that can only be read on this path stays in one piece with all that uses it."""
+    if isinstance(branch.condition, ex.Constant):
+        yield from branch.body if branch.condition.value else ()
+        return
     last_use = {access.storage: place for place, s in enumerate(branch.body) for access in accesses(s)}
     piece: list[Statement] = []
     end = 0
     for place, statement in enumerate(branch.body):
-        is_arithmetic = isinstance(statement, Let) and not _reads_memory(statement.value)
-        if is_arithmetic and not piece:
+        if is_arithmetic(statement) and not piece:
             yield statement
             continue
         piece.append(statement)

@@ -5,18 +5,23 @@ A level says how long beyond its life a copied tile is reserved, and so how much
 | Level | An input | An output |
 |---|---|---|
 | 2 | always | always |
-| 1 | from a trip before it is loaded | until a trip after it is stored |
+| 1 | from when the previous trip loads its own | until the next trip stores its own |
 | 0 | from the instruction before its first reader | until the instruction after its last writer |
 | `UNBUFFERED` | only while it is live | only while it is live |
+
+In UB, only the innermost loops that copy go above level 0: they do nearly all the work.
 """
 
 import bisect
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tilewright.ir import symbolic as sym
 from tilewright.npu.isa import BLOCK_BYTES, Body, Tile, Window
 from tilewright.npu.machines import Ascend, OnChip
-from tilewright.npu.scheduling.lifetimes import EMPTYING_PIPES, Lifetime, Scope, Use, lifetimes
+from tilewright.npu.scheduling.dependencies import reach
+from tilewright.npu.scheduling.lifetimes import EMPTYING_PIPES, Lifetime, Scope, Use, lifetimes, outer_scopes
 
 LEVELS = (0, 1, 2)
 UNBUFFERED = -1
@@ -45,22 +50,36 @@ def buffers_needed(inputs: int, outputs: int, temporaries: int, level: int) -> i
     return 2 * (inputs + outputs) + (temporaries if level == 2 else max(0, temporaries - outputs))
 
 
-def layouts(body: Body, machine: Ascend, level: int, lowest: int) -> dict[OnChip, Layout]:
-    """Each memory at the highest level that fits. UB tries `level` to `lowest`; the cube's try all."""
+def layouts(
+    body: Body, origins: Mapping[Tile, Tile], machine: Ascend, level: int, lowest: int
+) -> dict[OnChip, Layout]:
+    """Each memory at the highest level that fits. UB tries `level` to `lowest`; the cube's try all.
+
+    `origins` gives the tile that each was made from by unrolling.
+    """
     lives, result = lifetimes(body), {}
+    outer, families = outer_scopes(lives), defaultdict[tuple[Tile, Scope], list[Lifetime]](list)
+    for tile, life in lives.items():
+        families[origins.get(tile, tile), life.scope].append(life)
+
+    def reservation(tile: Tile, level: int) -> int:
+        life = lives[tile]
+        level = min(level, 0) if tile.memory == "UB" and life.scope in outer else level
+        return _reservation(life, level, families[origins.get(tile, tile), life.scope])
+
     for memory, capacity in machine.capacity.items():
         own = {tile: life for tile, life in lives.items() if tile.memory == memory}
         first, last = (level, lowest) if memory == "UB" else (max(LEVELS), UNBUFFERED)
         for tried in range(first, last - 1, -1):
-            result[memory] = _packed(own, tried)
+            result[memory] = Layout(tried, _packed(own, {tile: reservation(tile, tried) for tile in own}))
             if result[memory].nbytes <= capacity:
                 break
     return result
 
 
-def _packed(lives: dict[Tile, Lifetime], level: int) -> Layout:
+def _packed(lives: dict[Tile, Lifetime], reserved: dict[Tile, int]) -> dict[Tile, int]:
     """First fit, largest first. A result may take the very place of a source that dies in making it."""
-    reserved = {tile: _reservation(life, level) for tile, life in lives.items()}
+    sizes = {tile: _room(tile, life) for tile, life in lives.items()}
     handovers = {
         frozenset((tile, source)): 1 << use.place
         for tile, life in lives.items()
@@ -74,20 +93,27 @@ def _packed(lives: dict[Tile, Lifetime], level: int) -> Layout:
         partners = {
             o for _, o in rivals if handovers.get(frozenset((tile, o))) == reserved[tile] & reserved[o]
         }
-        size, free = sym.round_up(tile.nbytes, BLOCK_BYTES), 0
+        size, free = sizes[tile], 0
         for start, other in rivals:
             if start < free + size:
-                free = max(free, start + sym.round_up(other.nbytes, BLOCK_BYTES))
+                free = max(free, start + sizes[other])
         in_place = (
             at
             for at in map(addresses.__getitem__, partners)
             if all(
-                at + size <= start or start + other.nbytes <= at or (start == at and other in partners)
+                at + size <= start or start + sizes[other] <= at or (start == at and other in partners)
                 for start, other in rivals
             )
         )
         addresses[tile] = min([free, *in_place])
-    return Layout(level, addresses)
+    return addresses
+
+
+def _room(tile: Tile, life: Lifetime) -> int:
+    places = (place for use in life.uses for place in (*use.instruction.reads, *use.instruction.writes))
+    return sym.round_up(
+        max(reach(p) for p in places if isinstance(p, Window) and p.tile is tile), BLOCK_BYTES
+    )
 
 
 def _overwritable(tile: Tile, first: Use, lives: dict[Tile, Lifetime]) -> set[Tile]:
@@ -100,18 +126,20 @@ def _overwritable(tile: Tile, first: Use, lives: dict[Tile, Lifetime]) -> set[Ti
     return dying - {source.tile for source in sources if not instruction.may_overwrite(source)}
 
 
-def _reservation(life: Lifetime, level: int) -> int:
-    """A bit for each place at which no other tile may have its bytes."""
+def _reservation(life: Lifetime, level: int, family: list[Lifetime]) -> int:
+    """A bit for each place at which no other tile may have its bytes. `family` has its twins in all trips."""
     scope, first, last = life.scope, life.first, life.last
     length = scope.stop - scope.start
     if life.is_input and level != UNBUFFERED:
         reader = next((use for use in life.uses if use.reads), life.uses[0])
-        first = min(
-            first, (_neighbour(scope, reader, -1), first - length // scope.trips, first - length)[level]
-        )
+        previous_work = _neighbour(scope.work[reader.instruction.pipe], reader.place, -1, length)
+        previous_load = _neighbour([twin.first for twin in family], first, -1, length)
+        first = min(first, (previous_work, previous_load, first - length)[level])
     if life.is_output and level != UNBUFFERED:
         writer = next((u for u in life.uses[::-1] if u.instruction.pipe not in EMPTYING_PIPES), life.uses[0])
-        last = max(last, (_neighbour(scope, writer, 1), last + length // scope.trips, last + length)[level])
+        next_work = _neighbour(scope.work[writer.instruction.pipe], writer.place, 1, length)
+        next_store = _neighbour([twin.last for twin in family], last, 1, length)
+        last = max(last, (next_work, next_store, last + length)[level])
     if scope.loop is None:
         first, last = max(first, 0), min(last, length - 1)
     # What passes one end of a loop comes in at the other.
@@ -119,8 +147,7 @@ def _reservation(life: Lifetime, level: int) -> int:
     return ((bits | bits >> length) & (1 << length) - 1) << scope.start
 
 
-def _neighbour(scope: Scope, use: Use, step: int) -> int:
-    """The place of the next or the previous instruction on the same pipe, which may be in another trip."""
-    places = scope.work[use.instruction.pipe]
-    laps, index = divmod(bisect.bisect_left(places, use.place) + step, len(places))
-    return places[index] + laps * (scope.stop - scope.start)
+def _neighbour(places: list[int], place: int, step: int, length: int) -> int:
+    """The next or the previous of `places`, which recur after `length`."""
+    laps, index = divmod(bisect.bisect_left(places, place) + step, len(places))
+    return places[index] + laps * length

@@ -14,8 +14,9 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Check, Compound, Let, Statement
 from tilewright.ir.symbolic import Var
-from tilewright.npu.isa import Await, Instruction, Pipe, Region, Register, Signal, Tile, Window
+from tilewright.npu.isa import BLOCK_BYTES, Await, Instruction, Pipe, Region, Register, Signal, Tile, Window
 from tilewright.npu.machines import OnChip
+from tilewright.npu.pto.places import enclosure
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,21 @@ class NextTrip(Statement):
 
 
 class Span(NamedTuple):
-    """The bytes of a tile that has an address."""
+    """Bytes that have an address. If there is a `pitch`, it has only the `columns` of each row that long."""
 
     memory: OnChip
     start: int
     stop: int
+    pitch: int = 0
+    columns: range = range(0)
 
     def overlaps(self, other: "Span") -> bool:
-        return self.memory == other.memory and self.start < other.stop and other.start < self.stop
+        if self.memory != other.memory or self.stop <= other.start or other.stop <= self.start:
+            return False
+        is_one_grid = (
+            self.pitch and self.pitch == other.pitch and (self.start - other.start) % self.pitch == 0
+        )
+        return not is_one_grid or self.columns.start in other.columns or other.columns.start in self.columns
 
 
 # Every statement reads "control", and those that nothing may pass write it.
@@ -84,25 +92,45 @@ def _own_accesses(statement: Statement) -> Iterator[Access]:
     if isinstance(statement, Let):
         yield Access(statement.variable, "S", True)
     if isinstance(statement, Instruction):
-        yield from (Access(_storage(place), statement.pipe, False) for place in statement.reads)
-        yield from (Access(_storage(place), statement.pipe, True) for place in statement.writes)
+        yield from (
+            Access(_storage(place, statement.pipe), statement.pipe, False) for place in statement.reads
+        )
+        yield from (
+            Access(_storage(place, statement.pipe), statement.pipe, True) for place in statement.writes
+        )
         if isinstance(statement.target, Register):
             yield Access(statement.target, "S", True)
 
 
-def _storage(place: Window | Region) -> Storage:
+def reach(window: Window) -> int:
+    """The bytes of its tile, and any beyond it in its last row, which the assembler takes it to touch."""
+    first, rows, pitch = enclosure(window) if window.tile.memory == "UB" else (0, 0, 0)
+    return max(window.tile.nbytes, (first + rows * pitch) * window.dtype.itemsize)
+
+
+def _storage(place: Window | Region, pipe: Pipe) -> Storage:
+    """A window counts as all of its tile. Only loads are told apart, as a tile may take many at once."""
     if isinstance(place, Region):
         return place.buffer
-    tile = place.tile
-    return tile if tile.address is None else Span(tile.memory, tile.address, tile.address + tile.nbytes)
+    if (address := (tile := place.tile).address) is None:
+        return tile
+    if pipe != "MTE2" or tile.memory != "UB":
+        return Span(tile.memory, address, address + reach(place))
+    itemsize, (first, rows, pitch) = place.dtype.itemsize, enclosure(place)
+    span = Span("UB", address + first * itemsize, address + (first + rows * pitch) * itemsize)
+    if True or not isinstance(place.offset, int):
+        return span
+    left, width = place.offset % pitch * itemsize, sym.most(place.columns) * itemsize
+    return span._replace(pitch=pitch * itemsize, columns=range(left, left + sym.round_up(width, BLOCK_BYTES)))
 
 
 def dependencies(
-    body: Sequence[Statement], apart: Collection[Storage] = (), lap: int | None = None
+    body: Sequence[Statement], apart: Collection[Storage] = (), lap: int = 0
 ) -> list[list[Dependency]]:
-    """For each statement, those before it that it depends on. A write stands for its pipe's earlier accesses.
+    """For each statement, those before it that it depends on.
 
-    No trip reads a part of a buffer in `apart` that another trip writes. A new trip starts at `lap`.
+    A write stands for its pipe's earlier accesses, but not for those before `lap`, where a loop's body starts
+    again. No trip reads a part of a buffer in `apart` that another trip writes.
     """
     spans = {access.storage for access in touched(body) if isinstance(access.storage, Span)}
     aliases: dict[Storage, list[Storage]] = {a: [b for b in spans if a.overlaps(b)] for a in spans}
@@ -120,7 +148,8 @@ def dependencies(
         ])  # fmt: skip
         for storage, pipe, writes in sorted(accesses(statement), key=lambda access: access.writes):
             for wrote in (True, False) if writes else ():
-                history[storage, wrote] = [entry for entry in history[storage, wrote] if entry[1] != pipe]
+                others = (e for e in history[storage, wrote] if e[1] != pipe or e[0] < lap <= place)
+                history[storage, wrote] = list(others)
             history[storage, writes].append((place, pipe))
     return graph
 

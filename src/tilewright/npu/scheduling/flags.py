@@ -11,8 +11,8 @@ from tilewright.npu.scheduling.dependencies import NextTrip, dependencies, writt
 from tilewright.npu.scheduling.numbering import Handshake, Numbering, Route, Slot
 from tilewright.npu.scheduling.waits import Wait, needed_waits
 
-# A body leaves one id to each loop around it, but keeps this many.
-FEWEST_IDS = 2
+# An innermost loop leaves this many ids to any loops around it.
+IDS_LEFT = 2
 
 
 class Synchroniser:
@@ -21,24 +21,26 @@ class Synchroniser:
         self._in_order: set[Pipe] = {"S"} if machine.vector_barriers else {"S", "V"}
 
     def __call__(self, body: Body) -> Body:
-        return self._body(body, None, self._machine.flag_ids)[0]
+        return self._body(body, None, 0)[0]
 
-    def _statement(self, statement: Statement, ids: int) -> Body:
+    def _statement(self, statement: Statement, depth: int) -> Body:
         if isinstance(statement, If):
             return (
-                (statement.replace(body=self._body(statement.body, None, ids)[0]),) if statement.body else ()
+                (statement.replace(body=self._body(statement.body, None, depth)[0]),)
+                if statement.body
+                else ()
             )
         if not isinstance(statement, Loop):
             return () if isinstance(statement, NextTrip) else (statement,)
         # An empty branch stands for the test, which reads memory between one trip and the next.
         test = () if statement.proceed is None else (If(statement.proceed, ()),)
-        body, carried = self._body((*test, *statement.body, *test), statement, max(ids - 1, FEWEST_IDS))
+        body, carried = self._body((*test, *statement.body, *test), statement, depth + 1)
         # The first trip finds the carried flags set, and those that the last trip sets are cleared.
         return *_as(SetFlag, carried), statement.replace(body=body), *_as(WaitFlag, carried)
 
-    def _body(self, body: Body, loop: Loop | None, ids: int) -> tuple[Body, list[Handshake]]:
+    def _body(self, body: Body, loop: Loop | None, depth: int) -> tuple[Body, list[Handshake]]:
         """The body with its flags, and those of them that pass from trip to trip."""
-        parts = [self._statement(statement, ids) for statement in body]
+        parts = [self._statement(statement, depth) for statement in body]
         waits = self._waits(body, loop) if loop or len(body) > 1 else []
         flags = [
             Handshake(wait.source, Slot.SET.of(wait.after), wait.target, Slot.WAIT.of(wait.before))
@@ -46,11 +48,14 @@ class Synchroniser:
             if wait.source != wait.target
         ]
         inner = [flag for place, part in enumerate(parts) for flag in _flags_inside(part, place)]
-        flags = Numbering(flags, inner, Slot.WAIT.of(len(body)) if loop else None).numbered(ids)
+        ids = self._machine.flag_ids - (IDS_LEFT if depth > 1 and not inner else 0)
+        numbering = Numbering(flags, inner, Slot.WAIT.of(len(body)) if loop else None, max(ids, 1))
         slots: dict[int, list[Statement]] = defaultdict(list)
-        for flag in flags:
+        for flag in (flags := numbering.flags):
             slots[flag.set] += _as(SetFlag, [flag])
-            slots[flag.wait] += _as(WaitFlag, [flag]) or [Barrier()]
+            slots[flag.wait] += _as(WaitFlag, [flag])
+        for slot in numbering.barriers:
+            slots[slot].append(Barrier())
         for wait in waits:
             slots[Slot.WAIT.of(wait.before)] += [Barrier(wait.target)] * (wait.source == wait.target)
         slots.update({Slot.STATEMENT.of(place): list(part) for place, part in enumerate(parts)})

@@ -11,7 +11,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir.statements import If, Let, Loop, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import Body, Instruction, Pipe, Tile, Window
-from tilewright.npu.scheduling.dependencies import NextTrip, Storage, accesses
+from tilewright.npu.scheduling.dependencies import Storage, accesses
 
 FILLING_PIPES = ("MTE2", "MTE1")
 EMPTYING_PIPES = ("MTE3", "FIX")
@@ -25,7 +25,6 @@ class Scope:
     parent: Scope | None
     start: int
     stop: int = 0
-    trips: int = 1
     work: dict[Pipe, list[int]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -67,6 +66,11 @@ class Lifetime:
         return self.is_input or self.is_output
 
 
+def outer_scopes(lives: dict[Tile, Lifetime]) -> set[Scope]:
+    """Those around a loop that has its own copies to overlap."""
+    return {scope for life in lives.values() if life.is_copied for scope in life.scope.chain[:-1]}
+
+
 def lifetimes(body: Body) -> dict[Tile, Lifetime]:
     survey = _Survey(body)
     return {tile: survey.lifetime(uses) for tile, uses in survey.uses.items() if tile.address is None}
@@ -86,8 +90,6 @@ class _Survey:
             match statement:
                 case Instruction():
                     self._record(Use(place - 1, statement, False, scope, branches))
-                case NextTrip():
-                    scope.trips += 1
                 case Let(variable):
                     self._depths[variable] = self._depth(statement)
                 case If():

@@ -28,10 +28,7 @@ class Slot(IntEnum):
 
 @dataclass(eq=False)
 class Handshake:
-    """A set and its wait, as slots. If the wait stands first, it takes the previous trip's set.
-
-    One without `numbers` after numbering found none free, and a barrier on all pipes takes its place.
-    """
+    """A set and its wait, as slots. If the wait stands first, it takes the previous trip's set."""
 
     source: Pipe
     set: int
@@ -47,20 +44,31 @@ class Handshake:
     def carried(self) -> bool:
         return self.wait < self.set
 
+    def spans(self, slot: int) -> bool:
+        return (self.set < slot) + (slot <= self.wait) + self.carried == 2
+
 
 class Numbering:
-    """`inner` stands for the flags inside statements, which have their ids. `period` is a loop's slots."""
+    """`inner` stands for the flags inside statements, which have their ids. `period` is a loop's slots.
 
-    def __init__(self, flags: list[Handshake], inner: list[Handshake], period: int | None) -> None:
-        self.flags, self._inner, self._period = flags, inner, period
-        self._arrivals: dict[tuple[Pipe, int], Mapping[Pipe, float]] = {}
+    Where `limit` ids don't do, flags are merged. Failing that, `barriers` on all pipes replace some.
+    """
 
-    def numbered(self, limit: int) -> list[Handshake]:
-        self._acknowledge()
-        for route in dict.fromkeys(flag.route for flag in self.flags):
-            while not self._colour(route, limit) and self._merge_closest(route):
-                pass
-        return self.flags
+    def __init__(
+        self, needed: list[Handshake], inner: list[Handshake], period: int | None, limit: int
+    ) -> None:
+        self._inner, self._period = inner, period
+        self.barriers: list[int] = []
+        while True:
+            self.flags = [flag for flag in needed if not any(map(flag.spans, self.barriers))]
+            self._arrivals: dict[tuple[Pipe, int], Mapping[Pipe, float]] = {}
+            self._acknowledge()
+            for route in dict.fromkeys(flag.route for flag in self.flags):
+                while not self._colour(route, limit) and self._merge_closest(route):
+                    pass
+            if not (left_over := [flag.wait for flag in self.flags if not flag.numbers]):
+                break
+            self.barriers.append(min(left_over))
 
     def _acknowledge(self) -> None:
         """Mostly a flag the other way already shows that one is clear. Elsewhere a new one does."""
@@ -80,13 +88,16 @@ class Numbering:
 
     def _is_clear(self, earlier: Handshake, later: Handshake, laps: int) -> bool:
         """Whether the wait of one surely ends before the set of the other, `laps` trips on."""
-        start = earlier.target, earlier.wait
+        start, period = (earlier.target, earlier.wait), self._period or 0
+        deadline = later.set + laps * period
+        if any(earlier.wait <= slot + lap < deadline for slot in self.barriers for lap in (0, period)):
+            return True
         if start not in self._arrivals:
             arrival = self._arrivals[start] = defaultdict(lambda: math.inf, [start])
             for set_at, wait_at, source, target in sorted(self._in_two_trips()):
                 if arrival[source] <= set_at:
                     arrival[target] = min(arrival[target], wait_at)
-        return self._arrivals[start][later.source] <= later.set + laps * (self._period or 0)
+        return self._arrivals[start][later.source] <= deadline
 
     def _in_two_trips(self) -> Iterator[tuple[int, int, Pipe, Pipe]]:
         period = self._period or 0
@@ -95,8 +106,9 @@ class Numbering:
 
     def _can_share(self, one: Handshake, other: Handshake) -> bool:
         earlier, later = sorted((one, other), key=lambda flag: flag.set)
-        takes_turns = not one.carried and not other.carried and self._is_clear(earlier, later, 0)
-        return takes_turns and (not self._period or self._is_clear(later, earlier, 1))
+        if earlier.carried or not self._is_clear(earlier, later, 0):
+            return False
+        return not self._period or self._is_clear(later, earlier, int(not later.carried))
 
     def _on(self, route: Route) -> list[Handshake]:
         return sorted(

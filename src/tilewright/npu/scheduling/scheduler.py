@@ -13,6 +13,7 @@ from tilewright.npu.scheduling import branches, loops, ordering, spills
 from tilewright.npu.scheduling.buffers import UNBUFFERED, Layout, layouts
 from tilewright.npu.scheduling.flags import Synchroniser
 from tilewright.npu.scheduling.lifetimes import lifetimes
+from tilewright.npu.scheduling.unrolling import Unrolled
 
 
 class DoesNotFit(CompileError):
@@ -55,8 +56,10 @@ def plan_buffers(
     body: Body, machine: Ascend, level: int, scratch: Collection[Buffer] = (), lowest: int | None = None
 ) -> Plan:
     """The plan for UB at `level`, even if it doesn't fit, unless it may fall as far as `lowest`."""
-    body = loops.unrolled(ordering.by_value(loops.pinned(body, scratch), machine))
-    return Plan(body, layouts(body, machine, level, level if lowest is None else lowest), machine)
+    body = loops.coalesced(loops.pinned(loops.without_single_trips(body), scratch))
+    unrolled = Unrolled(ordering.by_value(body, machine))
+    found = layouts(unrolled.body, unrolled.origins, machine, level, level if lowest is None else lowest)
+    return Plan(unrolled.body, found, machine)
 
 
 def schedule(routine: Routine, machine: Ascend, level: int = 2) -> Routine:
@@ -76,7 +79,7 @@ def schedule(routine: Routine, machine: Ascend, level: int = 2) -> Routine:
 def _squeezed(body: Body, routine: Routine, machine: Ascend, scratch: list[Buffer]) -> Plan:
     """A plan with nothing pinned or unrolled. It adds to `scratch` a home for each tile that it spills."""
     originals = set(lifetimes(body))
-    while not (plan := Plan(body, layouts(body, machine, UNBUFFERED, UNBUFFERED), machine)).fits:
+    while not (plan := Plan(body, layouts(body, {}, machine, UNBUFFERED, UNBUFFERED), machine)).fits:
         memory = plan.overflowing[0]
         if memory != "UB" or (tile := spills.victim(body, originals)) is None:
             raise DoesNotFit(
