@@ -16,7 +16,6 @@ from tilewright.ir.statements import Check, Compound, Let, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import BLOCK_BYTES, Await, Instruction, Pipe, Region, Register, Signal, Tile, Window
 from tilewright.npu.machines import OnChip
-from tilewright.npu.pto.places import enclosure
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +103,8 @@ def _own_accesses(statement: Statement) -> Iterator[Access]:
 
 def reach(window: Window) -> int:
     """The bytes of its tile, and any beyond it in its last row, which the assembler takes it to touch."""
-    first, rows, pitch = enclosure(window) if window.tile.memory == "UB" else (0, 0, 0)
-    return max(window.tile.nbytes, (first + rows * pitch) * window.dtype.itemsize)
+    pitch = window.pitch * window.dtype.itemsize if sym.bounds(window.rows)[1] > 1 else 1
+    return max(window.tile.nbytes, sym.round_up(window.extent[1], pitch))
 
 
 def _storage(place: Window | Region, pipe: Pipe) -> Storage:
@@ -114,14 +113,12 @@ def _storage(place: Window | Region, pipe: Pipe) -> Storage:
         return place.buffer
     if (address := (tile := place.tile).address) is None:
         return tile
-    if pipe != "MTE2" or tile.memory != "UB":
+    if pipe != "MTE2" or tile.memory != "UB" or not isinstance(place.offset, int):
         return Span(tile.memory, address, address + reach(place))
-    itemsize, (first, rows, pitch) = place.dtype.itemsize, enclosure(place)
-    span = Span("UB", address + first * itemsize, address + (first + rows * pitch) * itemsize)
-    if True or not isinstance(place.offset, int):
-        return span
-    left, width = place.offset % pitch * itemsize, sym.most(place.columns) * itemsize
-    return span._replace(pitch=pitch * itemsize, columns=range(left, left + sym.round_up(width, BLOCK_BYTES)))
+    (start, stop), pitch = place.extent, place.pitch * place.dtype.itemsize
+    if sym.bounds(place.rows)[1] <= 1:
+        return Span("UB", address + start, address + sym.round_up(stop, BLOCK_BYTES))
+    return Span("UB", address + start - start % pitch, address + sym.round_up(stop, pitch))
 
 
 def dependencies(
