@@ -51,7 +51,7 @@ class Engine:
         """The most rows that one copy can take, outermost first. They are evenly spaced in the tile."""
         limits, itemsize = self.machine.copies, self.buffer.dtype.itemsize
         shortest = 1 if run is None else int(sym.bounds(run.size)[0])
-        forward = [axis for axis in box.axes if axis is not run and sym.at_most(0, box.stride(axis) or 0)]
+        forward = [axis for axis in box.axes if axis is not run and sym.at_most(0, _stride(box, axis))]
         choices: list[list[Var]] = [[]]
         for inner in forward:
             if (box.step(inner) - shortest) // self.block <= limits.gap_blocks:
@@ -62,11 +62,11 @@ class Engine:
                     if is_next and has_field and box.step(outer) * itemsize <= limits.loop_stride_bytes:
                         chain.insert(0, outer)
         return max(
-            choices, key=lambda chain: (sym.product(sym.most(axis.size) for axis in chain), len(chain))
+            choices, key=lambda chain: (sym.product(sym.typical(axis.size) for axis in chain), len(chain))
         )
 
     def _instruction(self, box: Box, rows: list[Var], columns: Int) -> Statement:
-        counts, strides = [axis.size for axis in rows], [box.stride(axis) or 0 for axis in rows]
+        counts, strides = [axis.size for axis in rows], [_stride(box, axis) for axis in rows]
         region = Region(
             self.buffer, box.corner(box.address), (*(counts or [1]), columns), (*(strides or [0]), 1)
         )
@@ -78,11 +78,17 @@ class Engine:
         return instruction(self.machine, self.direction, *ends, location=self.location)
 
 
+def _stride(box: Box, axis: Var) -> Int:
+    stride = box.stride(axis)
+    assert stride is not None, "the engine takes only linear pieces"
+    return stride
+
+
 def _merged(box: Box) -> Box:
     """Two axes of rows that follow on from each other on both sides are one."""
     for outer, inner in itertools.permutations(box.axes, 2):
         follows = box.step(inner) != 1 and box.step(outer) == box.step(inner) * inner.size
-        if follows and box.stride(outer) == (box.stride(inner) or 0) * inner.size:
+        if follows and box.stride(outer) == _stride(box, inner) * inner.size:
             both = Var(inner.name, outer.size * inner.size)
             return _merged(box.reindexed(outer, 0).reindexed(inner, both, both))
     return box
