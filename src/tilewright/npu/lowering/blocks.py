@@ -1,6 +1,7 @@
 """The steps from a kernel to a block: afterwards it has only maps, reductions and the cube's contractions."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -14,7 +15,6 @@ from tilewright.ir.statements import (
     Statement,
     assignments,
     buffers_of,
-    free_variables,
     moved,
     read_by,
     transform,
@@ -25,8 +25,8 @@ from tilewright.npu.lowering.arithmetic.composition import needs_vector_unit
 from tilewright.npu.lowering.contractions import for_the_cube
 from tilewright.npu.lowering.sequences import as_maps_and_reductions
 from tilewright.npu.machines import Ascend
-from tilewright.passes import access, memory
-from tilewright.passes.allocation import allocate, is_unbounded
+from tilewright.passes import access
+from tilewright.passes.blocks import assembled
 
 
 def is_scalar_task(body: Iterable[Statement], grid: tuple[sym.Var, ...]) -> bool:
@@ -39,17 +39,13 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Ascend) 
     if not is_scalar_task(body, kernel.grid):
         body = transform(_laid_out(body, kernel), _lowered)
         body = _laid_out(body, kernel)
-    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
-    planned = [b for b in buffers_of(body) if b.space == "local" and not is_unbounded(b)]
-    offsets = memory.plan([(buffer, 0, 0) for buffer in planned], machine.alignment)
     only_written = written_by(body) - read_by(body)
     streamed = tuple(
         own
         for own, b in parameters.items()
         if own in only_written and b.typical_bytes >= access.bypassing_bytes(machine)
     )
-    scalars = tuple(free_variables([kernel.replace(body=body)]))
-    return Block("", tuple(parameters), kernel.grid, body, offsets, streamed, scalars)
+    return replace(assembled(kernel, body, parameters, machine), streamed=streamed)
 
 
 def _lowered(statement: Statement) -> list[Statement]:

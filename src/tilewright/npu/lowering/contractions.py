@@ -20,8 +20,10 @@ _NARROW = {F32: (F16, BF16), I32: (I8,)}
 
 
 def operands(stage: Assign) -> tuple[Expr, Expr]:
-    """The factors in the narrowest type that holds both."""
+    """The factors in the narrowest type that holds both, or that they may be rounded to."""
     left, right = access.factors(stage)
+    if stage.factor_dtype is not None:
+        return ex.cast(left, stage.factor_dtype), ex.cast(right, stage.factor_dtype)
     match left, right:
         case Apply("cast", (a,)), Apply("cast", (b,)) if a.dtype == b.dtype in _NARROW.get(left.dtype, ()):
             return a, b

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Allocate, Assign, Loop, assignments, walk
+from tilewright.ir.statements import Allocate, Assign, Loop, Statement, assignments, walk
 from tilewright.ir.symbolic import Int
 from tilewright.npu.isa import FRACTAL
 from tilewright.npu.lowering import doubles
@@ -15,9 +15,11 @@ from tilewright.npu.lowering.orientation import column_variable
 from tilewright.npu.lowering.strips import WIDTH
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning.estimate import estimate
+from tilewright.npu.planning.state import with_defined_state
 from tilewright.passes.allocation import is_unbounded
 from tilewright.passes.costs import Amount, Schedule, Tilings
 from tilewright.passes.groups import Axis, Group
+from tilewright.passes.narrowing import narrow_factors
 from tilewright.passes.planning import Plan, Planner, schedules
 
 # A task's scratch has room for the most that a changing size can be, up to this.
@@ -32,6 +34,9 @@ class NpuPlanner(Planner):
     buffers: int | None = None
     # Dividing takes less than the two products that a safe reciprocal needs.
     shortest_reciprocal_row = math.inf
+
+    def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
+        return super().laid_out(narrow_factors(with_defined_state(body)))
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
         plan = super().plan(group, private)
