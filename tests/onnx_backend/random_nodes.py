@@ -74,6 +74,16 @@ def resizing(draw):
     return "Resize", [x, None, *lengths], 1, attributes
 
 
+def sampling(draw):
+    x = draw.image(2, 2)
+    attributes = {
+        "mode": draw.one_of("nearest linear cubic"),
+        "padding_mode": draw.one_of("zeros border reflection"),
+        "align_corners": draw.randint(0, 1),
+    }
+    return "GridSample", [x, draw.floats(len(x), 3, 4, 2)], 1, attributes
+
+
 def slicing(draw):
     bounds = [*range(-7, 8), -(2**63), 2**31 - 2]
     starts, ends, steps = (np.array(draw.choices(pool, k=2)) for pool in (bounds, bounds, [-2, -1, 1, 3]))
@@ -116,7 +126,17 @@ def integer_arithmetic(draw):
     return draw.one_of("Add Sub Mul Div Mod Min Max Less Equal"), [left, right], 1, {}
 
 
-KINDS = [convolution, pooling, resizing, slicing, padding, recurrence, selection, integer_arithmetic]
+KINDS = [
+    convolution,
+    pooling,
+    resizing,
+    sampling,
+    slicing,
+    padding,
+    recurrence,
+    selection,
+    integer_arithmetic,
+]
 
 
 def check(seed):

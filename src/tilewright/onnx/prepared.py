@@ -73,7 +73,8 @@ class Prepared(BackendRep):
         while True:
             structural = self._structural
             given = {
-                name: pickle.dumps(np.asarray(x)) if name in structural else x for name, x in named.items()
+                name: pickle.dumps(np.asarray(x)) if name in structural and x is not None else x
+                for name, x in named.items()
             }
             args = [given.pop(x.name) for x in self.inputs]
             try:

@@ -56,11 +56,11 @@ class _Axis:
         return np.where(self.new > 1, cropped, (start + end) / 2 * (old - 1))
 
 
-def _linear(distance: Any) -> Any:
+def linear(distance: Any) -> Any:
     return np.maximum(1 - distance, 0)
 
 
-def _cubic(a: float, distance: Any) -> Any:
+def cubic(a: float, distance: Any) -> Any:
     near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
     far = a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
@@ -135,7 +135,7 @@ def resize(
         if mode == "nearest":
             result = np.take(result, np.clip(_ROUNDINGS[nearest_mode](sources).astype(I64), 0, old - 1), axis)
             continue
-        kernel = (functools.partial(_cubic, cubic_coeff_a), 2) if mode == "cubic" else (_linear, 1)
+        kernel = (functools.partial(cubic, cubic_coeff_a), 2) if mode == "cubic" else (linear, 1)
         stretch = max(known(old, "a length") / known(exact, "the length to filter to"), 1) if antialias else 1
         result = _interpolated(result, axis, sources, *kernel, stretch, bool(exclude_outside))
     result = np.where(is_outside, extrapolation_value, result) if crops else result
