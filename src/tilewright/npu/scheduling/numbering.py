@@ -97,7 +97,8 @@ class Numbering:
             for set_at, wait_at, source, target in sorted(self._in_two_trips()):
                 if arrival[source] <= set_at:
                     arrival[target] = min(arrival[target], wait_at)
-        return self._arrivals[start][later.source] <= deadline
+        # Nothing is issued while the scalar pipe waits.
+        return min(self._arrivals[start][later.source], self._arrivals[start]["S"]) <= deadline
 
     def _in_two_trips(self) -> Iterator[tuple[int, int, Pipe, Pipe]]:
         period = self._period or 0
