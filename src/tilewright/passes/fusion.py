@@ -16,6 +16,9 @@ MOST_STAGES = 16
 FARTHEST_SIBLING = 4
 # A merged kernel also saves workspace and compile time, so it wins a near tie.
 TOLERANCE = 1.03
+# Whole layers must gain by it: they would chain into kernels with few tiles, each unlike any other.
+TOLERANCE_OF_LAYERS = 0.99
+CLEAR_GAIN = 0.92
 
 
 def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[Plan]:
@@ -33,29 +36,36 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     def time_of(group: Group) -> float:
         return precedents.like(group, own(group)).time
 
-    def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool) -> Group | None:
+    def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool, most: float) -> Group | None:
         if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
             return None
         both = first.followed_by(second, links)
-        if len(both.axes) == len(first.axes) == len(second.axes) and planner.always_merges(both):
+        if _is_layer(first) and _is_layer(second) and any(buffer.packed for buffer in both.touches):
+            most = min(most, TOLERANCE_OF_LAYERS)
+        elif len(both.axes) == len(first.axes) == len(second.axes) and planner.always_merges(both):
             return both
         if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
             return None
         apart = time_of(first) + time_of(second)
-        return both if math.isfinite(time := time_of(both)) and time <= TOLERANCE * apart else None
+        return both if math.isfinite(time := time_of(both)) and time <= most * apart else None
 
     groups = [Group.of(stage) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
-    for keep_axes in (True, False):
+    # Clear gains come next, before a near tie can take the axes that they need.
+    for keep_axes, most in ((True, TOLERANCE), (False, CLEAR_GAIN), (False, TOLERANCE)):
         later: list[Group] = []  # In reverse order.
         for group in reversed(groups):
             place, links = _partner(group, later)
-            if links and (both := merged(group, later[place], links, keep_axes)):
+            if links and (both := merged(group, later[place], links, keep_axes, most)):
                 later[place] = both
             else:
                 later.append(group)
         groups = later[::-1]
     return [precedents.plan(group, own(group)) for group in groups]
+
+
+def _is_layer(group: Group) -> bool:
+    return any(stage.kind == "contract" for stage in group.stages)
 
 
 def _kept(group: Group) -> int:

@@ -3,7 +3,6 @@
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Signature, TileProgram
-from tilewright.ir.statements import Assign, transform
 from tilewright.ir.tensor import Graph
 from tilewright.passes.allocation import allocate, is_unbounded
 from tilewright.passes.arithmetic import relax_arithmetic
@@ -11,7 +10,7 @@ from tilewright.passes.folding import fold_constants
 from tilewright.passes.hoisting import hoist
 from tilewright.passes.kernels import KernelFormer
 from tilewright.passes.planning import Planner
-from tilewright.passes.reshapes import split_axes
+from tilewright.passes.reshapes import undo_reshapes
 from tilewright.passes.simplify import simplify
 from tilewright.passes.stages import to_stages
 
@@ -20,7 +19,7 @@ def to_tiles(graph: Graph, planner: Planner) -> tuple[Graph, TileProgram]:
     """The graph as it is after its own rewrites, and its kernels."""
     graph = relax_arithmetic(hoist(fold_constants(simplify(graph))), planner.shortest_reciprocal_row)
     signature = Signature.of(graph)
-    body = transform(to_stages(graph), lambda s: [split_axes(s) if isinstance(s, Assign) else s])
+    body = undo_reshapes(to_stages(graph))
     body = planner.laid_out(body)
     body = tuple(KernelFormer(body).form(body, planner))
 

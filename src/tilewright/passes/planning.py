@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.expressions import NonNegative
 from tilewright.ir.statements import Assign, Loop, Statement, assignments
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
@@ -18,9 +19,10 @@ from tilewright.passes.costs import Amount, Schedule, Tilings, estimate
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.masks import live_conditions
 from tilewright.passes.matrix import LEAST_PRODUCTS, LEAST_TERMS
-from tilewright.passes.streaming import find_stream
+from tilewright.passes.streaming import Stream, find_stream
 
 MOST_TILINGS = 4000
+LONGEST_KEPT_ROW = 256
 
 Tile = int | tuple[int, ...] | None
 
@@ -192,7 +194,7 @@ def schedules(group: Group, private: set[Buffer], lane_choices: list[frozenset[V
     axes = sorted(group.axes, key=lambda axis: order.index(axis.within(last)))
     stream = find_stream(group, private)
     for lanes in lane_choices:
-        if not (stream and stream.maximum and lanes):
+        if not (stream and stream.maximum and lanes) or _is_short_and_unmasked(stream):
             yield Schedule(group, tuple(axes), _locals(axes, private), lanes)
         if stream:
             grid = [axis for axis in axes if set(axis.variables).isdisjoint(stream.axis.variables)]
@@ -204,6 +206,12 @@ def schedules(group: Group, private: set[Buffer], lane_choices: list[frozenset[V
                 stream,
                 tuple(live_conditions(stream, grid)),
             )
+
+
+def _is_short_and_unmasked(stream: Stream) -> bool:
+    """Whether a softmax may as well keep whole rows, which spares it the rescaling."""
+    masked = any(isinstance(expr, NonNegative) for stage in stream.inside for expr in stage.expressions)
+    return sym.most(stream.axis.size) <= LONGEST_KEPT_ROW and not masked
 
 
 def _locals(grid: list[Axis], private: set[Buffer]) -> frozenset[Buffer]:

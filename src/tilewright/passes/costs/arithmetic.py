@@ -94,8 +94,8 @@ def _panel_products(stage: Assign, packed: Element, tilings: Tilings) -> Amount:
     panels = panels * tilings.points(v for v in stage.axes if v in packed.free and v is not lane)
     strips = ceil(rows, height)
     loads = [load for load in stage.loads if load is not packed]
-    revisited = sum(map(tilings.footprint, loads)) + 2 * terms * machine.panel(dtype) * packed.dtype.itemsize
-    step = rows * (width / machine.vector_operations_per_cycle + cycles_per_byte(revisited, machine))
+    revisited = sum(map(tilings.footprint, loads)) + terms * machine.panel(dtype) * packed.dtype.itemsize
+    step = rows * (width / machine.vector_operations_per_cycle + cycles_per_byte(revisited, machine) / 3)
     cycles = panels * (terms * (step + strips * STRIP_OVERHEAD) + rows * width * SUM_OVERHEAD)
     # A panel that is left over from those that go side by side has too few sums to keep the units busy.
     cycles = cycles + terms * (panels % matrix.panels_at_once(rows, machine)) + FIRST_PANEL_OVERHEAD
