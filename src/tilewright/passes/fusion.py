@@ -18,6 +18,7 @@ FARTHEST_SIBLING = 4
 TOLERANCE = 1.03
 # Whole layers must gain by it: they would chain into kernels with few tiles, each unlike any other.
 TOLERANCE_OF_LAYERS = 0.99
+CONTRACTIONS_OF_A_LAYER = 3
 CLEAR_GAIN = 0.92
 
 
@@ -40,7 +41,7 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
             return None
         both = first.followed_by(second, links)
-        if _is_layer(first) and _is_layer(second) and any(buffer.packed for buffer in both.touches):
+        if _chains_layers(first, second):
             most = min(most, TOLERANCE_OF_LAYERS)
         elif len(both.axes) == len(first.axes) == len(second.axes) and planner.always_merges(both):
             return both
@@ -64,8 +65,10 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     return [precedents.plan(group, own(group)) for group in groups]
 
 
-def _is_layer(group: Group) -> bool:
-    return any(stage.kind == "contract" for stage in group.stages)
+def _chains_layers(first: Group, second: Group) -> bool:
+    counts = [sum(stage.kind == "contract" for stage in group.stages) for group in (first, second)]
+    has_weights = any(buffer.packed for buffer in first.touches | second.touches)
+    return all(counts) and (has_weights or sum(counts) > CONTRACTIONS_OF_A_LAYER)
 
 
 def _kept(group: Group) -> int:

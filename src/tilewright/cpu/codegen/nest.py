@@ -19,6 +19,8 @@ from tilewright.passes import access
 # Independent vectors in flight hide the latency of a reduction's chain, and a short body's loop overhead.
 MOST_UNROLL = 4
 UNROLLED_COST = 32
+# In these each step waits for the one before.
+LONG_CHAINS = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc"))
 
 
 def write_nest(nest: Nest, scope: Scope) -> None:
@@ -55,6 +57,10 @@ class _NestWriter:
             u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u * cost <= UNROLLED_COST)
         )
 
+        self.interleaved = self.unroll < MOST_UNROLL and self._is_one_long_chain(varying)
+        if self.interleaved:
+            self.unroll = MOST_UNROLL
+
         inner = [variable for variable in outer if variable in self.over]
         with self._loops(
             scope, [variable for variable in outer if variable not in inner], {self.vector, *inner}
@@ -67,6 +73,15 @@ class _NestWriter:
                 for version in self._versions(row, streamed):
                     for spans in self._spans(version, 0, self.vector.size):
                         self._down_lanes([version.across(span) for span in spans], inner)
+
+    def _is_one_long_chain(self, varying: list[ex.Expr]) -> bool:
+        """Whether to take several vectors as one, so that their steps alternate.
+
+        A core can't look far enough ahead to overlap such chains by itself.
+        """
+        operators = {expr.operator for expr in varying if isinstance(expr, ex.Apply)}
+        plain = all(e.step(self.vector) == 1 for e in varying if isinstance(e, ex.Element))
+        return plain and self.lanes > 1 and not self.combining and not operators.isdisjoint(LONG_CHAINS)
 
     def _versions(self, row: Scope, streamed: tuple[Buffer, ...]) -> Iterator[Scope]:
         """Streaming stores need a large target whose rows start a cache line, which only a run may tell."""
@@ -199,7 +214,8 @@ class _NestWriter:
                     first = scope.integer(start + done)
                     if whole - done != step:
                         first = loop.enter_context(code.count(first, scope.integer(start + whole), step))
-                    yield [Span(self.vector, first + slot * lanes, lanes, lanes) for slot in range(count)]
+                    width = step if self.interleaved else lanes
+                    yield [Span(self.vector, first + at, width, width) for at in range(0, step, width)]
                 done = whole
             if divides:
                 return

@@ -246,16 +246,15 @@ class Value:
         )
 
     def store(self, value: Value, mask: Value | None = None, streaming: bool = False) -> None:
-        """The inverse of `load`. A streaming store bypasses the caches, and needs a whole aligned vector."""
+        """The inverse of `load`. A streaming store bypasses the caches, and needs an aligned vector."""
         code = self.code
         value = value.to(U8) if value.dtype == BOOL else value
         if mask is not None or self.lanes > 1:
             name = f"llvm.masked.{'store' if self.lanes == 1 else 'scatter'}.{value.suffix}.{self.suffix}"
             code.call(name, None, value, self, code.value(True, BOOL, value.lanes) if mask is None else mask)
             return
-        store = code.ir.store(
-            value.raw, self.raw, align=value.dtype.itemsize * (value.lanes if streaming else 1)
-        )
+        size = value.dtype.itemsize
+        store = code.ir.store(value.raw, self.raw, align=min(size * value.lanes, 64) if streaming else size)
         if streaming:
             store.set_metadata("nontemporal", code.module.ir.add_metadata([_constant("1", I32, 1)]))
 
