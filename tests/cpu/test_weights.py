@@ -8,8 +8,10 @@ from programs.comparing import assert_equals_numpy
 
 import tilewright as tw
 from tilewright import layers
+from tilewright.cpu import machines
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.ir.levels import buffers_in
+from tilewright.ir.statements import assignments
 
 each_machine = pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.name)
 
@@ -93,6 +95,32 @@ def test_integer_weights(machine, dtype, k):
         lambda x: layers.integer_matmul(x, weight, x[0, 0], zero), lambda: [x], target=machine
     )
     assert [buffer.dtype for buffer in packed(program)] == [np.int32 if k % 2 else np.int16]
+
+
+@each_machine
+@pytest.mark.parametrize("transposed", [False, True])
+def test_integer_weights_that_are_arguments(machine, transposed):
+    random = np.random.default_rng(0)
+    x, weight = random.integers(0, 256, (200, 70), np.uint8), random.integers(-128, 128, (70, 45), np.int8)
+    weight = np.asfortranarray(weight) if transposed else weight
+    assert_equals_numpy(layers.integer_matmul, lambda: [x, weight], target=machine)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_bytes_are_multiplied_in_pairs(frozen):
+    weight = np.ones((256, 256), np.int8)
+    fast = tw.jit(layers.integer_matmul, machines.AVX2)
+    program = fast.compile(np.ones((256, 256), np.uint8), tw.constant(weight) if frozen else weight)
+    assert "vpmaddwd" in program._compiled.assembly()
+
+
+@pytest.mark.parametrize("widths", [1, [(0, 0), (2, 0), (1, 3)], [(0, 1), (0, 0), (0, 0)]])
+def test_padding_writes_only_its_border(widths):
+    program = assert_equals_numpy(
+        lambda x: np.pad(x * 2, widths, constant_values=7), lambda: [normal(5, 20, 30)], target=MACHINES[1]
+    )
+    fills = [s for s in assignments(program._compiled.levels["tile"].body) if not s.loads]
+    assert len(fills) == np.count_nonzero(np.broadcast_to(widths, (3, 2)))
 
 
 @each_machine

@@ -1,16 +1,15 @@
 """Brings each contraction into a form that the matrix routines take.
 
 Afterwards its value is `multiply(a, b)` on two plain elements, and either
-- `b` is packed, `a` is contiguous along the last of `over`, and either may be under a widening cast;
+- `b` is packed: see `panels`;
 - `b` (perhaps in panels) and the target are contiguous along the last of `axes`, for outer products; or
 - both are contiguous along the last of `over`, for dot products, and `b` is the larger.
 """
 
 from collections.abc import Iterable
 
+from tilewright.cpu.lowering.panels import with_panels
 from tilewright.ir import expressions as ex
-from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I16
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import (
     Assign,
@@ -56,8 +55,9 @@ def _lower(
     (lane,) = lanes.intersection(stage.variables)
     if not isinstance(stage.value, ex.Apply) or any(set(stage.over) - f.free for f in access.factors(stage)):
         return [], [stage.replace(kind="reduce")]  # Tiling has made a factor constant.
-    if _has_panels(stage, lane, machine):
-        return [], _on_panels(stage, lane)
+    if prepared := with_panels(stage, lane, machine):
+        before, stage, after = _into_rows(prepared[1], lane)
+        return [], [*prepared[0], *before, stage, *after]
     stage = _in_routine_order(stage, lane)
     unfit = [
         side for side, factor in enumerate(access.factors(stage)) if not _usable(factor, stage, lane, machine)
@@ -89,27 +89,6 @@ def _into_rows(stage: Assign, lane: Var) -> tuple[list[Assign], Assign, list[Ass
     total = staging.local("total", stage.target.dtype, stage.axes, stage)
     before = [staging.copy(total, stage.target, stage)] if stage.resume != 0 else []
     return before, stage.replace(target=total), [staging.copy(stage.target, total, stage)]
-
-
-def _has_panels(stage: Assign, lane: Var, machine: Machine) -> bool:
-    """Whether a factor is packed, and the tile starts at the start of a panel and holds whole pairs."""
-    if (packed := matrix.packed_factor(stage)) is None:
-        return False
-    *_, column, half = packed.index
-    together = matrix.terms_together(packed.dtype)
-    is_aligned = column == lane % machine.panel(stage.value.dtype) and half == stage.over[-1] % together
-    return is_aligned and sym.known_divisor(stage.over[-1].size) % together == 0
-
-
-def _on_panels(stage: Assign, lane: Var) -> list[Statement]:
-    before, stage, after = _into_rows(stage.replace(axes=tuple(staging.innermost(stage.axes, lane))), lane)
-    a, b = access.factors(stage)
-    if matrix.narrowest(b).dtype == I16:
-        a = ex.cast(matrix.narrowest(a), I16)
-    if not isinstance(a, Element) or not staging.is_linear(a, stage.variables) or a.step(stage.over[-1]) != 1:
-        rows = staging.local("rows", a.dtype, access.used(a, stage), stage)
-        a, before = rows, [*before, staging.copy(rows, a, stage)]
-    return [*before, stage.replace(value=ex.apply("multiply", ex.cast(a, b.dtype), b)), *after]
 
 
 def _in_routine_order(stage: Assign, lane: Var) -> Assign:

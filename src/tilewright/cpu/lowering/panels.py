@@ -22,14 +22,11 @@ LEAST_ROWS_FOR_PAIRS = 48
 
 def with_panels(stage: Assign, lane: Var, machine: Machine) -> tuple[list[Assign], Assign] | None:
     """The copies that come first, and the stage. None unless the panel routine suits it."""
-    if matrix.packed_factor(stage):
-        copies = [] if _is_aligned(stage, lane, machine) else None
-    elif _repays_pairs(stage, lane, machine):
+    copies: list[Assign] = []
+    if not matrix.packed_factor(stage) and _repays_pairs(stage, lane, machine):
         fill, stage = _in_pairs(stage, lane, machine)
-        copies = [fill]
-    else:
-        copies = None
-    if copies is None:
+        copies.append(fill)
+    if not _is_aligned(stage, lane, machine):
         return None
     a, b = access.factors(stage)
     if matrix.narrowest(b).dtype == I16:
@@ -42,9 +39,9 @@ def with_panels(stage: Assign, lane: Var, machine: Machine) -> tuple[list[Assign
 
 
 def _is_aligned(stage: Assign, lane: Var, machine: Machine) -> bool:
-    """Whether the tile starts at the start of a panel, and holds whole pairs."""
-    packed = matrix.packed_factor(stage)
-    assert packed is not None
+    """Whether a factor is packed, and the tile starts at the start of a panel and holds whole pairs."""
+    if (packed := matrix.packed_factor(stage)) is None:
+        return False
     *_, column, half = packed.index
     together = matrix.terms_together(packed.dtype)
     starts = column == lane % machine.panel(stage.value.dtype) and half == stage.over[-1] % together

@@ -96,7 +96,11 @@ def _panel_products(stage: Assign, packed: Element, tilings: Tilings) -> Amount:
     loads = [load for load in stage.loads if load is not packed]
     revisited = sum(map(tilings.footprint, loads)) + terms * machine.panel(dtype) * packed.dtype.itemsize
     step = rows * (width / machine.vector_operations_per_cycle + cycles_per_byte(revisited, machine) / 3)
+    # Cutting a window's channels breaks its runs, and the routine then starts anew for each row of taps.
+    is_cut = tilings.extent(stage.over[-1]) < access.points(stage.over[-1:])
+    restarts = is_cut * (tilings.points(stage.over[:-2]) - 1)
     cycles = panels * (terms * (step + strips * STRIP_OVERHEAD) + rows * width * SUM_OVERHEAD)
+    cycles = cycles + panels * restarts * (rows * width * SUM_OVERHEAD + FIRST_PANEL_OVERHEAD)
     # A panel that is left over from those that go side by side has too few sums to keep the units busy.
     cycles = cycles + terms * (panels % matrix.panels_at_once(rows, machine)) + FIRST_PANEL_OVERHEAD
     if not isinstance(narrow, Element) or narrow.step(stage.over[-1]) != 1:
