@@ -37,16 +37,14 @@ def routine(stage: Assign, machine: Machine) -> Unit:
     return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
 
 
-def write_call(stage: Assign, scope: Scope, upcoming: Element | None = None) -> None:
-    """`upcoming` is what a contraction's larger factor will be next time."""
+def write_call(stage: Assign, scope: Scope, prefetch: Sequence[Element] = ()) -> None:
+    """A contraction may `prefetch` what its larger factor will be next time, or with panels, companions."""
     name = routine(stage, scope.context.machine).name
     if stage.kind == "contract" and matrix.packed_factor(stage):
-        _contract_panels(name, stage, scope)
+        _contract_panels(name, stage, scope, prefetch)
         return
     if stage.kind == "contract":
-        _contract(
-            name, stage, scope, 0 if upcoming is None else upcoming.address - _operands(stage)[1].address
-        )
+        _contract(name, stage, scope, prefetch[0].address - _operands(stage)[1].address if prefetch else 0)
         return
     source = stage.value
     assert isinstance(source, Element)
@@ -93,7 +91,7 @@ def _contract(name: str, stage: Assign, scope: Scope, ahead: Int) -> None:
 
 
 class _Run(NamedTuple):
-    """Nested variables that two operands both see as one, and each operand's step along it."""
+    """Nested variables that the operands all see as one, and each operand's step along it."""
 
     variables: tuple[Var, ...]
     size: Int
@@ -108,22 +106,22 @@ def _two_runs(variables: Sequence[Var], steps: Callable[[Var], tuple[Int, ...]])
             runs[-1] = _Run((variable, *runs[-1].variables), variable.size * runs[-1].size, runs[-1].steps)
         elif variable.size != 1 or not runs:
             runs.append(_Run((variable,), variable.size, steps(variable)))
-    runs += [_Run((), 1, (0, 0))] * 2
+    runs += [_Run((), 1, (0,) * panels.ADDRESSES)] * 2
     return runs[1], runs[0]
 
 
-def _contract_panels(name: str, stage: Assign, scope: Scope) -> None:
+def _contract_panels(name: str, stage: Assign, scope: Scope, companions: Sequence[Element]) -> None:
     (a, b), c, j = _operands(stage), stage.target, stage.axes[-1]
     panel = scope.context.machine.panel(c.dtype)
     rows = [variable for variable in stage.axes if variable not in b.free and variable is not j]
-    g, i = _two_runs(rows, lambda v: (_step(a, v), _step(c, v)))
+    matrices = [a, c, *companions, *[c] * (panels.COMPANIONS - len(companions))]
+    g, i = _two_runs(rows, lambda v: tuple(_step(each, v) for each in matrices))
     r, k = _two_runs(stage.over, lambda v: (_step(a, v), panel if v is stage.over[-1] else _step(b, v)))
     taken = [*g.variables, *i.variables, j, *r.variables, *k.variables]
     arguments = [
-        *(g.size, i.size, j.size, r.size, k.size),
-        *(a, g.steps[0], i.steps[0], r.steps[0]),
-        *(b, b.buffer.layout[-3 - len(stage.over)], r.steps[1]),
-        *(c, g.steps[1], i.steps[1], stage.resume + sym.total(stage.over)),
+        *(g.size, i.size, j.size, r.size, k.size, stage.resume + sym.total(stage.over)),
+        *(b, b.buffer.layout[-3 - len(stage.over)], r.steps[1], r.steps[0]),
+        *(argument for own in zip(matrices, g.steps, i.steps, strict=False) for argument in own),
     ]
     with _around(scope, stage, taken) as inner:
         _call(name, inner, arguments)

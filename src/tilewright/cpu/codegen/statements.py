@@ -78,8 +78,8 @@ def _write_all(body: Iterable[Statement], outer: Scope, other: Writer | None) ->
         # Memory changes between statements, so no value that one of them loaded is kept for the next.
         scope = outer.binding({})
         match statement:
-            case Nest(body=(Assign(kind="contract") as stage,), prefetch=(upcoming,)):
-                calls.write_call(stage, scope, upcoming)
+            case Nest(body=(Assign(kind="contract") as stage,), prefetch=prefetch):
+                calls.write_call(stage, scope, prefetch)
             case Nest():
                 write_nest(statement, scope)
                 if failures_of([statement]):

@@ -3,14 +3,15 @@
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator
 
+from tilewright.cpu.routines.panels import COMPANIONS
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access
+from tilewright.passes import access, matrix, staging
 
 
 def prefetch_ahead(
@@ -23,6 +24,7 @@ def prefetch_ahead(
         else s
         for s in body
     )
+    body = tuple(_with_companions(s, body[place + 1 :], streamed, machine) for place, s in enumerate(body))
     if step is not None:
         body = tuple(_with_next_pages(body, step, machine))
     nests = [statement for statement in body if isinstance(statement, Nest) and _is_vector_loop(statement)]
@@ -50,6 +52,35 @@ def _is_vector_loop(nest: Nest) -> bool:
     return bool(nest.order) and nest.body[0].kind != "contract"
 
 
+def _with_companions(
+    product: Statement, later: Iterable[Statement], streamed: Collection[Buffer], machine: Machine
+) -> Statement:
+    """A product on panels fetches what the pass after it reads and writes beside it, such as a residual."""
+    if not isinstance(product, Assign) or product.kind != "contract" or not matrix.packed_factor(product):
+        return product
+    uses = ((s, load) for nest in later if isinstance(nest, Nest) for s in nest.body for load in s.loads)
+    stage, total = next((use for use in uses if use[1].buffer is product.target.buffer), (None, None))
+    if stage is None or total is None:
+        return product
+    same = {
+        own: at for own, at in zip(total.index, product.target.index, strict=True) if isinstance(own, Var)
+    }
+    fitting = [
+        element.substituted(same)
+        for element in stage.accesses
+        if set(access.used(element, stage)) == same.keys() and not element.children
+    ]
+    known = set(free_variables([product])) | set(product.axes)
+    companions = [
+        element
+        for element in dict.fromkeys(fitting)
+        if _is_far(element, machine) and element.buffer not in streamed
+        if element.dtype.itemsize == total.dtype.itemsize and sym.free(element.address) <= known
+        if staging.is_linear(element, product.axes) and element.step(product.axes[-1]) == 1
+    ]
+    return Nest(product.variables, (product,), tuple(companions[:COMPANIONS])) if companions else product
+
+
 def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
     """A contraction whose operand a table picks looks up the next one early, as no hardware could."""
     upcoming: dict[Var, Int] = {step: step + 1}
@@ -63,7 +94,12 @@ def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> 
                 looked_up |= {statement.variable} if ex.lookups_in(upcoming[statement.variable]) else set()
         elif isinstance(statement, Assign) and statement.kind == "contract":
             factor = access.factors(statement)[1]
-            if isinstance(factor, Element) and factor.free & looked_up and _is_far(factor, machine):
+            if (
+                isinstance(factor, Element)
+                and not factor.buffer.packed
+                and factor.free & looked_up
+                and _is_far(factor, machine)
+            ):
                 statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
         yield statement
 

@@ -12,6 +12,9 @@ from tilewright.machine import Machine
 from tilewright.passes import matrix
 
 UNROLL = 4
+COMPANIONS = 2
+# A table has this many for each row: that of `a`, of `c`, and of each companion.
+ADDRESSES = 2 + COMPANIONS
 # The addresses of this many strips of rows are worked out at once.
 STRIPS_AT_ONCE = 48
 
@@ -20,19 +23,19 @@ def panel_products(dtype: DType, stored: DType, machine: Machine) -> Unit:
     """`c[g, i, j] = sum(a[g, i, r, k] * b[j // panel, r, k, j % panel])`, with `a` contiguous along k.
 
     `b` holds the type `stored`, in whole panels, and `c` is contiguous along j. For int16, `a` has that
-    type too. The panel after the one in use is fetched meanwhile.
+    type too. Meanwhile it fetches the next panel, and the `COMPANIONS`: arrays of the shape and the item
+    size of `c`, which the caller is about to need.
 
-    Arguments: the counts of g, i, j, r and k; a, and its strides along g, i and r; b, and its strides
-    along panels and r; c, and its strides along g and i; resume.
+    Arguments: the counts of g, i, j, r and k; resume; b, and its strides along panels and r; a's stride
+    along r; and then a, c and each companion, with its strides along g and i.
     """
     height, width = machine.matrix_tile
     name = f"panel_products_{dtype}_{stored}_{height}x{width}x{machine.lanes(dtype)}"
 
     def write() -> Module:
         module = Module()
-        with module.function(
-            name, None, *[I64] * 5, POINTER, I64, *[I64, I64, POINTER] * 2, *[I64] * 3
-        ) as code:
+        parameters = *[I64] * 6, POINTER, *[I64] * 3, *[POINTER, I64, I64] * ADDRESSES
+        with module.function(name, None, *parameters) as code:
             _PanelProducts(code, dtype, stored, machine).write()
         return module
 
@@ -49,19 +52,19 @@ class _PanelProducts:
         self.a_type = I16 if stored == I16 else dtype
         # Both halves of a pair of bfloat16 need registers.
         self.height -= stored == BF16
-        self.groups, self.group_rows, self.n, self.runs, self.k = code.arguments[:5]
-        self.a, self.a_group, self.a_row, self.a_run, self.b, self.b_panel, self.b_run = code.arguments[5:12]
-        self.c, self.c_group, self.c_row, self.resume = code.arguments[12:]
+        self.groups, self.group_rows, self.n, self.runs, self.k, self.resume = code.arguments[:6]
+        self.b, self.b_panel, self.b_run, self.a_run, *rest = code.arguments[6:]
+        self.matrices = list(zip(rest[::3], rest[1::3], rest[2::3], strict=True))
 
     def write(self) -> None:
         code, at_once = self.code, STRIPS_AT_ONCE * self.height
-        table, addresses = code.stack(POINTER, 2 * at_once), self._row_addresses()
+        table, addresses = code.stack(POINTER, ADDRESSES * at_once), self._row_addresses()
         m = self.groups * self.group_rows
         with code.count(0, m, at_once) as first:
             rows = code.intrinsic("smin", m - first, at_once)
             with code.count(0, rows) as row:
                 for place, address in enumerate(addresses()):
-                    table.at(2 * row + place, POINTER).store(address)
+                    table.at(ADDRESSES * row + place, POINTER).store(address)
             self._strips(table, rows, self._side_by_side(table, rows))
 
     def _side_by_side(self, table: Value, rows: Value) -> Value:
@@ -86,18 +89,24 @@ class _PanelProducts:
         pace = (self.step_bytes + strips - 1) // strips
         with code.count(first, (self.n + (self.panel - 1)) // self.panel) as number:
             done, upcoming = code.variable(0), code.variable(self._start(number + 1))
+            # The first pass over many rows waits for them, more than for the next panel.
+            fetches_rows = number.eq(0) & (rows > self.n) & self.runs.eq(1)
+            own_pace = fetches_rows.select(self.height * self.together * self.a_type.itemsize, pace)
             with code.count(0, strips) as strip:
                 height = least + (strip < taller).to(I64)
+                own = table.at(ADDRESSES * done.value, POINTER)
+                done.value += height
+                with code.when(fetches_rows & (done.value < rows)):
+                    upcoming.value = own.at(ADDRESSES * height, POINTER).load(POINTER)
                 for known in range(self.height, 0, -1):
                     with code.when(height.eq(known)):
-                        self._tile(table.at(2 * done.value, POINTER), known, [number], (upcoming, pace))
-                done.value += height
+                        self._tile(own, known, [number], (upcoming, own_pace))
 
     def _start(self, panel: Value) -> Value:
         return self.b.at(panel * self.b_panel, self.stored)
 
     def _row_addresses(self) -> Callable[[], list[Value]]:
-        """Writes code that gives where the next row of `a` and of `c` starts, each time that it runs."""
+        """Writes code that gives where the next row of each matrix starts, each time that it runs."""
         group, row = self.code.variable(0), self.code.variable(0)
 
         def advance() -> list[Value]:
@@ -105,8 +114,8 @@ class _PanelProducts:
             ends = (i + 1).eq(self.group_rows)
             group.value, row.value = g + ends.to(I64), ends.select(0, i + 1)
             return [
-                self.a.at(g * self.a_group + i * self.a_row, self.a_type),
-                self.c.at(g * self.c_group + i * self.c_row, self.dtype),
+                start.at(g * group_step + i * row_step, self.dtype if place else self.a_type)
+                for place, (start, group_step, row_step) in enumerate(self.matrices)
             ]
 
         return advance
@@ -118,9 +127,11 @@ class _PanelProducts:
         code, dtype, together = self.code, self.dtype, self.together
         zero = code.constant(0, dtype, self.lanes)
         sums = [[code.variable(zero) for _ in range(rows * self.width)] for _ in panels]
-        starts, ends = ([table.at(2 * row + side, POINTER) for row in range(rows)] for side in (0, 1))
-        for end in ends:
-            end.load(POINTER).at(panels[0] * self.panel, dtype).prefetch()
+        starts, ends = ([table.at(ADDRESSES * row + side, POINTER) for row in range(rows)] for side in (0, 1))
+        for end, place in itertools.product(ends if ahead else (), range(1 + COMPANIONS)):
+            line = end.at(place, POINTER).load(POINTER).at(panels[0] * self.panel, dtype)
+            for offset in range(0, self.panel * dtype.itemsize, self.machine.alignment):
+                line.at(offset).prefetch(2 if place else 3)
         # Only the tall strips are common enough to repay the time to compile them unrolled.
         unroll = UNROLL // together if rows >= self.height - 2 and ahead else 1
         with code.count(0, self.runs) as run:
