@@ -1,10 +1,15 @@
 """The programs in PyTorch, with its fused kernels wherever it has them."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 
-# So late a step that the fused optimiser's bias correction, which the program lacks, is exactly 1.
-LATE_STEP = torch.tensor(1e6)
+
+@functools.cache
+def late_step(device):
+    """So late that the fused optimiser's bias correction, which the program lacks, is exactly 1."""
+    return torch.tensor(1e6, device=device)
 
 
 def add_rms_norm(x, residual, weight):
@@ -44,7 +49,7 @@ def adam_step(param, grad, m, v):
 def fused_adam_step(param, grad, m, v):
     """The kernel of `torch.optim.Adam(fused=True)`, without the optimiser's Python overhead."""
     torch._fused_adam_(
-        [param], [grad], [m], [v], [], [LATE_STEP],
+        [param], [grad], [m], [v], [], [late_step(param.device)],
         lr=1e-3, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8, amsgrad=False, maximize=False,
     )  # fmt: skip
 
@@ -71,13 +76,15 @@ def causal_attention(q, k, v):
 def gather_pages(pages, page_table):
     """[batch, heads, tokens, d], in a single copy."""
     _, heads, page, d = pages.shape
-    rows = page_table[:, None] * heads + torch.arange(heads)[:, None]
+    rows = page_table[:, None] * heads + torch.arange(heads, device=pages.device)[:, None]
     return F.embedding(rows, pages.view(-1, page * d)).view(len(page_table), heads, -1, d)
 
 
 def gathered_paged_attention(q, k_pages, v_pages, page_table, lengths):
     k, v = gather_pages(k_pages, page_table), gather_pages(v_pages, page_table)
-    return F.scaled_dot_product_attention(q, k, v, torch.arange(k.shape[2]) < lengths[:, None, None, None])
+    return F.scaled_dot_product_attention(
+        q, k, v, torch.arange(k.shape[2], device=k.device) < lengths[:, None, None, None]
+    )
 
 
 def looped_paged_attention(q, k_pages, v_pages, page_table, lengths):
@@ -93,7 +100,9 @@ def fusible_paged_attention(q, k_pages, v_pages, page_table, lengths):
     """With sums in place of matrix products, a compiler can read the pages where they are."""
     k, v = (gather_pages(pages, page_table)[:, :, None] for pages in (k_pages, v_pages))
     scores = (q[:, :, :, None] * k).sum(-1) * q.shape[-1] ** -0.5
-    scores = scores.masked_fill(torch.arange(k.shape[3]) >= lengths[:, None, None, None], -torch.inf)
+    scores = scores.masked_fill(
+        torch.arange(k.shape[3], device=k.device) >= lengths[:, None, None, None], -torch.inf
+    )
     return (scores.softmax(-1)[..., None] * v).sum(-2)
 
 
@@ -117,7 +126,7 @@ def looped_experts(x, router, w_up, w_down):
 def grouped_experts(x, router, w_up, w_down):
     gates, chosen = route(x, router)
     experts, order = chosen.flatten().sort()
-    ends = torch.searchsorted(experts, torch.arange(len(router)), right=True, out_int32=True)
+    ends = torch.searchsorted(experts, torch.arange(len(router), device=x.device), right=True, out_int32=True)
     tokens = order // 2
     hidden = F.silu(F.grouped_mm(x[tokens], w_up.mT, offs=ends), inplace=True)
     outputs = F.grouped_mm(hidden, w_down.mT, offs=ends)
