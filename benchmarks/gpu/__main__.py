@@ -75,9 +75,7 @@ def report(gpu, bandwidth, prepared, times) -> bool:
     for (ours, dtype), values in ratios.items():
         if values:
             mean = statistics.geometric_mean(values)
-            print(
-                f"- {ours}, {dtype}: {mean:.2f}x the fastest peer over {len(values)}, lowest {min(values):.2f}x"
-            )
+            print(f"- {ours}, {dtype}: {mean:.2f}x the fastest peer, and at least {min(values):.2f}x")
     print(*(f"- {note}" for note in notes), sep="\n")
     return is_right
 

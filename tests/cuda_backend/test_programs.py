@@ -39,6 +39,15 @@ def test_odd_sizes_equal_numpy(program, is_dynamic):
     )
 
 
+def test_a_bfloat16_sum_of_products_may_start_as_bfloat16():
+    def make():
+        arguments = dynamic.inputs(dynamic.paged_attention)
+        arguments[-1][0] = 0
+        return [x.astype(BF16) if x.dtype == F32 else x for x in arguments]
+
+    assert_equals_numpy(dynamic.paged_attention, make, 2e-2, target=SMALL_GPU)
+
+
 @each_program
 def test_it_compiles_for_sm_90(program, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
@@ -150,6 +159,21 @@ def test_sorts_are_stable(shape):
     assert_equals_numpy(
         lambda x: (np.argsort(x, kind="stable"), np.cumsum(x > 0, -1)), lambda: [keys], target=SMALL_GPU
     )
+
+
+@pytest.mark.parametrize("row", [(), (3,)], ids=str)
+def test_long_scans_and_scatters_are_shared_among_cores(row):
+    def function(total, places, values):
+        total[places] = values[: len(places)]
+        return np.cumsum(values, 0), np.bincount(places.ravel(), minlength=900)
+
+    rng = np.random.default_rng(0)
+    places, values = rng.integers(0, 900, 5000), rng.integers(0, 99, (33_000, *row))
+    program = assert_equals_numpy(
+        function, lambda: [np.ones((1000, *row), int), places, values], target=SMALL_GPU
+    )
+    assert "rivals" not in program.source()
+    assert "before" in program.ir("tile")
 
 
 def relax(x, tolerance):

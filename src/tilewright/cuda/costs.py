@@ -1,11 +1,13 @@
 """The cycles that a GPU takes over a group, for many tile sizes at once."""
 
+import functools
 import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from tilewright.cuda import factors
+from tilewright.cuda.lowering.scatters import is_atomic
 from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -18,8 +20,8 @@ from tilewright.passes import access
 from tilewright.passes.costs import Amount, Tilings
 from tilewright.passes.costs.tilings import ceil
 
-# For each cycle: the whole chip's bytes from DRAM, and one core's operations and bfloat16 multiply-adds.
-DRAM_BYTES, OPERATIONS, PRODUCTS = 1700, 128, 2048
+# In a cycle: the chip's bytes from DRAM and atomics, and a core's operations and bfloat16 multiply-adds.
+DRAM_BYTES, ATOMICS, OPERATIONS, PRODUCTS = 1700, 32, 128, 2048
 # In cycles: a round trip to memory, combining values across warps, and starting a tile.
 LATENCY, COMBINING, STARTING = 700, 120, 40
 # Memory is fetched in sectors. A short run also wastes about this much of DRAM's time.
@@ -29,9 +31,17 @@ REGISTER_BYTES, MOST_RESIDENT = 160 << 10, 16
 # The tensor cores take this many rows at once. Fewer go to an older unit, at about half the rate.
 ROWS = 64
 SPILLING = 6
+# What each doubling of a tile costs, as a share of the time.
+LARGE_TILES = 0.02
 
 
 def estimate(tilings: Tilings, is_fast: bool) -> tuple[Amount, Amount]:
+    stages = tilings.schedule.group.stages
+    if len(stages) == 1 and is_atomic(stages[0]):  # Its points are shared out, whatever the tiles.
+        points = access.points(stages[0].variables)
+        return points, tilings.machine.dispatch_cycles + points / ATOMICS - np.log2(
+            tilings.points(stages[0].axes)
+        )
     return _Tile(tilings, is_fast).cycles()
 
 
@@ -95,6 +105,10 @@ class _Tile:
         cores = (each_core + 0.1) * busy + ceil(each_core, resident) * (LATENCY + waiting)
         dram = fresh / DRAM_BYTES
         time = machine.dispatch_cycles + np.maximum(cores, dram) + np.minimum(cores, dram) / 8
+        if not any(stage.kind == "contract" for stage in self._stages):
+            # Small tiles keep the memory system fuller, and end more evenly.
+            points = functools.reduce(np.maximum, (self._points(stage.variables) for stage in self._stages))
+            time = time * (1 + LARGE_TILES * np.log2(np.clip(points / (CHUNK / 2), 1, None)))
         return tiles * (busy + waiting), time + self._combining_cycles()
 
     def _traffic(self, tiles: Amount) -> tuple[Amount, Amount]:
@@ -118,7 +132,9 @@ class _Tile:
                 all_tiles = ~is_kept * np.minimum(tiles * nbytes, whole)
                 # What a tile comes back to is still in L2, unless the other cores have pushed it out.
                 returns = buffer in seen or buffer in self._sizes
-                all_tiles = all_tiles * np.where(returns & (nbytes * tilings.machine.cores < l2 / 4), 0.25, 1)
+                all_tiles = all_tiles * np.where(
+                    returns & (nbytes * tilings.machine.cores < l2 / 16), 0.25, 1
+                )
                 fresh[buffer] = fresh.get(buffer, 0) + all_tiles
             seen |= {element.buffer for element in stage.accesses}
         return moved, sum(fresh.values())
@@ -172,7 +188,7 @@ class _Tile:
             return steps * self._sides(stage)[2] * COMBINING / 2
         trips = ceil(self._points(stage.variables), CHUNK)
         trips = np.where(self._room(stage.variables) > LARGEST_TILE, trips, 1 + trips / 8)
-        if stage.kind == "scatter":
+        if stage.kind == "scatter" and not is_atomic(stage):
             trips = np.maximum(trips, self._points(stage.over) / ROWS)
         is_again = self._tilings.is_streamed(stage.variables) and stage is self._first_streamed()
         return (trips - 1 + is_again) * LATENCY * reads + COMBINING * bool(stage.over)

@@ -134,6 +134,11 @@ class Assign(Statement):
         )
         return self.rewritten(ex.Rewriter(values)).replace(axes=axes, over=over)
 
+    def renewed(self) -> Assign:
+        """With variables of its own. No two stages may share one."""
+        fresh = {old: Var(old.name, old.size) for old in self.variables}
+        return self.reindexed(fresh, {old: (new,) for old, new in fresh.items()})
+
 
 @dataclass(frozen=True, eq=False)
 class Let(Statement):

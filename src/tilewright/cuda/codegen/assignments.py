@@ -6,8 +6,8 @@ from tilewright.cuda.codegen import operators
 from tilewright.cuda.codegen.context import Context
 from tilewright.cuda.codegen.contractions import dot
 from tilewright.cuda.codegen.frame import Frame
-from tilewright.cuda.codegen.placement import ATOMIC_REDUCERS, is_atomic
 from tilewright.cuda.codegen.tensors import Tensor
+from tilewright.cuda.lowering.scatters import ATOMIC_REDUCERS, is_atomic
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.operators import identity
@@ -25,7 +25,7 @@ class Assignment(Frame):
     def write(self) -> None:
         stage, context = self._stage, self.context
         kinds: dict[str, Callable[[], None]] = {
-            "map": lambda: self._put(self.value(stage.value)),
+            "map": self._map,
             "reduce": self._reduce,
             "contract": self._contract if self.context.placement.shapes[stage].is_dot else self._reduce,
             "scan": self._scan,
@@ -51,6 +51,16 @@ class Assignment(Frame):
         name = names.get(target.buffer) or self.writer.name(target.buffer.name)
         self.writer.code(f"{name} = {self.spread(value, axes).text}")
         names[target.buffer] = name
+
+    def _map(self) -> None:
+        value, axes = self._stage.value, self.axes(self._stage.axes)
+        match value, self._stage.target.buffer in self.context.placement.registers:
+            case ex.Constant() as constant, True:
+                self._put(Tensor(operators.literal(constant, shape=self.shape(axes)), axes))
+            case ex.Element() as element, True:
+                self._put(self.unnamed_load(element))
+            case _:
+                self._put(self.value(value))
 
     def _identity(self, axes: tuple[Var, ...] = (), operator: str = "") -> Tensor:
         dtype = self._stage.value.dtype

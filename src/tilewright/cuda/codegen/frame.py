@@ -176,6 +176,10 @@ class Frame:
         return self.spread(pointers, self.axes(element.free))
 
     def load(self, element: Element, other: str = "") -> Tensor:
+        """It has a line of its own, and so comes before any barrier that its statement's store needs."""
+        return self.named(element.buffer.name, self.unnamed_load(element, other))
+
+    def unnamed_load(self, element: Element, other: str = "") -> Tensor:
         buffer, context = element.buffer, self.context
         if buffer in context.placement.registers or buffer in context.by_value:
             axes = tuple(entry for entry in element.index if isinstance(entry, Var) and self.lanes[entry] > 1)
@@ -183,9 +187,7 @@ class Frame:
         pointers = self.address(element)
         context.touch(buffer, writes=False)
         text = f"tl.load({pointers.text}{self._mask(self.reachable(element.free), pointers, other)})"
-        return self.named(
-            buffer.name, Tensor(f"({text} != 0)" if buffer.dtype == BOOL else text, pointers.axes)
-        )
+        return Tensor(f"({text} != 0)" if buffer.dtype == BOOL else text, pointers.axes)
 
     def store(
         self, element: Element, value: Tensor, only: Tensor | None = None, function: str = "store"

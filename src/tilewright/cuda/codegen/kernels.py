@@ -51,7 +51,10 @@ Argument: TypeAlias = Buffer | Var | Descriptor | Scratch | str
 
 @dataclass(eq=False)
 class Entry:
-    """`signature` has Triton's type of each argument. All programs of a `cooperative` kernel run at once."""
+    """`signature` has Triton's type of each argument. All programs of a `cooperative` kernel run at once.
+
+    One that `flushes` may give 0 for an exponential that would be denormal, which saves three instructions.
+    """
 
     name: str
     text: str = ""
@@ -60,6 +63,7 @@ class Entry:
     warps: int = 1
     stages: int = 1
     cooperative: bool = False
+    flushes: bool = False
 
 
 @dataclass(frozen=True)
@@ -246,6 +250,8 @@ class KernelWriter:
         entry = self.entry
         header = f"def {entry.name}({', '.join(entry.signature)}):"
         entry.text = "\n".join(["@triton.jit", header, *(self._writer.lines or ["    pass"])])
+        is_only_library_call = "libdevice" not in entry.text and "sqrt" not in entry.text
+        entry.flushes = is_only_library_call and any(map(resources.multiplies_weights, self._placements))
         entry.warps = max(map(resources.warps, self._placements), default=1)
         entry.stages = min(
             (resources.stages(p, self._outside.shared_bytes) for p in self._placements), default=1

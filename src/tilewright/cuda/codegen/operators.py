@@ -58,7 +58,7 @@ _SPECIAL = {
     ("divide", "float32"): "tl.div_rn({0}, {1})",
     ("divide", "f"): "({0} / {1})",
     ("sqrt", "float32"): "tl.sqrt_rn({0})",
-    ("exp_of_non_positive", "float32"): "tl.exp({0})",
+    ("exp_of_non_positive", "float32"): "tl.exp2({0} * 1.4426950408889634)",
     ("signbit", "float32"): "({0}.to(tl.int32, bitcast=True) < 0)",
     ("signbit", "f"): "({0}.to(tl.int64, bitcast=True) < 0)",
     ("sort_key", "float32"): "sort_key({0}, tl.uint32)",

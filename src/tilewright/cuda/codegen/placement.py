@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from tilewright.cuda import factors
+from tilewright.cuda.lowering.scatters import is_atomic
 from tilewright.cuda.lowering.windows import walkers
 from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS, padded, padded_points
 from tilewright.ir.buffers import Buffer
@@ -19,7 +20,6 @@ from tilewright.passes import access
 
 # The side of a product whose size nothing fixes, and the points of a scatter that are compared in pairs.
 PRODUCT_SIDE, ORDERED_POINTS = 128, 64
-ATOMIC_REDUCERS = {"add": "add", "maximum": "max", "minimum": "min"}
 
 Lanes: TypeAlias = dict[Var, int]
 
@@ -48,12 +48,6 @@ def place(body: Sequence[Statement]) -> Placement:
             return Placement(registers, {stage: shape for stage, shape in shapes.items() if shape})
         held = (buffer for buffer in buffers_of(stuck[:1]) if buffer in registers)
         registers.remove(max(held, key=lambda buffer: padded_points(buffer.shape)))
-
-
-def is_atomic(scatter: Assign) -> bool:
-    """Integers give one result in any order. Floats don't, and results must repeat."""
-    dtype = scatter.value.dtype
-    return scatter.reducer in ATOMIC_REDUCERS and dtype.kind in "iu" and dtype.itemsize >= 4
 
 
 def _addressed(statement: Statement) -> Iterable[Buffer]:

@@ -33,3 +33,15 @@ def stages(placement: Placement, shared_bytes: int) -> int:
         if shape.is_dot
     ]
     return max(1, min(MOST_STAGES, shared_bytes // max(1, *sizes))) if sizes else MOST_STAGES
+
+
+def multiplies_weights(placement: Placement) -> bool:
+    """Whether its exponentials are a softmax's on their way into a product, where denormals add nothing."""
+    is_exponential = {
+        stage.target.buffer: any(
+            getattr(e, "operator", "") == "exp_of_non_positive" for e in stage.expressions
+        )
+        for stage in placement.shapes
+    }
+    dots = (stage for stage, shape in placement.shapes.items() if shape.is_dot)
+    return any(is_exponential.get(load.buffer) for stage in dots for load in stage.loads)

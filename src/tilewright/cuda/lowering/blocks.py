@@ -4,6 +4,7 @@ from tilewright.cuda.lowering.accumulation import accumulate_in_place
 from tilewright.cuda.lowering.interiors import split_interiors
 from tilewright.cuda.lowering.pieces import split_pieces
 from tilewright.cuda.lowering.promotion import promote
+from tilewright.cuda.lowering.scatters import shared_out
 from tilewright.cuda.sizes import LARGEST_TILE, padded_points
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -14,6 +15,7 @@ from tilewright.passes.blocks import assembled
 
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
+    kernel = shared_out(kernel)
     for buffer in buffers_of(kernel.body):
         if buffer.space == "local" and padded_points(buffer.shape) <= LARGEST_TILE:
             buffer.shape, buffer.strides = tuple(max(0, sym.most(size)) for size in buffer.shape), None

@@ -25,12 +25,10 @@ class _Rows:
         return Element(buffer, (*self._sort.axes, place))
 
     def stage(self, target: Element, value: Expr, place: Var, summed: Var | None = None) -> Assign:
-        """Each stage has variables of its own."""
         stage = Assign(target, value, (*self._sort.axes, place), location=self._sort.location)
         if summed is not None:
             stage = stage.replace(kind="reduce", reducer="add", over=(summed,))
-        fresh = {old: Var(old.name, old.size) for old in stage.variables}
-        return stage.reindexed(fresh, {old: (new,) for old, new in fresh.items()})
+        return stage.renewed()
 
 
 def without_sort(sort: Assign) -> list[Statement]:

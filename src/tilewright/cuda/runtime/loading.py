@@ -40,7 +40,7 @@ class Loaded:
         attributes = {(place,): [["tt.divisibility", DIVISOR]] for place in divisible}
         source = ASTSource(self.names[entry.name], entry.signature, attrs=attributes)
         # A value must be the same wherever it is computed, so only the graph says what is fused.
-        options = {"num_warps": entry.warps, "enable_fp_fusion": False, "enable_reflect_ftz": False}
+        options = {"num_warps": entry.warps, "enable_fp_fusion": False, "enable_reflect_ftz": entry.flushes}
         options["launch_cooperative_grid"] = entry.cooperative
         for stages in range(entry.stages, 0, -1):
             kernel = triton.compile(

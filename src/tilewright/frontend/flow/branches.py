@@ -39,8 +39,8 @@ class _Arm:
 class Fork:
     """Trace each `arm` in turn, the one for a true `condition` first, and then `join` them."""
 
-    def __init__(self, frame: Frame, site: Site, condition: Node) -> None:
-        self._frame, self._site, self._condition = frame, site, condition
+    def __init__(self, frame: Frame, site: Site, condition: Node, widens: bool = False) -> None:
+        self._frame, self._site, self._condition, self._widens = frame, site, condition, widens
         self._before, self._outside = frame.values(), Outside()
         self._arms: list[_Arm] = []
 
@@ -71,7 +71,7 @@ class Fork:
         for name in self._before:
             if any(name in arm.changed for arm in arms):
                 first, second = (Same(arm.values.get(name, IGNORED)) for arm in arms)
-                form = forms.joined(first, second, name)
+                form = forms.joined(first, second, name, self._widens)
                 merged[name] = forms.exported(form, name, self._outside, outdated)
         results = []
         for arm in arms:

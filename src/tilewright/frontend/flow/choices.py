@@ -44,8 +44,8 @@ def negation(condition: Any) -> Any:
 class Choice:
     """One `if` statement: `when` for each test, and then `otherwise`. Each says whether to run its body."""
 
-    def __init__(self, frame: Frame, site: tuple[frozenset[str], ...]) -> None:
-        self._frame, self._site = frame, Site(*site)
+    def __init__(self, frame: Frame, site: tuple[frozenset[str], ...], widens: bool = False) -> None:
+        self._frame, self._site, self._widens = frame, Site(*site), widens
         self._is_decided = False
         # After a traced test, all that follows is in its second arm.
         self._second_arms = ExitStack()
@@ -71,7 +71,7 @@ class Choice:
             if type(condition) is bool:
                 yield condition
             else:
-                fork = Fork(self._frame, self._site, condition.node)
+                fork = Fork(self._frame, self._site, condition.node, self._widens)
                 with fork.arm():
                     yield True
                 arms.enter_context(_second_arm(fork))

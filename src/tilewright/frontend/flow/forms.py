@@ -161,16 +161,19 @@ def opened(form: Form) -> Form:
     return form
 
 
-def joined(old: Form, new: Form, name: str) -> Form:
-    """The form of the values that have either."""
+def joined(old: Form, new: Form, name: str, widens: bool = False) -> Form:
+    """The form of the values that have either. If it `widens`, a new 16-bit float may join a float32."""
     if old == Same(IGNORED) or new in (old, Same(IGNORED)):
         return new if old == Same(IGNORED) else old
     left, right = opened(old), opened(new)
     if any(isinstance(form, Group) and form.kind is Unsure for form in (left, right)):
         left, right = _as_unsure(old), _as_unsure(new)
+    if widens and isinstance(left, Array) and isinstance(right, Array) and left.passage.dtype == dtypes.F32:
+        dtype, shape = right.passage
+        right = dataclasses.replace(right, passage=Passage(dtypes.computed_as(dtype), shape))
     match left, right:
         case Group(kind, parts), Group() if kind is right.kind and list(parts) == list(right.parts):
-            return Group(kind, {key: joined(part, right.parts[key], name) for key, part in parts.items()})
+            return Group(kind, {k: joined(part, right.parts[k], name, widens) for k, part in parts.items()})
         case Number(), Number():
             kind = max(left.kind, right.kind, key=(bool, int, float).index)
             return (

@@ -146,7 +146,8 @@ class Looping:
 
     def _peeled(self, condition: Any, item: Callable[[], Any], rest: Trips) -> Trips:
         """The first trip by itself, for a loop whose variables start as something else than they go on."""
-        choice = Choice(self._frame, self._site)
+        # NumPy's `@` gives float32 for bfloat16, so a sum of products soon leaves the type that it began in.
+        choice = Choice(self._frame, self._site, widens=True)
         with choice.when(condition) as taken:
             if taken:
                 yield from self._trip(item())
