@@ -76,8 +76,11 @@ UNREACHED = {
     "_scaled_dot_product_cudnn_attention",
     "_scaled_dot_product_efficient_attention",
     "_scaled_dot_product_flash_attention",
+    "_native_multi_head_attention",
+    "_transformer_encoder_layer_fwd",
     "sym_numel",
     "sym_size",
+    "true_divide",
 }
 NAMES = sorted({target._opname for target in aten.TABLE if hasattr(target, "_opname")} - UNREACHED)
 TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 2e-5, torch.float64: 1e-9}

@@ -2,8 +2,10 @@
 
 import copy
 import gc
+import tracemalloc
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -128,6 +130,56 @@ def test_bfloat16():
         assert_close(compiled(model)(x.bfloat16()), model(x.bfloat16()), atol=0.03, rtol=0.03)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_16_bit_attention_streams(dtype):
+    args = [torch.randn(1, 2, 2048, 16).to(dtype) for _ in "qkv"]
+    with watch() as calls:
+        actual = compiled(lambda *args: F.scaled_dot_product_attention(*args))(*args)
+    assert_close(
+        actual.float(), F.scaled_dot_product_attention(*(x.float() for x in args)), atol=2e-3, rtol=0.01
+    )
+    assert "2048, 2048]" not in calls[0].program.ir("execute")
+
+
+@pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])
+@torch.no_grad()
+def test_the_fused_layers_of_torch_nn(norm_first, activation):
+    layer = nn.TransformerEncoderLayer(
+        12, 2, 20, 0, activation, batch_first=True, norm_first=norm_first
+    ).eval()
+
+    def function(x, padding, future):
+        return (
+            layer(x),
+            layer(x, future, padding),
+            layer(x, src_key_padding_mask=padding),
+            layer.self_attn(x, x, x, attn_mask=future, average_attn_weights=norm_first),
+            layer.self_attn(x, x, x, padding, need_weights=False),
+        )
+
+    args = (
+        torch.randn(3, 5, 12),
+        torch.arange(5) > torch.tensor([[1], [4], [2]]),
+        torch.ones(5, 5).triu(1) > 0,
+    )
+    assert_close(compiled(function)(*args), function(*args))
+
+
+def test_resizing_to_changing_sizes():
+    def function(x):
+        return F.interpolate(x, scale_factor=2), F.interpolate(x, scale_factor=1.5, mode="bilinear")
+
+    fast = compiled(function, dynamic=True)
+    for x in (torch.randn(1, 1, 5, 6), torch.randn(1, 1, 7, 9)):
+        assert_close(fast(x), function(x))
+
+
+def test_a_lazily_negated_input():
+    x = torch.randn(3, dtype=torch.complex64).conj().imag
+    with pytest.warns(FallbackWarning):
+        assert_close(compiled(lambda x: x + 1)(x), x + 1)
+
+
 def test_an_index_out_of_range_names_the_line():
     table, fast = torch.randn(5, 3), compiled(lambda table, ids: F.embedding(ids, table))
     for place in (5, -1):
@@ -190,6 +242,22 @@ def test_frozen_weights_are_constants_of_their_own_model():
             assert_close(fast[k](x), models[k](x))
     assert programs(calls) == 2
     assert all(len(call.arguments) == 1 for call in calls)
+
+
+@torch.no_grad()
+def test_frozen_programs_share_their_packed_weights():
+    model, sizes = nn.Conv2d(256, 256, 3).to(memory_format=torch.channels_last), []
+    fast = compiled(model, dynamic=False, freeze=True)
+    tracemalloc.start()
+    for batch in (1, 2):
+        x = torch.randn(batch, 256, 8, 8)
+        assert_close(fast(x), model(x), atol=1e-4, rtol=1e-4)
+        arrays = tracemalloc.take_snapshot().filter_traces(
+            [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
+        )
+        sizes.append(sum(trace.size for trace in arrays.traces))
+    tracemalloc.stop()
+    assert sizes[1] - sizes[0] < model.weight.nbytes <= sizes[0]
 
 
 @pytest.mark.parametrize("freeze", [False, True])

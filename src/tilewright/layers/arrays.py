@@ -8,6 +8,7 @@ import numpy as np
 from tilewright.composites import constants
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.operands import order_of
+from tilewright.frontend.operations.products import generalised_ufunc
 from tilewright.frontend.stand_ins import substitute
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import computed_as
@@ -32,6 +33,13 @@ def mapped(composite: Callable[[Node], Node], x: Any) -> Any:
 def widened(x: Any) -> Any:
     """16-bit floats as float32, so that a layer rounds only its result."""
     return x.astype(computed_as(x.dtype), copy=False)
+
+
+def product(left: Any, right: Any) -> Any:
+    """`left @ right`, not rounded to 16 bits. Factors of such a dtype keep it, for a matrix unit's sake."""
+    if isinstance(left, Tracer) and isinstance(right, Tracer) and left.dtype == right.dtype:
+        return widened(perform(generalised_ufunc, np.matmul, left, right, left.dtype))
+    return widened(left) @ widened(right)
 
 
 def per_channel(values: Any, image: Any) -> Any:

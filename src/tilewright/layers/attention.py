@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.layers.arrays import arange, widened
+from tilewright.layers.arrays import arange, product, widened
 
 
 def attention(
@@ -16,14 +16,14 @@ def attention(
     where a key is seen. With `causal`, query i sees the keys up to `past + i`. A query that sees no key
     gives zeros.
     """
-    q, k, v = widened(query), widened(key), widened(value)
+    q, k, v = query, key, value
     grouped = min(q.ndim, k.ndim) > 2 and k.shape[-3] != 1 and q.shape[-3] not in (1, k.shape[-3])
     if grouped:
         heads = q.shape[-3]
         q, k, v = _in_groups(q, k.shape[-3]), k[..., None, :, :], v[..., None, :, :]
         if mask is not None and mask.ndim > 2:
             mask = _in_groups(mask, 1 if mask.shape[-3] == 1 else k.shape[-4])
-    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = product(q, k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == np.bool_ else scores + widened(mask)
     if causal:
@@ -39,8 +39,9 @@ def _in_groups(x: Any, groups: Any) -> Any:
 
 def _weighted(scores: Any, values: Any) -> Any:
     if scores.shape[-1] == 0:
-        return scores @ values
+        return product(scores, values)
     top = scores.max(-1, keepdims=True)
     with np.errstate(invalid="ignore"):
         weights = np.exp(scores - top)
-    return np.where(top == -np.inf, 0, weights @ values / weights.sum(-1, keepdims=True))
+    sums = product(weights.astype(values.dtype, copy=False), values)
+    return np.where(top == -np.inf, 0, sums / weights.sum(-1, keepdims=True))

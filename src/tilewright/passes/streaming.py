@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -168,6 +169,8 @@ def _scale_of(
             case Apply("multiply" | "divide"), [one, None]:
                 return one
             case Apply("multiply"), [None, one]:
+                return one
+            case Apply("cast"), [one] if dtypes.is_float(expr.dtype):  # It rounds in proportion too.
                 return one
         raise _NotProportional
 

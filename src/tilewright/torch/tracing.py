@@ -26,21 +26,17 @@ def follow(
 ) -> tuple[Tracer, ...]:
     """The piece's outputs, laid out in memory as eager mode's are."""
     values = dict(zip(parameters, arguments, strict=False))
-    values.update((node, _constant(node.name, data)) for node, data in constants.items())
+    values.update((node, _constant(node, data)) for node, data in constants.items())
     for node in piece.nodes:
         with on_behalf_of(_location(node)):
             values[node] = aten.apply(node, *map_arg((node.args, node.kwargs), values.__getitem__))
     return tuple(Tracer.fresh(values[node].node, memory_order(value_of(node))) for node in piece.outputs)
 
 
-def _constant(name: str, array: Array) -> Tracer:
-    """It shares the array's memory."""
-    order = np.argsort(np.negative(array.strides), kind="stable")
-    data = np.asarray(array.transpose(order), order="C")
-    data.flags.writeable = False
-    stored = Tracer.fresh(Input(Buffer(name, "constant", data.dtype, data.shape, data=data)))
-    tracer: Tracer = stored.transpose(np.argsort(order).tolist())
-    return tracer
+def _constant(weight: Node, data: Array) -> Any:
+    """`data` has the weight's axes in their order in memory."""
+    stored = Tracer.fresh(Input(Buffer(weight.name, "constant", data.dtype, data.shape, data=data)))
+    return stored.transpose(np.argsort(memory_order(value_of(weight))).tolist())
 
 
 def _location(node: Node) -> Location | None:

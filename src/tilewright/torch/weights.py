@@ -5,7 +5,7 @@ PyTorch has checked their shapes, strides and dtypes already. So only their addr
 
 import operator
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -15,10 +15,13 @@ import torch
 from tilewright.frontend.capture import foreign
 from tilewright.ir.dtypes import Array
 from tilewright.jitted import Jitted
+from tilewright.torch.examples import memory_order
 
 Tensors = Sequence[torch.Tensor]
 
 _ADDRESS, _VERSION = torch.Tensor.data_ptr, operator.attrgetter("_version")
+
+_constants: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 
 
 def _array(weight: torch.Tensor) -> Array:
@@ -29,6 +32,16 @@ def _borrowed(weight: torch.Tensor) -> Array:
     """A view that doesn't keep the memory alive, since PyTorch keeps compiled code longer than models."""
     array = _array(weight)
     return np.asarray(SimpleNamespace(__array_interface__=array.__array_interface__)).view(array.dtype)
+
+
+def _constant(weight: torch.Tensor) -> Array:
+    """Its memory, with the axes in their order there. Programs share packed copies only of one array."""
+    version = None if weight.is_inference() else _VERSION(weight)
+    key = id(weight), _ADDRESS(weight), version, weight.dtype, weight.shape, weight.stride()
+    if (data := _constants.get(key)) is None:
+        data = _constants[key] = np.asarray(_array(weight).transpose(memory_order(weight)), order="C")
+        data.flags.writeable = False
+    return data
 
 
 class Live:
@@ -86,7 +99,7 @@ class Frozen:
         places = [place for place in range(len(weights)) if place not in thawed]
         frozen = _picker(places)
         versioned = _picker([place for place in places if not weights[place].is_inference()])
-        live = Live(self._jitted({place: _array(weights[place]) for place in places}))
+        live = Live(self._jitted({place: _constant(weights[place]) for place in places}))
         watchers = [weakref.ref(weight, lambda _: self._models.pop(identity, None)) for weight in weights]
         return _Model(live, thawed, frozen, versioned, _state(frozen(weights), versioned(weights)), watchers)
 

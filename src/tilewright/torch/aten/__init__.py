@@ -9,6 +9,7 @@ from tilewright.torch.aten import (  # noqa: F401
     numbers,
     pointwise,
     reductions,
+    transformers,
     views,
 )
 from tilewright.torch.aten.table import TABLE, apply, is_free, supports, writes

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from tilewright import layers
-from tilewright.layers.arrays import arange, widened
-from tilewright.torch.aten.table import lowers
+from tilewright.layers.arrays import arange, product, widened
+from tilewright.torch.aten.table import cast, lowers
 
 
 def _for_each_query_head(x: Any, query: Any) -> Any:
-    return widened(np.repeat(x, query.shape[1] // x.shape[1], 1) if x.shape[1] != query.shape[1] else x)
+    return np.repeat(x, query.shape[1] // x.shape[1], 1) if x.shape[1] != query.shape[1] else x
 
 
 def _scale(query: Any, scale: Any) -> Any:
@@ -18,7 +18,7 @@ def _scale(query: Any, scale: Any) -> Any:
 
 
 def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: Any) -> Any:
-    scores = widened(query) @ _for_each_query_head(key, query).mT * _scale(query, scale)
+    scores = product(query, _for_each_query_head(key, query).mT) * _scale(query, scale)
     scores = scores if mask is None else scores + widened(mask)
     return (
         np.where(arange(query.shape[2])[:, None] >= arange(key.shape[2]), scores, -np.inf)
@@ -61,19 +61,19 @@ def attend_backward(
     attn_mask: Any = None,
     scale: Any = None,
 ) -> Any:
-    gradient, (batch, groups, *_) = widened(gradient), key.shape
+    batch, groups, *_ = key.shape
     weights = np.exp(_scores(query, key, attn_mask, causal, scale) - log_of_total[..., None])
-    of_weights = gradient @ _for_each_query_head(value, query).mT
-    of_scores = weights * (of_weights - (gradient * widened(result)).sum(-1, keepdims=True))
-    of_products = of_scores * _scale(query, scale)
+    of_weights = product(gradient, _for_each_query_head(value, query).mT)
+    of_scores = weights * (of_weights - (widened(gradient) * widened(result)).sum(-1, keepdims=True))
+    of_products = cast(of_scores * _scale(query, scale), query.dtype)
 
     def summed_in_groups(x: Any) -> Any:
         return x.reshape(batch, groups, x.shape[1] // groups, *x.shape[2:]).sum(2)
 
     return (
-        of_products @ _for_each_query_head(key, query),
-        summed_in_groups(of_products.mT @ widened(query)),
-        summed_in_groups(weights.mT @ gradient),
+        product(of_products, _for_each_query_head(key, query)),
+        summed_in_groups(product(of_products.mT, query)),
+        summed_in_groups(product(cast(weights, query.dtype).mT, gradient)),
     )
 
 

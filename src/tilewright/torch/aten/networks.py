@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 
 from tilewright import layers
-from tilewright.layers.arrays import widened
+from tilewright.layers.arrays import product, widened
 from tilewright.torch.aten.pointwise import scaled
 from tilewright.torch.aten.table import axes_of, cast, lowers
 from tilewright.torch.examples import dtype_of, value_of
 
-lowers("mm.default bmm.default mv dot")(np.matmul)
+lowers("mm.default bmm.default mv dot")(product)
 lowers("_int_mm")(layers.integer_matmul)
 
 
 @lowers("addmm.default baddbmm.default")
 def add_product(bias: Any, left: Any, right: Any, beta: Any = 1, alpha: Any = 1) -> Any:
-    product = scaled(widened(left) @ widened(right), alpha)
-    return product if beta == 0 else product + scaled(widened(bias), beta)
+    sums = scaled(product(left, right), alpha)
+    return sums if beta == 0 else sums + scaled(widened(bias), beta)
 
 
 @lowers("_softmax", with_node=True)

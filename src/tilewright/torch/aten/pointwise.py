@@ -73,7 +73,7 @@ lowers("add", with_node=True)(functools.partial(_with_alpha, np.add))
 lowers("sub", with_node=True)(functools.partial(_with_alpha, np.subtract))
 
 
-@lowers("div", with_node=True)
+@lowers("div true_divide.Tensor", with_node=True)
 def divide(node: Any, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
     x, y = _operand(x, dtype := dtype_of(node)), _operand(y, dtype)
     if rounding_mode == "trunc":

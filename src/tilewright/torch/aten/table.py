@@ -72,7 +72,7 @@ def supports(node: Node, device: torch.device) -> bool:
     return (
         device.type in ("cpu", "cuda")
         and all(
-            x.dtype in DTYPES and x.device == device and x.layout is torch.strided
+            x.dtype in DTYPES and x.device == device and x.layout is torch.strided and not x.is_neg()
             for x in (*given, *(read or tensors_of(node)))
         )
         and (entry.when is None or entry.when(node, *node.args, **node.kwargs))
