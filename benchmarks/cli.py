@@ -15,6 +15,7 @@ from benchmarks.limits import measure_limits
 from benchmarks.models.cases import MODEL_CASES
 from benchmarks.models.contenders import MODEL_CONTENDERS
 from benchmarks.models.race import race_models
+from benchmarks.npu import simulate
 from benchmarks.overhead import measure_overhead
 from benchmarks.peak_memory import measure_extra_bytes
 from benchmarks.race import race
@@ -23,7 +24,7 @@ from benchmarks.results import Results
 from benchmarks.roofline import Limits
 from benchmarks.symbolic import measure_symbolic_costs
 
-SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits", "models")
+SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits", "models", "npu")
 SECTIONS_WITH_LIMITS = {"race", "matmul", "limits"}
 # glibc's switches for never giving memory back, as a caching allocator would behave.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
@@ -99,6 +100,8 @@ def main(
         if "compile" in sections:
             compilers = [name for name in COMPILERS if name in contenders]
             results.compile_times = measure_compile_times(cases, compilers, status.update)
+        if "npu" in sections:
+            results.npu = simulate(cases, status.update)
         if "models" in sections:
             entrants = model_contenders or MODEL_CONTENDERS
             results.models = race_models(models or MODEL_CASES, entrants, seconds, environment, status.update)

@@ -13,6 +13,7 @@ from benchmarks.compile_time import COMPILERS, CompileTime, CompileTimes
 from benchmarks.contenders import CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Failure
 from benchmarks.models.report import model_sections
+from benchmarks.npu import npu_sections
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.results import Results
@@ -59,6 +60,8 @@ def sections(results: Results) -> Iterator[Section]:
         yield symbolic_section(results.symbolic)
     if results.compile_times:
         yield compile_section(results.compile_times)
+    if results.npu:
+        yield from npu_sections(results.npu)
     if results.models:
         yield from model_sections(results.models)
     for title, outcome, describe in (
