@@ -1,4 +1,4 @@
-"""Simulated times on the Ascend chips. Nothing here runs on an NPU, so every machine gets the same figures."""
+"""Simulated times on the Ascend chips. Nothing runs on an NPU, so every computer gets the same figures."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -66,9 +66,7 @@ def npu_sections(results: dict[str, dict[str, list[Simulated]]]) -> Iterator[Sec
             ]
             for size, (published, automatic) in results["products"].items()
         ],
-        [
-            "Two of the simulator's constants were fitted to these four figures, so they are no independent test."
-        ],
+        ["Two of the simulator's constants were fitted to these figures, so they are no independent test."],
     )
     yield Section(
         "Programs on the Ascend chips, simulated",

@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 import pytest
-
 from npu.assembler import assemble
 from npu.handwritten import CHIPS, parameter, routine
+
 from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element
 from tilewright.ir.symbolic import Var

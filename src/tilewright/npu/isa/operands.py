@@ -89,6 +89,11 @@ class Window:
         start, stop = (n * self.dtype.itemsize for n in (sym.bounds(self.offset)[0], sym.bounds(last)[1]))
         return int(max(start, 0)), int(min(max(stop, 0), self.tile.nbytes))
 
+    @property
+    def is_interleaved(self) -> bool:
+        """Whether it skips rows of its tile, which other windows may then take."""
+        return self.pitch * self.dtype.itemsize > self.tile.columns * self.tile.dtype.itemsize
+
     def cell(self, row: Int, column: Int) -> Window:
         """One element, for the scalar pipe."""
         return replace(self, rows=1, columns=1, offset=self.offset + row * self.pitch + column)

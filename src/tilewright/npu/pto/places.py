@@ -97,7 +97,7 @@ class Places:
         first, rows, pitch = _enclosure(window, *least)
         offset, turn = window.offset - first, -1 if is_column else 1
         outer, inner, valid = (rows, pitch)[::turn], least[::turn], window.shape[::turn]
-        if offset == 0 and room in (None, outer):
+        if offset == 0 and room in (None, outer) and not window.is_interleaved:
             return self._allocate(window, first, outer, valid, is_column)
         parent = self._allocate(window, first, outer, outer, is_column)
         corner = ((0, offset) if rows == 1 else (offset // pitch, offset % pitch))[::turn]

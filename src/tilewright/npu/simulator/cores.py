@@ -26,6 +26,7 @@ from tilewright.npu.simulator.ordering import Access, Clock, Clocks, Turn
 from tilewright.profiles import Track
 
 S = PIPES.index("S")
+MOST_PENDING = 256
 # A first byte, a shape, and strides in bytes.
 Strided: TypeAlias = tuple[int, tuple[int, ...], tuple[int, ...]]
 # When a flag or a signal is raised, what is then sure, and the statement that raised it.
@@ -46,6 +47,9 @@ class Task:
 
     def defer(self, time: float, effect: Callable[[], None]) -> None:
         heapq.heappush(self._pending, (time, next(self._numbers), effect))
+        # All that the earliest must follow was issued before it, and so has been computed.
+        if len(self._pending) > MOST_PENDING:
+            heapq.heappop(self._pending)[2]()
 
     def catch_up(self, time: float) -> None:
         """Computes the values of all that has ended by then."""

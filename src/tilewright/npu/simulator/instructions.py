@@ -6,28 +6,30 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import Array
 from tilewright.ir.expressions import Expr
 from tilewright.ir.symbolic import Int
 from tilewright.npu import isa
-from tilewright.npu.isa import BLOCK_BYTES, FRACTAL, PIPES, Instruction, Region, Register, Window, legality
+from tilewright.npu.isa import PIPES, Instruction, Region, Register, Window, legality
 from tilewright.npu.isa.meanings import converted
 from tilewright.npu.isa.timing import description
 from tilewright.npu.machines import Ascend
 from tilewright.npu.simulator.cores import Core, S
 from tilewright.npu.simulator.faults import Kind, SimulationError
 from tilewright.npu.simulator.local_memory import Footprint
-from tilewright.npu.simulator.ordering import Access
+from tilewright.npu.simulator.placement import Extent, check_placement, footprints
 from tilewright.npu.simulator.scalars import evaluator
 
 
 class _Sized(NamedTuple):
-    """What follows from an instruction's sizes. Each place has a shape, strides and a reach, in bytes."""
+    """What follows from an instruction's sizes. `footprints` is by the offsets of its windows."""
 
     cycles: float
     description: str
-    places: list[tuple[tuple[int, ...], tuple[int, ...], int]]
+    places: list[Extent]
     bytes_moved: int
+    footprints: dict[tuple[int, ...], list[Footprint | None]]
 
 
 class InstructionStep:
@@ -39,7 +41,7 @@ class InstructionStep:
         _refuse("illegal instruction", *legality.unsupported(instruction, machine))
         self._places = places = (*instruction.reads, *instruction.writes)
         for tile in instruction.tiles:
-            _check_placement(tile, machine)
+            check_placement(tile, machine)
         self._region = next((at for at, place in enumerate(places) if isinstance(place, Region)), None)
         sizes = (n for p in places for n in (*p.shape, *(p.strides if isinstance(p, Region) else ())))
         self._variable_sizes = tuple(dict.fromkeys(size for size in sizes if not isinstance(size, int)))
@@ -47,6 +49,11 @@ class InstructionStep:
         self._offsets = evaluator(*(p.offset if computes or isinstance(p, Region) else 0 for p in places))
         self._scalars = evaluator(*(s for s in instruction.sources if computes and isinstance(s, Expr)))
         self._sized: dict[tuple[int, ...], _Sized | None] = {}
+        self._reads, self._crosses = len(instruction.reads), instruction.path in legality.BETWEEN_CORES
+        skipped = ex.walk(s for s in instruction.sources if isinstance(s, Expr) and not computes)
+        self._skipped_cycles = machine.costs.scalar_memory_cycles * sum(
+            isinstance(e, ex.Element) for e in skipped
+        )
         moves = instruction.pipe not in ("S", "V", "M")
         self._path = instruction.path if moves else ""
 
@@ -68,7 +75,7 @@ class InstructionStep:
         _refuse("copy limit", *legality.beyond_copy_fields(instruction, self._machine, size))
         moved = math.prod(places[-1][0]) * self._places[-1].dtype.itemsize
         cycles = isa.cycles(instruction, self._machine, size)
-        return _Sized(cycles, description(instruction, size), places, moved)
+        return _Sized(cycles, description(instruction, size), places, moved, {})
 
     def __call__(self, core: Core) -> None:
         sizes = self._sizes(core)
@@ -80,6 +87,7 @@ class InstructionStep:
         if self._path:
             core.chip.bytes_moved[self._path] += sized.bytes_moved
         offsets, scalars = self._offsets(core), self._scalars(core)
+        core.free[S] += self._skipped_cycles
         if self._region is None or self._pipe == S:
             end = core.occupy(self._pipe, sized.cycles, self._label)
         else:
@@ -102,18 +110,19 @@ class InstructionStep:
 
     def _arrays(self, core: Core, sized: _Sized, offsets: tuple[int, ...]) -> list[Array]:
         """Each place's memory, once the access to it has been checked."""
-        access, arrays = core.access(self._pipe), []
-        sources: list[tuple[Window, Footprint]] = []
-        for at, place in enumerate(self._places):
-            (shape, strides, reach), writes = sized.places[at], at >= len(self._instruction.reads)
-            if isinstance(place, Window):
-                where = self._footprint(place, offsets[at], shape, reach)
-                if writes:
-                    self._check_overlap(place, where, sources)
-                sources.append((place, where))
-                arrays.append(_local(self._owner(core, writes), place, where, writes, access))
+        access, clocks, arrays = core.access(self._pipe), core.task.clocks, []
+        clock = clocks.known[core.lanes[self._pipe]] if clocks else []
+        key = offsets if self._region is None else (*offsets[: self._region], *offsets[self._region + 1 :])
+        if key not in sized.footprints:
+            sized.footprints[key] = footprints(self._instruction, sized.places, offsets)
+        for at, (place, where) in enumerate(zip(self._places, sized.footprints[key], strict=True)):
+            writes = at >= self._reads
+            if isinstance(place, Window) and where:
+                owner = self._receiver(core) if writes and self._crosses else core
+                arrays.append(owner.memory(place.tile.memory).touch(place, where, writes, access, clock))
             else:
-                tensor = core.tensors[place.buffer]
+                assert isinstance(place, Region)
+                tensor, (shape, strides, reach) = core.tensors[place.buffer], sized.places[at]
                 first = tensor.locate(offsets[at], reach)
                 core.touch(tensor, (first, shape, strides), writes, access)
                 if self._pipe == S:
@@ -121,35 +130,8 @@ class InstructionStep:
                 arrays.append(np.ndarray(shape, place.dtype, tensor.allocation.bytes, first, strides))
         return arrays
 
-    def _owner(self, core: Core, writes: bool) -> Core:
-        if not (writes and self._path in legality.BETWEEN_CORES):
-            return core
+    def _receiver(self, core: Core) -> Core:
         return core.other_side[self._instruction.half if self._label == "drain" else 0]
-
-    def _footprint(self, window: Window, offset: int, shape: tuple[int, ...], reach: int) -> Footprint:
-        tile, itemsize, (rows, columns) = window.tile, window.dtype.itemsize, shape
-        first, run, pitch = offset * itemsize, columns * itemsize, window.pitch * itemsize
-        if first < 0 or first + reach > tile.nbytes or (rows > 1 and run > pitch):
-            raise SimulationError(
-                "overflow",
-                f"{rows} rows of {run} bytes, {pitch} apart from byte {first}, "
-                f"don't fit the {tile.nbytes} bytes of {tile.name}",
-            )
-        unaligned = first % BLOCK_BYTES or (rows > 1 and pitch % BLOCK_BYTES)
-        if (unaligned and self._pipe != S) or (tile.memory != "UB" and offset // window.pitch % FRACTAL):
-            raise SimulationError("misalignment", f"rows start at byte {first} of {tile.name}, {pitch} apart")
-        start = (tile.address or 0) + first
-        return Footprint(start, start + reach, rows, run, pitch if rows > 1 else run)
-
-    def _check_overlap(
-        self, target: Window, where: Footprint, others: list[tuple[Window, Footprint]]
-    ) -> None:
-        for other, footprint in others:
-            if other.tile.memory == target.tile.memory and footprint.overlaps(where):
-                in_place = self._instruction.opcode.in_place and target is self._instruction.target
-                if not (in_place and footprint == where):
-                    message = f"it writes {target.tile.name} over its own operand {other.tile.name}"
-                    raise SimulationError("overwritten tile", message)
 
     def _compute(self, core: Core, arrays: list[Array], scalars: tuple[Any, ...], end: float) -> None:
         instruction, places, given = self._instruction, iter(arrays), iter(scalars)
@@ -173,28 +155,6 @@ class InstructionStep:
             target[...] = sources[0] + np.arange(target.size)
         else:
             target[...] = self._instruction.opcode.meaning(*sources)
-
-
-def _local(core: Core, window: Window, where: Footprint, writes: bool, access: Access | None) -> Array:
-    memory = core.memory(window.tile.memory)
-    if access and core.task.clocks:
-        (memory.write if writes else memory.read)(
-            where, window.tile, access, core.task.clocks.known[access.lane]
-        )
-    return memory.view(where, window.dtype)
-
-
-def _check_placement(tile: isa.Tile, machine: Ascend) -> None:
-    if tile.address is None:
-        raise SimulationError("illegal instruction", f"{tile.name} has no address")
-    if tile.address < 0 or tile.address + tile.nbytes > machine.capacity[tile.memory]:
-        raise SimulationError(
-            "overflow",
-            f"{tile.name} lies at bytes {tile.address} to {tile.address + tile.nbytes} "
-            f"of {tile.memory}, which has {machine.capacity[tile.memory]}",
-        )
-    if tile.address % BLOCK_BYTES:
-        raise SimulationError("misalignment", f"{tile.name} is not at a multiple of {BLOCK_BYTES} bytes")
 
 
 def _refuse(kind: Kind, *reasons: str) -> None:

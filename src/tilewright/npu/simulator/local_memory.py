@@ -10,7 +10,7 @@ import numpy as np
 
 from tilewright.ir.dtypes import Array, DType
 from tilewright.ir.interpreter import POISON
-from tilewright.npu.isa import Tile
+from tilewright.npu.isa import Tile, Window
 from tilewright.npu.simulator.faults import SimulationError, cited
 from tilewright.npu.simulator.ordering import Access, Clock
 
@@ -45,39 +45,50 @@ class LocalMemory:
         self._bytes = np.full(size, POISON, np.uint8)
         self._self_ordered = self_ordered
         self._owners = np.zeros(size, np.uint16)
+        self._views: dict[tuple[Footprint, DType], tuple[Array, Array]] = {}
         self._tags: dict[int, int] = {}
         self._writers: dict[int, Access] = {}
         # By lane and by whether they write, oldest first.
         self._accesses: dict[tuple[int, bool], dict[Footprint, Access]] = {}
 
-    def view(self, where: Footprint, dtype: DType) -> Array:
-        shape, strides = (where.rows, where.run // dtype.itemsize), (where.pitch, dtype.itemsize)
-        return np.ndarray(shape, dtype, self._bytes, where.start, strides)
+    def _views_of(self, where: Footprint, dtype: DType) -> tuple[Array, Array]:
+        """Its elements, and the owners of its bytes."""
+        if not (views := self._views.get((where, dtype))):
+            start, _, rows, run, pitch = where
+            views = self._views[where, dtype] = (
+                np.ndarray((rows, run // dtype.itemsize), dtype, self._bytes, start, (pitch, dtype.itemsize)),
+                np.ndarray((rows, run), np.uint16, self._owners, 2 * start, (2 * pitch, 2)),
+            )
+        return views
 
-    def _owners_of(self, where: Footprint) -> Array:
-        shape, strides = (where.rows, where.run), (2 * where.pitch, 2)
-        return np.ndarray(shape, np.uint16, self._owners, 2 * where.start, strides)
+    def touch(
+        self, window: Window, where: Footprint, writes: bool, access: Access | None, clock: Clock
+    ) -> Array:
+        """Its elements. An `access` is first checked against the earlier ones."""
+        elements, owners = self._views_of(where, window.dtype)
+        if access:
+            self._check_order(where, writes, access, clock)
+            if writes:
+                tag = self._tags.setdefault(window.tile.serial, len(self._tags) + 1)
+                owners.fill(tag)
+                self._writers[tag] = access
+            else:
+                self._check_owner(owners, window.tile)
+        return elements
 
-    def read(self, where: Footprint, tile: Tile, access: Access, clock: Clock) -> None:
-        self._check_order(where, False, access, clock)
-        owners, tag = self._owners_of(where), self._tags.get(tile.serial, -1)
-        if tag < 0 or (owners != tag).any():
+    def _check_owner(self, owners: Array, tile: Tile) -> None:
+        tag = self._tags.get(tile.serial, -1)
+        if tag < 0 or np.count_nonzero(owners != tag):
             other = int(owners[owners != max(tag, 0)].max(initial=0))
             if other and tag > 0:
                 last = cited(self._writers[other].statement)
                 raise SimulationError("overwritten tile", f"{tile.name} has bytes from the target of {last}")
             raise SimulationError("unwritten read", f"nothing has written all that it reads of {tile.name}")
 
-    def write(self, where: Footprint, tile: Tile, access: Access, clock: Clock) -> None:
-        self._check_order(where, True, access, clock)
-        tag = self._tags.setdefault(tile.serial, len(self._tags) + 1)
-        self._owners_of(where).fill(tag)
-        self._writers[tag] = access
-
     def _check_order(self, where: Footprint, writes: bool, access: Access, clock: Clock) -> None:
+        in_order = self._self_ordered or access.pipe != "V"
         for (lane, wrote), earlier in self._accesses.items():
-            own = lane == access.lane
-            if not (writes or wrote) or (own and (self._self_ordered or access.pipe != "V")):
+            if not (writes or wrote) or ((own := lane == access.lane) and in_order):
                 continue
             ended = clock[lane]
             for footprint, other in reversed(earlier.items()):
