@@ -33,8 +33,8 @@ class Costs:
     resolution_cycles: float = 390
     # Fitted to four matrix products on hardware. The vendor's tables give 78 and 110 for the rate.
     # The launch is the time from a call's start to its first task.
-    l1_load_bytes_per_cycle: float = 90
-    launch_cycles: float = 7000
+    l1_load_bytes_per_cycle: float = 86
+    launch_cycles: float = 9000
     # Estimates. A copy keeps its pipe for `copy_cycles` more than its runs take, each at least
     # `run_cycles`. Its data arrives one latency after that, while the pipe is already on the next copy.
     copy_cycles: float = 8
