@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
+from npu.chips import SMALL
 from programs.comparing import assert_equals_numpy
 
 import tilewright as tw
-from npu.assembler import assemble
-from npu.chips import REAL, SMALL
-from tilewright.ir.statements import Loop, walk
-from tilewright.npu.isa import Barrier, Instruction
+from tilewright.ir.statements import walk
+from tilewright.npu.isa import Instruction
 from tilewright.npu.scheduling import LEVELS
 
 
@@ -59,7 +58,9 @@ def test_scalars_take_no_buffer():
 
 def test_a_broadcast_input_is_pinned_and_loaded_once_a_task():
     x, row = np.ones((100, 256), np.float32), np.arange(256, dtype=np.float32)
-    program = assert_equals_numpy(lambda x, row: x * row, lambda: (x, row), target=SMALL[0], buffers=2, tile=(4, 256))
+    program = assert_equals_numpy(
+        lambda x, row: x * row, lambda: (x, row), target=SMALL[0], buffers=2, tile=(4, 256)
+    )
     profile = program.profile(x, row)
     tasks = sum(len(spans) for track, spans in profile.timeline.items() if track.unit == "tasks")
     assert profile.bytes_moved["GM->UB"] == x.nbytes + tasks * row.nbytes

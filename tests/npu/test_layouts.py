@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
+from npu.assembler import assemble
+from npu.chips import REAL, SMALL, on
 from programs.comparing import assert_equals_numpy
 
 import tilewright as tw
 from benchmarks import npu_batch_to_space as benchmark
-from npu.assembler import assemble
-from npu.chips import REAL, SMALL, on
 
 CROPS = [(1, 2), (3, 0)]
 

@@ -35,4 +35,6 @@ def _zeros(allocate: Allocate, following: Statement | None) -> list[Assign]:
     if is_set and allocate.size == sym.product(shape):
         return []
     index = sym.axes_for(shape)
-    return without_empty_axes(Assign(ex.Element(buffer, index), ex.constant(0, buffer.dtype), sym.variables(index)))
+    return without_empty_axes(
+        Assign(ex.Element(buffer, index), ex.constant(0, buffer.dtype), sym.variables(index))
+    )

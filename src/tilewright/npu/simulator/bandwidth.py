@@ -9,6 +9,7 @@ import numpy as np
 from tilewright.ir.dtypes import Array
 from tilewright.npu.machines import Ascend
 from tilewright.npu.simulator.global_memory import Allocation, Tensor
+from tilewright.npu.simulator.history import Strided
 
 LINE_SHIFT = 9
 LINE_BYTES = 1 << LINE_SHIFT
@@ -90,7 +91,7 @@ class SharedMemory:
     def transfer(
         self,
         tensor: Tensor,
-        where: tuple[int, tuple[int, ...], tuple[int, ...]],
+        where: Strided,
         writes: bool,
         keeps: bool,
         start: float,

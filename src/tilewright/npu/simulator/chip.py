@@ -1,7 +1,7 @@
 """The state of one run that outlives its tasks."""
 
 import random
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 from tilewright.npu.machines import Ascend
@@ -14,11 +14,15 @@ DELAYED_SHARE = 0.25
 
 @dataclass
 class Chip:
-    """`checks` says whether hazards are looked for. With `delays`, pipes stall at random."""
+    """`checks` says whether hazards are looked for. With `delays`, pipes stall at random.
+
+    The `timeline` stays empty unless it `records`.
+    """
 
     machine: Ascend
     checks: bool = True
     delays: random.Random | None = None
+    records: bool = True
     timeline: defaultdict[Track, list[Span]] = field(default_factory=lambda: defaultdict(list))
     bytes_moved: Counter[str] = field(default_factory=Counter)
     # The cycles of each instruction that has run, by its description.
@@ -26,6 +30,9 @@ class Chip:
 
     def __post_init__(self) -> None:
         self.shared = SharedMemory(self.machine)
+
+    def spans(self, core: str, unit: str) -> list[Span] | deque[Span]:
+        return self.timeline[Track(core, unit)] if self.records else deque(maxlen=0)
 
     def delay(self) -> float:
         delays = self.delays

@@ -21,14 +21,12 @@ from tilewright.npu.machines import OnChip
 from tilewright.npu.simulator.chip import Chip
 from tilewright.npu.simulator.faults import SimulationError
 from tilewright.npu.simulator.global_memory import Tensor
+from tilewright.npu.simulator.history import Strided
 from tilewright.npu.simulator.local_memory import LocalMemory
 from tilewright.npu.simulator.ordering import Access, Clock, Clocks, Turn
-from tilewright.profiles import Track
 
 S = PIPES.index("S")
 MOST_PENDING = 256
-# A first byte, a shape, and strides in bytes.
-Strided: TypeAlias = tuple[int, tuple[int, ...], tuple[int, ...]]
 # When a flag or a signal is raised, what is then sure, and the statement that raised it.
 Notice: TypeAlias = tuple[float, Clock | None, Statement]
 
@@ -75,7 +73,7 @@ class Core:
         self.lanes = range(len(task.cores) * len(PIPES), (len(task.cores) + 1) * len(PIPES))
         task.cores.append(self)
         self.free, self.done = [start] * len(PIPES), [start] * len(PIPES)
-        self.spans = [chip.timeline[Track(name, pipe)] for pipe in PIPES]
+        self.spans = [chip.spans(name, pipe) for pipe in PIPES]
         self.flags: dict[int, Notice] = {}
         self.flag_waits: dict[int, Access] = {}
         # By channel and sender.

@@ -1,7 +1,7 @@
 """Who last wrote each element of a piece of global memory, and who has read it since."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.npu.simulator.faults import SimulationError, cited
 from tilewright.npu.simulator.ordering import Access, Clocks
+
+# A first byte, a shape, and strides in bytes.
+Strided: TypeAlias = tuple[int, tuple[int, ...], tuple[int, ...]]
 
 
 class _State(NamedTuple):
@@ -35,15 +38,7 @@ class History:
             (*shape, itemsize // grain), np.uint32, self._numbers, 4 * start // grain, (*steps, 4)
         )
 
-    def record(
-        self,
-        buffer: Buffer,
-        where: tuple[int, tuple[int, ...], tuple[int, ...]],
-        writes: bool,
-        access: Access,
-        clocks: Clocks,
-    ) -> None:
-        """`where` is a first byte, a shape, and strides in bytes."""
+    def record(self, buffer: Buffer, where: Strided, writes: bool, access: Access, clocks: Clocks) -> None:
         numbers = self._view(*where, buffer.dtype.itemsize)
         states = self._states
 

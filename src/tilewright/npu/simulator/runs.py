@@ -47,7 +47,7 @@ def run(
 
     The control processor runs the blocks that have no routine.
     """
-    chip = Chip(machine, checks, None if delays is None else random.Random(delays))
+    chip = Chip(machine, checks, None if delays is None else random.Random(delays), records=False)
     end = ControlProcessor(chip, tasks, routines, skips_values=False).run(arrays, sizes)
     reported = {variable: end.values[variable] for variable in tasks.signature.reported}
     return [end.tensors[buffer].elements() for buffer in tasks.signature.results], {**sizes, **reported}

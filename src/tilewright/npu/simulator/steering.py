@@ -1,6 +1,7 @@
 """Finds the few values that a profile needs: those that decide what runs, on how much, and where."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeAlias
 
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
@@ -8,7 +9,7 @@ from tilewright.ir.statements import Assign, Statement, walk
 from tilewright.npu.isa import Instruction, Region, Register, Window
 
 # A body, and the argument for each of its parameters.
-Bound = tuple[Iterable[Statement], Mapping[Buffer, Buffer]]
+Bound: TypeAlias = tuple[Iterable[Statement], Mapping[Buffer, Buffer]]
 
 
 def _sources(values: Iterable[ex.Expr]) -> Iterator[Hashable]:
@@ -21,7 +22,7 @@ def _holder(place: Window | Region | ex.Expr) -> Hashable:
     return place.tile.serial if isinstance(place, Window) else getattr(place, "buffer", place)
 
 
-def steering(bodies: Iterable[Bound]) -> tuple[set[Statement], set[Hashable]]:
+def steering(bodies: Iterable[Bound]) -> tuple[frozenset[Statement], set[Hashable]]:
     """The instructions and assignments whose values are needed, and the buffers that those reach."""
     needed: list[Hashable] = []
     makers: dict[Hashable, list[tuple[Statement, list[Hashable]]]] = {}
@@ -48,4 +49,4 @@ def steering(bodies: Iterable[Bound]) -> tuple[set[Statement], set[Hashable]]:
             for statement, sources in makers.get(holder, ()):
                 computed.add(statement)
                 needed += sources
-    return computed, reached
+    return frozenset(computed), reached

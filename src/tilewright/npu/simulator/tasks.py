@@ -26,6 +26,8 @@ from tilewright.npu.simulator.synchronisation import left_over
 Unit: TypeAlias = Literal["cube", "vector", "control"]
 # How far one core's copies may get ahead of the others' before they have their turn.
 QUANTUM_CYCLES = 256
+# Making a routine ready takes longer than a small call of it.
+KEPT_ROUTINES = 64
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,9 @@ class Code:
         return tuple(unit for unit, _ in self.cores)
 
     @staticmethod
+    @functools.lru_cache(maxsize=KEPT_ROUTINES)
     def of(
-        routine: Routine, machine: Ascend, computed: Container[Statement] | None, scalar: bool = False
+        routine: Routine, machine: Ascend, computed: frozenset[Statement] | None, scalar: bool = False
     ) -> "Code":
         """A `scalar` routine's one body is for the control processor."""
         prepare = Preparer(machine, routine.name, computed)
@@ -65,6 +68,7 @@ def _core_for(instruction: Instruction) -> Unit | None:
     return None if first is None else "vector" if first == "UB" else "cube"
 
 
+@functools.lru_cache(maxsize=KEPT_ROUTINES)
 def scalar_routine(block: Block) -> Routine:
     """A block that is left to the control processor, as a routine."""
     first, stop, tile = Var("first"), Var("stop"), Var("tile")

@@ -12,7 +12,6 @@ from tilewright.npu.simulator.chip import Chip
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.ordering import Turn
 from tilewright.npu.simulator.tasks import Job, Unit
-from tilewright.profiles import Track
 
 
 class Ticket(NamedTuple):
@@ -133,7 +132,7 @@ class Dispatcher:
         task = job.start(chip, turn, tiles, [f"{unit} {core}" for unit, core in cores], start)
         yield from job.advance(task)
         for core in task.cores:
-            chip.timeline[Track(core.name, "tasks")].append((name, start, core.end))
+            chip.spans(core.name, "tasks").append((name, start, core.end))
         end = max(core.end for core in task.cores) + self._costs.completion_cycles
         self._end = max(self._end, end)
         self._at(end, partial(self._free, cores, end))
