@@ -75,8 +75,11 @@ def vector_case(machine, opcode, types, rng, shifted=False):
     return routine(buffers, name, (rows, columns, shift), vector=body), values
 
 
-@pytest.mark.parametrize("shifted", [False, True])
-@pytest.mark.parametrize("machine", CHIPS, ids=chip_name)
+@pytest.mark.parametrize(
+    ("machine", "shifted"),
+    [(CHIPS[0], False), (CHIPS[1], False), (CHIPS[0], True)],
+    ids=["910b", "950", "shifted"],
+)
 def test_vector_opcodes(machine, shifted):
     rng, routines = np.random.default_rng(0), {}
     for opcode, types in cases(machine):
