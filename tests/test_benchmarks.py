@@ -14,6 +14,7 @@ from benchmarks.cli import app
 from benchmarks.compile_time import CompileTime
 from benchmarks.contenders import numpy_plain
 from benchmarks.isolation import Failure, Worker
+from benchmarks.models.race import ModelResult
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row, time_case
 from benchmarks.report import duration, print_report
@@ -131,6 +132,24 @@ def test_the_report_shows_ratios_means_and_failures(results, capsys):
         "Failed: out of memory",
     ):
         assert expected in report
+
+
+def test_a_model_is_held_to_its_fastest_peer_and_survives_json(capsys, tmp_path):
+    outcomes = {
+        "eager": ModelResult(1.0, None, 9, 8.0),
+        "inductor-frozen": Failure("no compiler"),
+        "onnxruntime": ModelResult(1.0, None, 3e8, 6.0),
+        "torch": ModelResult(5.0, 2.0, 9, 1.0),
+        "onnx": ModelResult(3.0, 2.5, 2e8, 4.0),
+    }
+    results = Results(models={"net": outcomes})
+    print_report(results, markdown=True)
+    report = " ".join(capsys.readouterr().out.split())
+    assert "| net | 8 s | failed | 6 s | 1 s | 4 s | 1.50x |" in report
+    assert "| net | failed | 1 s | 5 s (2 s) | 3 s (2.5 s) |" in report
+    assert "| net | 300 MB | 200 MB |" in report
+    results.save(tmp_path / "results.json")
+    assert Results.load(tmp_path / "results.json") == results
 
 
 def test_durations_round_into_the_next_unit():

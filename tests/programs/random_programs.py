@@ -4,6 +4,7 @@
 Inputs are small whole numbers, so most values are exact, and may be compared or rounded.
 """
 
+import re
 import warnings
 
 import numpy as np
@@ -197,7 +198,14 @@ def laid_out(values, layout):
     return values.repeat(2, -1)[..., ::2] if layout == "stepped" else values[::-1].copy()[::-1]
 
 
-def check(seed, machines=MACHINES, **limits):
+def with_constants(writer, arguments):
+    """The arguments, with most of those that the program leaves alone declared constant."""
+    is_written = any(not re.match(r"v\d+ = ", line) for line in writer.lines)
+    frozen = (tw.constant(a) if writer.rng.random() < 0.7 else a for a in arguments)
+    return arguments if is_written else list(frozen)
+
+
+def check(seed, machines=MACHINES, frozen=False, **limits):
     with warnings.catch_warnings(action="ignore"):
         writer = Writer(seed, **limits)
         namespace = {"np": np}
@@ -206,6 +214,7 @@ def check(seed, machines=MACHINES, **limits):
         expected = [*namespace["program"](*theirs), *theirs]
     machine, tile = machines[seed % len(machines)], writer.pick([None, None, None, 3, 8, 16])
     dynamic = seed % 3 == 0
+    ours = with_constants(writer, ours) if frozen else ours
     try:
         actual = [*tw.jit(namespace["program"], target=machine, dynamic=dynamic, tile=tile)(*ours), *ours]
         for got, wanted in zip(actual, expected, strict=True):
@@ -221,4 +230,4 @@ def check(seed, machines=MACHINES, **limits):
 
 
 if __name__ == "__main__":
-    check_from_command_line(check)
+    check_from_command_line(lambda seed: check(seed, frozen=seed % 2 == 1))

@@ -41,7 +41,8 @@ class CpuCompiled(Compiled):
                 f"this computer can't run code for {self.machine.name} ({self.machine.triple}, "
                 f'{self.machine.processor}). Its source can still be read; to run it, use target="cpu".'
             )
-        _standard_routines(self.machine)
+        if not any(buffer.packed for launch in self.tasks.launches for buffer in launch.call.arguments):
+            _standard_routines(self.machine)
         return Executable(self.tasks, self._blocks(), self.machine)
 
     def _blocks(self) -> dict[Block, BlockCode]:
@@ -53,5 +54,5 @@ class CpuCompiled(Compiled):
 
 @functools.cache
 def _standard_routines(machine: Machine) -> list[linking.Loaded]:
-    """Routines that most programs call are built along with the runtime, and stay loaded."""
+    """What most programs without packed weights call is built along with the runtime, and stays loaded."""
     return linking.load_all(codegen.standard_units(machine), machine)

@@ -63,7 +63,7 @@ class Sym:
         return self * -1
 
     def __sub__(self, other: Int) -> Int:
-        return self + -other
+        return dot((self, other), (1, -1))
 
     def __rsub__(self, other: Int) -> Int:
         return -self + other
@@ -221,7 +221,8 @@ class Sum(Sym, metaclass=Interned):
         return max(low, -_floor(-least - slack[0], 1)), min(high, _floor(most + slack[1], 1))
 
     def substituted(self, values: Substitution) -> Int:
-        return total(product(substitute(atom, values) for atom in m) * c for m, c in self.items)
+        monomials = (product(substitute(atom, values) for atom in m) for m, _ in self.items)
+        return dot(monomials, (c for _, c in self.items))
 
 
 def depth(value: Int) -> int:
@@ -292,7 +293,13 @@ def product(values: Iterable[Int]) -> Int:
 
 
 def dot(left: Iterable[Int], right: Iterable[Int]) -> Int:
-    return total(a * b for a, b in zip(left, right, strict=True))
+    parts: Terms = {}
+    for a, b in zip(left, right, strict=True):
+        # Most strides are plain numbers, and their products need no normal form of their own.
+        value, scale = (a, b) if isinstance(b, int) else (a * b, 1)
+        for monomial, coefficient in terms(value).items():
+            parts[monomial] = parts.get(monomial, 0) + coefficient * scale
+    return from_terms(parts)
 
 
 def free(value: Int) -> frozenset[Var]:

@@ -52,7 +52,9 @@ def _divide_after_contracting(graph: Graph) -> Graph:
                     return Map("divide", (total, View(divisor.source, IndexMap(axes, divisor.map(index)))))
         return node
 
-    return rewrite(graph, rule) if any(isinstance(node, Contract) for node in uses) else graph
+    factors = (operand for node in uses if isinstance(node, Contract) for operand in node.operands)
+    divides = any(isinstance(factor, Map) and factor.operator == "divide" for factor in factors)
+    return rewrite(graph, rule) if divides else graph
 
 
 def _steering(graph: Graph) -> set[Node]:
