@@ -69,7 +69,7 @@ def test_arrangements_of_weights(name, options):
 
 @each_machine
 @pytest.mark.parametrize("narrow", [ml_dtypes.bfloat16, np.float16])
-@pytest.mark.parametrize("rows", [1, 7])
+@pytest.mark.parametrize("rows", [1, 27])
 def test_weights_that_fit_16_bits_are_kept_so(machine, narrow, rows):
     weight = tw.constant(normal(40, 300, seed=1).astype(narrow).astype(np.float32))
     program = assert_equals_numpy(lambda x: x @ weight.T, lambda: [normal(rows, 300)], target=machine)

@@ -1,7 +1,8 @@
 """Gives each contraction with a constant factor a copy of it, in the form that the hardware reads fastest.
 
-For the matrix unit that is panels of columns: see `matrix.packed_index`. Products with few rows wait for
-memory, so their weights are kept in 16 bits if that loses nothing.
+For the matrix unit that is panels of columns: see `matrix.packed_index`. Weights are kept in 16 bits where that
+changes none of them, as with a model that was trained in bfloat16. Products with few rows wait for memory,
+and so run up to twice as fast.
 """
 
 import numpy as np
@@ -19,9 +20,6 @@ from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
 from tilewright.passes.staging import is_linear
-
-# With more rows than this many register tiles, arithmetic hides the time that weights take to arrive.
-FEW_STRIPS = 2
 
 
 def pack_constants(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:
@@ -113,7 +111,7 @@ def _in_panels(
     if access.points(stage.over) < matrix.LEAST_TERMS:
         return None
     batch = [v for v in stage.axes if v in weights.free and v is not column]
-    source, formats = _view(weights, [*batch, column, *stage.over]), _formats(stage, weights, other, machine)
+    source, formats = _view(weights, [*batch, column, *stage.over]), _formats(stage, other, machine)
     data = copies.of(
         weights.buffer,
         source,
@@ -125,14 +123,13 @@ def _in_panels(
     return stage.replace(value=ex.apply("multiply", other, ex.cast(packed, dtype)))
 
 
-def _formats(stage: Assign, weights: Element, other: Expr, machine: Machine) -> list[DType]:
+def _formats(stage: Assign, other: Expr, machine: Machine) -> list[DType]:
     """The narrower types that are worth keeping the weights in, if they fit."""
     in_pairs = sym.static(stage.over[-1].size) % 2 == 0
     if stage.value.dtype == I32:
         fits = np.can_cast(matrix.narrowest(other).dtype, I16)
         return [I16] if fits and in_pairs else []
-    rows = access.points(v for v in stage.axes if v not in weights.free)
-    if stage.value.dtype != F32 or (rows > FEW_STRIPS * machine.matrix_tile[0] and weights.dtype == F32):
+    if stage.value.dtype != F32:
         return []
     return [BF16] * in_pairs + [F16] * converts_float16(machine)
 
