@@ -1,8 +1,8 @@
 """Gives each contraction with a constant factor a copy of it, in the form that the hardware reads fastest.
 
-For the matrix unit that is panels of columns: see `matrix.packed_index`. Weights are kept in 16 bits where that
-changes none of them, as with a model that was trained in bfloat16. Products with few rows wait for memory,
-and so run up to twice as fast.
+For the matrix unit that is panels of columns: see `matrix.packed_index`. Weights are kept in 16 bits where
+that changes none of them, as with a model that was trained in bfloat16. Products with few rows wait for
+memory, and so run up to twice as fast.
 """
 
 import numpy as np
