@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tilewright as tw
 from benchmarks.programs import CASES, gated_mlp, softmax
@@ -12,6 +13,7 @@ from tests.cuda_backend.test_programs import relax
 from tests.programs.comparing import assert_close, outputs
 from tests.programs.test_dynamic_programs import name_of, scatter_at_once
 from tests.programs.test_sample_programs import maker
+from tilewright.torch import watch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -144,6 +146,19 @@ def test_more_than_2_to_the_31_elements(is_dynamic):
     x[-1, -1] = 7
     y, top = tw.jit(lambda x: (x + 1, x.max(1)), dynamic=is_dynamic)(x)
     assert (int(y[-1, -1]), int(y[-1, -2]), int(top[-1]), int(top.sum())) == (8, 1, 7, 7)
+
+
+@pytest.mark.parametrize("backend", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_each_form_of_attention(backend):
+    def attend(q, k, v):
+        return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True, scale=0.1)
+
+    q, k, v = torch.randn(3, 2, 4, 200, 64, device="cuda", dtype=torch.bfloat16)
+    torch.compiler.reset()
+    with sdpa_kernel(getattr(SDPBackend, backend)), watch() as calls:
+        actual = torch.compile(attend, backend="tilewright")(q, k, v)
+    assert "tl.dot" in calls[0].program.source()
+    torch.testing.assert_close(actual, attend(q, k, v), atol=0.02, rtol=0.02)
 
 
 def test_torch_compile():

@@ -125,7 +125,19 @@ def _contract(node: tensor.Contract, buffer: Buffer, read: Read) -> Assign:
     value = ex.apply("multiply", read(node.left, left), read(node.right, right))
     kind = "contract" if isinstance(value, ex.Apply) else "reduce"
     assign = Assign(Element(buffer, kept), value, sym.variables(kept), kind, "add", over)  # type: ignore[arg-type]
-    return assign if value.dtype == node.dtype else assign.replace(factor_dtype=node.dtype)
+    first, second = map(_own_dtype, node.operands)
+    return assign.replace(factor_dtype=first) if first == second != value.dtype else assign
+
+
+def _own_dtype(node: Node) -> dtypes.DType:
+    """A 16-bit float's type, even if it has been widened."""
+    while isinstance(node, tensor.View) or (
+        isinstance(node, tensor.Map)
+        and node.operator == "cast"
+        and dtypes.computed_as(node.operands[0].dtype) == node.dtype
+    ):
+        node = node.operands[0]
+    return node.dtype
 
 
 def _update(node: tensor.Update, buffer: Buffer, read: Read) -> Assign:

@@ -6,6 +6,7 @@ from typing import Any
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.control import Control, Loop
+from tilewright.ir.dtypes import computed_as
 from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
@@ -31,7 +32,7 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     for _, node in graph.outputs:
         copies[node][None] = 1
     for node in reversed(nodes):
-        is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens_integers(node)
+        is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens(node)
         if isinstance(node, Map | Gather) and not is_cheap:
             repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
             if repeated or len(copies[node]) > MOST_COPIES or depth[node] > DEEPEST_EXPRESSION:
@@ -54,12 +55,13 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     return stored
 
 
-def _widens_integers(node: Node) -> bool:
+def _widens(node: Node) -> bool:
     """Its operand is better stored in its place: that is smaller, and narrow products are faster."""
     if not isinstance(node, Map) or node.operator != "cast":
         return False
     source = node.inputs[0].dtype
-    return source.kind in "iu" and node.dtype.kind in "iu" and source.itemsize < node.dtype.itemsize
+    are_integers = source.kind in "iu" and node.dtype.kind in "iu"
+    return (are_integers and source.itemsize < node.dtype.itemsize) or computed_as(source) == node.dtype
 
 
 def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Control]) -> float:

@@ -125,7 +125,8 @@ class _Stager:
                 and not isinstance(node, Carried | Result)
                 and not self._only_rounds(node)
             ):
-                home = self._wanted.get(node) or self._temporary(node)
+                is_rounded = isinstance(node, Map) and node.operator == "cast"
+                home = self._wanted.get(node) or self._temporary(node, node.dtype if is_rounded else None)
                 self._emit(formulas.define(node, home, self._read))
                 self._settle(node, home)
 

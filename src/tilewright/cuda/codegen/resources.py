@@ -3,6 +3,7 @@
 from tilewright.cuda import factors
 from tilewright.cuda.codegen.placement import Placement
 from tilewright.ir import expressions as ex
+from tilewright.ir.buffers import Buffer
 from tilewright.passes import access
 
 WARP, POINTS_PER_THREAD, MOST_WARPS = 32, 16, 16
@@ -37,11 +38,12 @@ def stages(placement: Placement, shared_bytes: int) -> int:
 
 def multiplies_weights(placement: Placement) -> bool:
     """Whether its exponentials are a softmax's on their way into a product, where denormals add nothing."""
-    is_exponential = {
-        stage.target.buffer: any(
-            getattr(e, "operator", "") == "exp_of_non_positive" for e in stage.expressions
-        )
-        for stage in placement.shapes
-    }
-    dots = (stage for stage, shape in placement.shapes.items() if shape.is_dot)
-    return any(is_exponential.get(load.buffer) for stage in dots for load in stage.loads)
+    weights: set[Buffer] = set()
+    for stage, shape in placement.shapes.items():
+        reads_weights = any(load.buffer in weights for load in stage.loads)
+        if shape.is_dot and reads_weights:
+            return True
+        operators = {expr.operator for expr in stage.expressions if isinstance(expr, ex.Apply)}
+        if stage.kind == "map" and (reads_weights or "exp_of_non_positive" in operators):
+            weights.add(stage.target.buffer)
+    return False
