@@ -8,9 +8,10 @@ import pytest
 
 import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp
-from tests.programs import random_control_flow, random_programs, test_examples, test_hard_values
+from tests.programs import random_control_flow, random_programs, test_examples
 from tests.programs import test_dynamic_programs as dynamic
 from tests.programs.comparing import assert_equals_numpy
+from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
 from tilewright.cuda.runtime.loading import Loaded
@@ -22,6 +23,11 @@ GPUS = [SMALL_GPU, machines.current(), SMALL_GPU, SMALL_GPU]
 SIZES = ODD_SIZES | {program.__name__: size for program, size in dynamic.ODD_SIZES.items()}
 each_program = pytest.mark.parametrize("program", CASES, ids=dynamic.name_of)
 on_gpu = functools.partial(tw.jit, target=SMALL_GPU)
+
+
+def check_random_program(seed):
+    """The interpreter takes about a millisecond for each operation on a tile."""
+    random_programs.check(seed, GPUS, **({} if machines.has_gpu() else {"most_elements": 1500}))
 
 
 @each_program
@@ -98,9 +104,9 @@ def test_int8_products():
     assert "tl.dot" in compiled.source()
 
 
-@pytest.mark.parametrize("case", test_hard_values.CASES)
+@pytest.mark.parametrize("case", HARD_CASES)
 def test_hard_values(case):
-    assert_equals_numpy(*test_hard_values.CASES[case], target=SMALL_GPU)
+    assert_equals_numpy(*HARD_CASES[case], target=SMALL_GPU)
 
 
 @pytest.mark.parametrize("name", test_examples.KERNELS)
@@ -217,7 +223,7 @@ def test_without_a_gpu_it_compiles_and_says_why_it_cannot_run(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_a_random_program_equals_numpy(seed):
-    random_programs.check(seed, GPUS)
+    check_random_program(seed)
 
 
 @pytest.mark.parametrize("seed", range(20))
