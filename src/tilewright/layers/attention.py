@@ -28,7 +28,7 @@ def attention(
         scores = np.where(mask, scores, -np.inf) if mask.dtype == np.bool_ else scores + widened(mask)
     if causal:
         scores = np.where(arange(q.shape[-2])[:, None] + past >= arange(k.shape[-2]), scores, -np.inf)
-    result = _weighted(scores, v, value.dtype).astype(query.dtype, copy=False)
+    result = _weighted(scores, v).astype(query.dtype, copy=False)
     return result.reshape(*result.shape[:-4], heads, *result.shape[-2:]) if grouped else result
 
 
@@ -37,8 +37,7 @@ def _in_groups(x: Any, groups: Any) -> Any:
     return x.reshape(*batch, groups, heads // groups, rows, columns)
 
 
-def _weighted(scores: Any, values: Any, dtype: Any) -> Any:
-    """The weights are rounded to the values' own type, as a matrix unit wants two factors alike."""
+def _weighted(scores: Any, values: Any) -> Any:
     if scores.shape[-1] == 0:
         return product(scores, values)
     top = scores.max(-1, keepdims=True)
