@@ -21,6 +21,7 @@ from tilewright.ir.statements import (
     walk,
     written_by,
 )
+from tilewright.npu.lowering import caching
 from tilewright.npu.lowering.arithmetic.composition import needs_vector_unit
 from tilewright.npu.lowering.contractions import for_the_cube
 from tilewright.npu.lowering.sequences import as_maps_and_reductions
@@ -35,16 +36,12 @@ def is_scalar_task(body: Iterable[Statement], grid: tuple[sym.Var, ...]) -> bool
 
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Ascend) -> Block:
+    kernel = caching.in_panels(kernel, machine)
     body = kernel.body
     if not is_scalar_task(body, kernel.grid):
         body = transform(_laid_out(body, kernel), _lowered)
         body = _laid_out(body, kernel)
-    only_written = written_by(body) - read_by(body)
-    streamed = tuple(
-        own
-        for own, b in parameters.items()
-        if own in only_written and b.typical_bytes >= access.bypassing_bytes(machine)
-    )
+    streamed = caching.bypassed(body, parameters, machine)
     return replace(assembled(kernel, body, parameters, machine), streamed=streamed)
 
 

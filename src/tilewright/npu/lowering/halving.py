@@ -65,8 +65,11 @@ def _middle(axis: Axis, group: Group) -> int:
     return sym.round_up(-(-sym.most(axis.size) // 2), ALIGNMENT if _is_columns(axis, group) else 1)
 
 
+def half_size(size: sym.Int, middle: int, half: Var) -> sym.Int:
+    return middle if size == 2 * middle else sym.minimum(middle, size - half * middle)
+
+
 def _half_of(stage: Assign, axis: Axis, middle: int, half: Var) -> Assign:
     variable = axis.within(stage)
-    size = middle if axis.size == 2 * middle else sym.minimum(middle, axis.size - half * middle)
-    inner = Var(variable.name, size)
+    inner = Var(variable.name, half_size(axis.size, middle, half))
     return stage.reindexed({variable: half * middle + inner}, {variable: (inner,)})

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Compound, Loop, Statement, walk
-from tilewright.npu.isa import Await, Body, CoreKind, Instruction, Pipe, Region, Signal
+from tilewright.npu.isa import Await, Body, CoreKind, Instruction, Pipe, Region, Signal, Tile
 
 SIDES: tuple[CoreKind, ...] = ("cube", "vector")
 _CHANNELS: list[tuple[CoreKind, Pipe]] = [
@@ -19,13 +19,15 @@ _CHANNELS: list[tuple[CoreKind, Pipe]] = [
     ("vector", "MTE3"),
     ("vector", "MTE2"),
     ("vector", "S"),
+    ("vector", "V"),
+    ("cube", "MTE1"),
 ]
 
 
 class _Touch(NamedTuple):
     side: CoreKind
     pipe: Pipe
-    buffer: Buffer
+    memory: Buffer | Tile
     writes: bool
 
 
@@ -33,7 +35,8 @@ Streams: TypeAlias = dict[CoreKind, list[Statement]]
 
 
 def side_of(instruction: Instruction) -> CoreKind:
-    return "cube" if any(tile.memory != "UB" for tile in instruction.tiles) else "vector"
+    is_cubes = instruction.pipe in ("MTE1", "M", "FIX") or instruction.path == "GM->L1"
+    return "cube" if is_cubes else "vector"
 
 
 def partitioned(body: Sequence[Statement]) -> dict[CoreKind, Body]:
@@ -45,15 +48,15 @@ def partitioned(body: Sequence[Statement]) -> dict[CoreKind, Body]:
 
 
 def _touches(statement: Statement) -> set[_Touch]:
-    """Of the statement itself, without any body."""
+    """Of the statement itself, without any body. Only a tile that both sides use has an address yet."""
     if not isinstance(statement, Instruction):
         return {_Touch(side, "S", load.buffer, False) for side in SIDES for load in statement.loads}
     side, places = side_of(statement), ((statement.reads, False), (statement.writes, True))
     return {_Touch(side, "S", load.buffer, False) for load in statement.loads} | {
-        _Touch(side, statement.pipe, place.buffer, writes)
+        _Touch(side, statement.pipe, place.buffer if isinstance(place, Region) else place.tile, writes)
         for group, writes in places
         for place in group
-        if isinstance(place, Region)
+        if isinstance(place, Region) or place.tile.address is not None
     }
 
 
@@ -90,7 +93,7 @@ def _synchronise(pending: set[_Touch], coming: set[_Touch], streams: Streams) ->
         (done.side, done.pipe)
         for done in pending
         for next in coming
-        if done.side != next.side and done.buffer is next.buffer and (done.writes or next.writes)
+        if done.side != next.side and done.memory is next.memory and (done.writes or next.writes)
     }
     channels = [(number, *channel) for number, channel in enumerate(_CHANNELS) if channel in needed]
     for number, side, pipe in channels:

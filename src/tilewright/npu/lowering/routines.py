@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilewright.backend import Tuning
 from tilewright.ir import expressions as ex
@@ -15,7 +15,9 @@ from tilewright.ir.statements import Assign, Let, Loop, Statement, assignments, 
 from tilewright.ir.symbolic import Var
 from tilewright.npu import scheduling
 from tilewright.npu.isa import BLOCK_BYTES, Body, Instruction, Region, Routine
-from tilewright.npu.lowering import orientation
+from tilewright.npu.lowering import caching, orientation
+from tilewright.npu.lowering.chains import with_chains
+from tilewright.npu.lowering.exchange import exchanged_directly
 from tilewright.npu.lowering.cube_tiles import CubeTiles, tiles_of
 from tilewright.npu.lowering.drains import rounding_on_the_way_out
 from tilewright.npu.lowering.halving import halved
@@ -45,12 +47,11 @@ def to_routine(block: Block, machine: Ascend, tuning: Tuning) -> Routine:
     first, stop = (Var(name, block.tiles + 1) for name in ("first", "stop"))
     for allowance in _allowances(body, machine):
         tile_loop = _tile_loop(block, first, stop, _selected(body, half, allowance, machine, tuning))
-        bodies, scratch = partitioned([tile_loop]), _scratch([tile_loop])
-        plans = (
-            scheduling.plan_buffers(bodies.get("vector", ()), machine, level, scratch) for level in levels
-        )
-        fitting = (level for level, plan in zip(levels, plans, strict=True) if plan.fits)
-        if (level := next(fitting, None)) is not None:
+        whole, rest = exchanged_directly((tile_loop,), half, machine)
+        bodies, scratch = partitioned(whole), _scratch(whole)
+        vector = bodies.get("vector", ())
+        level = next((n for n in levels if scheduling.plan_buffers(vector, rest, n, scratch).fits), None)
+        if level is not None:
             break
     routine = Routine(
         block.name,
@@ -58,14 +59,15 @@ def to_routine(block: Block, machine: Ascend, tuning: Tuning) -> Routine:
         block.scalars,
         first,
         stop,
-        bodies.get("cube"),
-        bodies.get("vector"),
-        half if halves else None,
-        scratch,
-        _prefetched(block, machine),
-        block.streamed,
+        cube=bodies.get("cube"),
+        vector=bodies.get("vector"),
+        half=half if halves else None,
+        scratch=scratch,
+        prefetched=caching.prefetched(block, machine),
+        bypassed=block.streamed,
     )
-    return scheduling.schedule(routine, machine, levels[-1] if level is None else level)
+    routine = scheduling.schedule(routine, rest, levels[-1] if level is None else level)
+    return replace(routine, vector=with_chains(routine.vector)) if machine.fuses_vectors and routine.vector else routine
 
 
 def _simplified(body: Sequence[Statement]) -> Body:
@@ -137,12 +139,3 @@ def _scratch(body: Sequence[Statement]) -> tuple[Buffer, ...]:
     instructions = [statement for statement in walk(body) if isinstance(statement, Instruction)]
     regions = (place.buffer for each in instructions for place in each.operands if isinstance(place, Region))
     return tuple(b for b in dict.fromkeys((*regions, *buffers_of(body))) if b.space == "local")
-
-
-def _prefetched(block: Block, machine: Ascend) -> tuple[Buffer, ...]:
-    """What every core will read, and L2 has plenty of room for."""
-    loads = (
-        load for statement in walk(block.body) for load in statement.loads if load.buffer.space != "local"
-    )
-    common = (load.buffer for load in loads if not load.free.issuperset(block.grid))
-    return tuple(b for b in dict.fromkeys(common) if b.nbytes <= machine.shared.size // 8)

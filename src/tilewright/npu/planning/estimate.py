@@ -90,6 +90,8 @@ def _cube_cycles(stage: Assign, sharers: int, tilings: Tilings, machine: Ascend)
     # With room for one set of sums, the cube stands still while they drain.
     single = 2 * sharers * tiles.rows * tiles.columns * SUM_BYTES > machine.capacity["L0C"]
     busy = np.maximum(pipes.longest, single * (pipes.compute + pipes.store)) + 0.02 * pipes.total
+    # Pieces of a tile leave its last drains and first loads with less to hide behind.
+    busy = busy * np.where(pieces > 1, 1.04, 1)
     packing = packed * (1 / costs.load_bytes_per_cycle + 1 / costs.store_bytes_per_cycle)
     first = (pipes.load / ceil(k, tiles.held) + ~single * pipes.store) / pieces
     return times * (busy + packing), first

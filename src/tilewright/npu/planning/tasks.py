@@ -6,6 +6,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.levels import Block, Launch
 from tilewright.ir.statements import If, Loop, assignments, walk
 from tilewright.ir.symbolic import Int
+from tilewright.npu.lowering.caching import panel_count
 from tilewright.npu.machines import Ascend
 from tilewright.passes.schedule import Cutter
 
@@ -26,7 +27,7 @@ class NpuCutter(Cutter):
         block = launch.call.block
         on_cube = any(stage.kind == "contract" for stage in assignments(block.body))
         tasks = self._machine.cube_cores if on_cube else self._machine.cores
-        tasks *= UNEVEN_TASKS_PER_CORE if _is_uneven(block) else 1
+        tasks *= UNEVEN_TASKS_PER_CORE if _is_uneven(block) else panel_count(block)
         return tasks, tasks
 
 
