@@ -16,10 +16,8 @@ from tilewright.ir.statements import (
     assignments,
     buffers_of,
     moved,
-    read_by,
     transform,
     walk,
-    written_by,
 )
 from tilewright.npu.lowering import caching
 from tilewright.npu.lowering.arithmetic.composition import needs_vector_unit

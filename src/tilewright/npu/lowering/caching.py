@@ -36,18 +36,24 @@ def panel_count(block: Block) -> int:
     return sym.static(block.grid[0].size) if block.grid and block.grid[0].name == PANEL else 1
 
 
-def bypassed(body: Iterable[Statement], parameters: dict[Buffer, Buffer], machine: Ascend) -> tuple[Buffer, ...]:
+def bypassed(
+    body: Iterable[Statement], parameters: dict[Buffer, Buffer], machine: Ascend
+) -> tuple[Buffer, ...]:
     """What is only written, and is so large that keeping it would push out what is still to be read."""
     only_written = written_by(body) - read_by(body)
     large = access.bypassing_bytes(machine)
-    return tuple(own for own, given in parameters.items() if own in only_written and given.typical_bytes >= large)
+    return tuple(
+        own for own, given in parameters.items() if own in only_written and given.typical_bytes >= large
+    )
 
 
 def prefetched(block: Block, machine: Ascend) -> tuple[Buffer, ...]:
     """What several tiles read in full, and L2 has plenty of room for."""
     common = (load for load in _loads(block.body) if not load.free.issuperset(block.grid))
     whole = (load.buffer for load in common if not load.children and load.free.isdisjoint(block.scalars))
-    return tuple(buffer for buffer in dict.fromkeys(whole) if buffer.nbytes <= PREFETCHED * machine.shared.size)
+    return tuple(
+        buffer for buffer in dict.fromkeys(whole) if buffer.nbytes <= PREFETCHED * machine.shared.size
+    )
 
 
 def _loads(body: Iterable[Statement]) -> list[ex.Element]:

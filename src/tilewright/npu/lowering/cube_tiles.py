@@ -53,7 +53,7 @@ def cube_tiles(
     steps = down(np.minimum(np.minimum(steps, k), depth or np.inf))
     in_l1 = np.clip(room["L1"] // (2 * (rows + columns) * steps * itemsize), 1, STEPS_HELD)
     held = steps * in_l1
-    keeps_left = (n > columns) & ((rows * k + 2 * columns * held) * itemsize <= room["L1"])
+    keeps_left = (n > columns) & ((rows * (k + steps) + 2 * columns * held) * itemsize <= room["L1"])
     return CubeTiles(rows, columns, steps, held, keeps_left)
 
 

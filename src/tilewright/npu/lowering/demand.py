@@ -30,7 +30,7 @@ class Demand:
 
 @functools.lru_cache(1024)
 def demand(stage: Assign, variables: tuple[Var, ...]) -> Demand:
-    if isinstance(stage.value, Element) and not stage.value.children and not stage.over:
+    if _is_plain_load(stage.value, variables) and not stage.over:
         return Demand(0, 0, 0, 0, 0)
     value = Narrowing(variables)(composed(stage.value))
     varying = [expr for expr in ex.walk([value]) if not expr.free.isdisjoint(variables)]
@@ -48,13 +48,12 @@ def demand(stage: Assign, variables: tuple[Var, ...]) -> Demand:
         vectors=min(len(varying) - len(whole), 8) + 2 * bool(stage.over),
         instructions=len(varying) + 2 * bool(stage.over),
         repeat_cycles=sum(rates) + converts * OTHER_REPEAT_CYCLES,
-        scalar_operations=len(slow)
-        + bool(stage.target.children and stage.target.children[0].free & {*variables}),
+        scalar_operations=len(slow) + (not _is_plain_load(stage.target, variables)),
     )
 
 
 def _is_plain_load(expr: Expr, variables: tuple[Var, ...]) -> bool:
-    return isinstance(expr, Element) and all(child.free.isdisjoint(variables) for child in expr.children)
+    return isinstance(expr, Element) and not any(variables[-1] in position.free for position in expr.children)
 
 
 def _repeat_cycles(expr: Expr) -> float:

@@ -49,7 +49,7 @@ def exchanged_directly(body: Body, half: Var, machine: Ascend) -> tuple[Body, As
 
 
 def _pairs(body: Body) -> list[tuple[Instruction, Instruction]]:
-    """For each scratch buffer that only these two touch, the copy that writes it and the one that loads it."""
+    """For each scratch buffer that only these two touch, the copy that writes it and its load."""
     users: dict[Buffer, list[Instruction]] = defaultdict(list)
     instructions = [statement for statement in walk(body) if isinstance(statement, Instruction)]
     for instruction in instructions:
@@ -85,7 +85,11 @@ def _direct(writer: Instruction, reader: Instruction, half: Var) -> list[Stateme
 
 def _middle(cube: Region, vector: Region, half: Var) -> int | None:
     """The row of the cube's tile at which the second vector core's part starts; 0 if the first has it all."""
-    if len(vector.shape) != 2 or (cube.offset, cube.strides, cube.shape[1]) != (0, vector.strides, vector.shape[1]):
+    if len(vector.shape) != 2 or (cube.offset, cube.strides, cube.shape[1]) != (
+        0,
+        vector.strides,
+        vector.shape[1],
+    ):
         return None
     step: Int | None = sym.coefficient(vector.offset, half)
     if not (isinstance(step, int) and isinstance(pitch := cube.strides[0], int) and cube.strides[1] == 1):

@@ -17,9 +17,9 @@ from tilewright.npu import scheduling
 from tilewright.npu.isa import BLOCK_BYTES, Body, Instruction, Region, Routine
 from tilewright.npu.lowering import caching, orientation
 from tilewright.npu.lowering.chains import with_chains
-from tilewright.npu.lowering.exchange import exchanged_directly
 from tilewright.npu.lowering.cube_tiles import CubeTiles, tiles_of
 from tilewright.npu.lowering.drains import rounding_on_the_way_out
+from tilewright.npu.lowering.exchange import exchanged_directly
 from tilewright.npu.lowering.halving import halved
 from tilewright.npu.lowering.partition import partitioned
 from tilewright.npu.lowering.residency import residents
@@ -67,20 +67,22 @@ def to_routine(block: Block, machine: Ascend, tuning: Tuning) -> Routine:
         bypassed=block.streamed,
     )
     routine = scheduling.schedule(routine, rest, levels[-1] if level is None else level)
-    return replace(routine, vector=with_chains(routine.vector)) if machine.fuses_vectors and routine.vector else routine
+    return (
+        replace(routine, vector=with_chains(routine.vector))
+        if machine.fuses_vectors and routine.vector
+        else routine
+    )
 
 
 def _simplified(body: Sequence[Statement]) -> Body:
     """Each vector statement with as few variables as will do."""
-
-    def each(change: Callable[[Assign], Assign], statements: Sequence[Statement]) -> Body:
-        return transform(
-            statements, lambda s: [change(s) if isinstance(s, Assign) and s.kind != "contract" else s]
-        )
-
-    body = each(orientation.without_unit_variables, body)
+    body = _with_vector_stages(body, lambda stage: [orientation.without_unit_variables(stage)])
     fewest = orientation.fewest_variables(assignments(body))
-    return each(lambda stage: orientation.coalesced(stage, fewest), body)
+    return _with_vector_stages(body, lambda stage: [orientation.coalesced(stage, fewest)])
+
+
+def _with_vector_stages(body: Sequence[Statement], change: Callable[[Assign], Sequence[Statement]]) -> Body:
+    return transform(body, lambda s: change(s) if isinstance(s, Assign) and s.kind != "contract" else [s])
 
 
 def _allowances(body: Body, machine: Ascend) -> Iterator[_Allowance]:
@@ -99,15 +101,7 @@ def _allowances(body: Body, machine: Ascend) -> Iterator[_Allowance]:
 def _selected(
     body: Body, half: Var, allowance: _Allowance, machine: Ascend, tuning: Tuning
 ) -> list[Statement]:
-    def cut(statement: Statement) -> list[Statement]:
-        is_vector = isinstance(statement, Assign) and statement.kind != "contract"
-        return (
-            in_strips(statement, allowance.strips)
-            if is_vector and isinstance(statement, Assign)
-            else [statement]
-        )
-
-    body = transform(body, cut)
+    body = _with_vector_stages(body, lambda stage: in_strips(stage, allowance.strips))
     stages = list(assignments(body))
     sharers = sum(stage.kind == "contract" for stage in stages)
     values = (v for s in stages if s.kind != "contract" for v in (s.target, *s.expressions))

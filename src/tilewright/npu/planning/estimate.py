@@ -20,6 +20,8 @@ from tilewright.passes.costs.tilings import Amount, Tilings, ceil
 
 # The share of the other pipes' work that the busiest can't hide, at each level of the buffer plan.
 EXPOSED = {0: 0.2, 1: 0.05, 2: 0.02}
+# Stages that are cut into strips overlap nothing of each other, and start each strip anew.
+IN_STRIPS = 1.5
 # Cycles for one core to see what another has stored, and for a core to see its own stores.
 HANDOVER_CYCLES = 600
 
@@ -45,7 +47,8 @@ def estimate(tilings: Tilings, machine: Ascend, buffers: int | None) -> tuple[Am
             tile, ramp = np.maximum(busy, tile), np.minimum(busy, tile) + ramp + start
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
     cores = min(machine.cores, machine.cube_cores) if products else machine.cores
-    busiest = ceil(tiles, cores) * tile
+    # Under a mask, the longest tile has twice the usual work, and may be the last to start.
+    busiest = (ceil(tiles, cores) + bool(schedule.conditions)) * tile
     time = busiest + ramp + np.maximum(0, _dram_cycles(tilings, machine) - 0.8 * busiest)
     return tiles * tile, machine.dispatch_cycles + time + _combining(tilings, machine)
 
@@ -55,7 +58,9 @@ def _vector_cycles(work: VectorWork, machine: Ascend, buffers: int | None) -> tu
     levels = LEVELS if buffers is None else (buffers,)
     fits = {level: work.nbytes(level) <= machine.capacity["UB"] for level in levels}
     kept = functools.reduce(np.logical_or, fits.values(), np.False_)
-    exposed = functools.reduce(np.minimum, (np.where(fit, EXPOSED[level], 1) for level, fit in fits.items()))
+    exposed = functools.reduce(
+        np.minimum, (np.where(fit, EXPOSED[level], IN_STRIPS) for level, fit in fits.items())
+    )
     pipes = work.pipes(kept)
     # With two sets of buffers, just two tiles are on their way at any time.
     alone = pipes.total + machine.costs.dram_latency_cycles + machine.costs.l2_latency_cycles

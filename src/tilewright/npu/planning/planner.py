@@ -14,8 +14,10 @@ from tilewright.npu.lowering.contractions import suits_cube
 from tilewright.npu.lowering.orientation import column_variable
 from tilewright.npu.lowering.strips import WIDTH
 from tilewright.npu.machines import Ascend
+from tilewright.npu.planning.depth import in_shallow_parts
 from tilewright.npu.planning.estimate import estimate
 from tilewright.npu.planning.state import with_defined_state
+from tilewright.passes import access
 from tilewright.passes.allocation import is_unbounded
 from tilewright.passes.costs import Amount, Schedule, Tilings
 from tilewright.passes.groups import Axis, Group
@@ -43,7 +45,7 @@ class NpuPlanner(Planner):
         return replace(plan, time=math.inf) if _mixes_doubles(group) else plan
 
     def parts(self, stage: Assign) -> list[Assign]:
-        return [self.demoted(part) for part in doubles.with_numbers_apart(stage)]
+        return [self.demoted(p) for part in doubles.with_numbers_apart(stage) for p in in_shallow_parts(part)]
 
     def demoted(self, stage: Assign) -> Assign:
         return stage if stage.kind != "contract" or suits_cube(stage) else stage.replace(kind="reduce")
@@ -71,19 +73,13 @@ class NpuPlanner(Planner):
 
     def quantum(self, axis: Axis, schedule: Schedule) -> int:
         stages = [stage for stage in schedule.group.stages if axis.of(stage) is not None]
-        if any(
-            s.kind != "contract"
-            and column_variable(s) in axis.variables
-            and len(s.variables) >= _rank(schedule)
-            for s in stages
-        ):
+        # A vector of row totals has the rows for its columns, but shouldn't decide how many there are.
+        rank = min(2, max(len(stage.variables) for stage in schedule.group.stages))
+        tiled = (stage for stage in stages if stage.kind != "contract" and len(stage.variables) >= rank)
+        if any(column_variable(stage) in axis.variables for stage in tiled):
             return WIDTH
-        batched = (
-            all(axis.within(s) in f.free for f in s.value.children) and axis.within(s) in s.axes
-            for s in stages
-            if s.kind == "contract"
-        )
-        return 1 if all(batched) else FRACTAL
+        sides = (side for s in stages if s.kind == "contract" for side in (*access.own_variables(s), s.over))
+        return FRACTAL if any(variable in axis.variables for side in sides for variable in side) else 1
 
     def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
         if (
@@ -104,10 +100,6 @@ class NpuPlanner(Planner):
         """A tile's room in UB is fixed, so its size can't follow the length of a row."""
         settled = super().settled(sizes, schedule)
         return {axis: sizes[axis] if isinstance(size, sym.Sym) else size for axis, size in settled.items()}
-
-
-def _rank(schedule: Schedule) -> int:
-    return min(2, max(len(stage.variables) for stage in schedule.group.stages))
 
 
 def _mixes_doubles(group: Group) -> bool:

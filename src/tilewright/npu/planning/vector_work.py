@@ -125,8 +125,9 @@ class VectorWork:
         length = shape.columns if run is shape.column else 1 if run is None else self._tilings.extent(run)
         blocks = ceil(length * element.dtype.itemsize, BLOCK_BYTES)
         runs = nbytes / (element.dtype.itemsize if run is None else blocks * BLOCK_BYTES)
-        # An index with quotients or lookups is copied in pieces.
+        # An index with quotients is copied in a few pieces, and one with lookups run by run.
         copies = np.minimum(runs, 1 + 3 * sum(element.step(variable) is None for variable in used))
+        copies = runs if element.children else copies
         return copies * (costs.copy_cycles + ISSUE_CYCLES) + np.maximum(nbytes, runs * BLOCK_BYTES) / rate
 
     def nbytes(self, level: int) -> Amount:

@@ -36,14 +36,22 @@ def select_contraction(stage: Assign, tiles: CubeTiles, code: Code) -> None:
     m, n, k = _Piece(row.size, tiles.rows), _Piece(column.size, tiles.columns), _Piece(depth.size, tiles.held)
     step, whole = _Piece(k.length, tiles.depth), _Piece(depth.size, sym.most(depth.size))
     keeps_left = tiles.keeps_left and bool(n.counters) and not outer and not whole.counters
+
+    def loaded(factor: Element, pieces: dict[Var, _Piece]) -> Window:
+        """The assembler wants room in L1 for all of a last step, however short that is."""
+        region = _region(factor, pieces)
+        room = (sym.round_up(sym.most(p.length), sym.most(step.length) if v is depth else 1) for v, p in pieces.items())
+        tile = Tile.holding(factor.buffer.name, "L1", factor.dtype, *room)
+        return code.emit("load", replace(tile, transposed=region.strides[1] != 1).window(*region.shape), region)
+
     code.forget([stage.target.buffer])
     with code.over([*batch, *m.counters], independent=True):
-        kept = _loaded(left, {row: m, depth: whole}, code) if keeps_left else None
+        kept = loaded(left, {row: m, depth: whole}) if keeps_left else None
         with code.over(n.counters, independent=True):
             sums = new_window("sums", stage.value.dtype, m.length, n.length, "L0C")
             with code.over([*outer, *k.counters]):
-                a, start = (kept, k.start) if kept else (_loaded(left, {row: m, depth: k}, code), 0)
-                b = _loaded(right, {depth: k, column: n}, code)
+                a, start = (kept, k.start) if kept else (loaded(left, {row: m, depth: k}), 0)
+                b = loaded(right, {depth: k, column: n})
                 with code.over(step.counters):
                     a = a.tile.window(m.length, step.length, 0, start + step.start)
                     b = b.tile.window(step.length, n.length, step.start)
@@ -55,12 +63,6 @@ def _region(element: Element, pieces: dict[Var, _Piece]) -> Region:
     offset = sym.substitute(element.address, {variable: piece.start for variable, piece in pieces.items()})
     strides = tuple(step for variable in pieces if (step := element.step(variable)) is not None)
     return Region(element.buffer, offset, tuple(piece.length for piece in pieces.values()), strides)
-
-
-def _loaded(factor: Element, pieces: dict[Var, _Piece], code: Code) -> Window:
-    region = _region(factor, pieces)
-    tile = Tile.holding(factor.buffer.name, "L1", factor.dtype, *region.shape)
-    return code.emit("load", replace(tile, transposed=region.strides[1] != 1).window(*region.shape), region)
 
 
 def _multiply(sums: Window, left: Window, right: Window, earlier_steps: Int, code: Code) -> None:
