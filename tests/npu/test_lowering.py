@@ -96,7 +96,9 @@ def test_int64_is_narrowed_where_its_bounds_allow():
     def arguments():
         return [normal((9, 300))[0], np.arange(2700).reshape(9, 300) << 40]
 
-    bounded = assert_equals_numpy(lambda x, n: (x.argmax(1), (x > 0).sum(1)), arguments, target=OLD, tile=(4, 300))
+    bounded = assert_equals_numpy(
+        lambda x, n: (x.argmax(1), (x > 0).sum(1)), arguments, target=OLD, tile=(4, 300)
+    )
     assert not uses_scalar_stores(bounded)
     assert uses_scalar_stores(assert_equals_numpy(lambda x, n: n + 1, arguments, target=OLD))
 

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from npu.assembler import assemble
 
-from benchmarks.programs import CASES
+from benchmarks.programs import CASES, mixture_of_experts
 from tests.npu.chips import REAL, SMALL, on
 from tests.programs.comparing import assert_equals_numpy
+from tilewright.ir import symbolic as sym
 
 ROWS = ["add_rms_norm", "layer_norm", "softmax", "swiglu", "quantise_rows"]
 # Ragged sizes, at which each core of a small chip gets many tiles.
@@ -21,11 +22,11 @@ ODD_SIZES = {
     "causal_attention": (5, 131, 21),
     "flash_attention": (7, 131, 21),
     "paged_attention": (7, 53, 3, 5, 19, 17),
-    "mixture_of_experts": (137, 29, 243, 3),
+    "mixture_of_experts": (57, 29, 83, 3),
 }
 # The same for the real chips.
 LARGE_SIZES = {
-    **dict.fromkeys(ROWS, (1100, 2048)),
+    **dict.fromkeys(ROWS, (1200, 2048)),
     "rope": (512, 32, 128),
     "cross_entropy": (100, 32000),
     "adam_step": (1_500_000,),
@@ -35,7 +36,7 @@ LARGE_SIZES = {
     "causal_attention": (64, 256, 32),
     "flash_attention": (64, 128, 32),
     "paged_attention": (32, 100),
-    "mixture_of_experts": (256, 64, 128, 4),
+    "mixture_of_experts": (128, 32, 256, 2),
 }
 each_program = pytest.mark.parametrize("program", CASES, ids=lambda program: program.__name__)
 
@@ -46,14 +47,19 @@ def check(program, size, chip, **options):
     )
 
 
-def tiles_per_core(compiled, chip):
-    """Of the launch that has the most."""
-    compiled = compiled._compiled
-    return max(
-        launch.call.tiles / (chip.cube_cores if routine.cube else chip.cores)
+def check_many_tiles(program, size, chip):
+    """Some launch gives each core several tiles."""
+    # The experts' tiles depend on their rows, of which some expert gets at least the average.
+    routed = program is mixture_of_experts
+    result = check(program, size, chip, tile=16 if routed else None)
+    compiled, rows = result._compiled, 2 * size[0] // size[-1]
+    assert any(
+        sym.substitute(launch.call.tiles, dict.fromkeys(sym.free(launch.call.tiles), rows))
+        >= 3 * (chip.cube_cores if routine.cube else chip.cores)
         for launch in compiled.tasks.launches
-        if isinstance(launch.call.tiles, int) and (routine := compiled.routines.get(launch.call.block))
+        if (routine := compiled.routines.get(launch.call.block))
     )
+    return result
 
 
 @each_program
@@ -65,13 +71,10 @@ def test_the_small_size(program, chip):
 @each_program
 @on(SMALL)
 def test_many_ragged_tiles_on_a_small_chip(program, chip):
-    compiled = check(program, ODD_SIZES[program.__name__], chip)
-    assert tiles_per_core(compiled, chip) >= 3
+    check_many_tiles(program, ODD_SIZES[program.__name__], chip)
 
 
 @each_program
 @on(REAL)
 def test_many_tiles_on_a_real_chip(program, chip):
-    compiled = check(program, LARGE_SIZES[program.__name__], chip)
-    assert tiles_per_core(compiled, chip) >= 3
-    assemble(compiled.source(), chip)
+    assemble(check_many_tiles(program, LARGE_SIZES[program.__name__], chip).source(), chip)

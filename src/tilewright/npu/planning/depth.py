@@ -1,12 +1,12 @@
 """Splits a stage whose functions nest so deeply that their compositions would be too long a chain."""
 
 from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import F64
 from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.statements import Assign
-from tilewright.ir.dtypes import F64
-from tilewright.ir import symbolic as sym
 from tilewright.passes import access, staging
 
 # In the operators' own costs: about four sines.
@@ -28,7 +28,9 @@ def in_shallow_parts(stage: Assign) -> list[Assign]:
         shape = tuple(variable.size for variable in index)
         held = Element(Buffer(expr.operator, "workspace", expr.dtype, shape, sym.dense_strides(shape)), index)
         own = {variable: sym.Var(variable.name, variable.size) for variable in index}
-        parts.append(staging.copy(held, expr, stage).reindexed(own, {old: (new,) for old, new in own.items()}))
+        parts.append(
+            staging.copy(held, expr, stage).reindexed(own, {old: (new,) for old, new in own.items()})
+        )
         return held
 
     shallow = stage.rewritten(ex.Rewriter(rule=stored))

@@ -21,7 +21,7 @@ from tilewright.passes.costs.tilings import Amount, Tilings, ceil
 # The share of the other pipes' work that the busiest can't hide, at each level of the buffer plan.
 EXPOSED = {0: 0.2, 1: 0.05, 2: 0.02}
 # Stages that are cut into strips overlap nothing of each other, and start each strip anew.
-IN_STRIPS = 1.5
+IN_STRIPS, STRIP_CYCLES = 1.5, 400
 # Cycles for one core to see what another has stored, and for a core to see its own stores.
 HANDOVER_CYCLES = 600
 
@@ -56,7 +56,8 @@ def estimate(tilings: Tilings, machine: Ascend, buffers: int | None) -> tuple[Am
 def _vector_cycles(work: VectorWork, machine: Ascend, buffers: int | None) -> tuple[Amount, Amount]:
     """For one tile among many, and what the first and the last of a run add."""
     levels = LEVELS if buffers is None else (buffers,)
-    fits = {level: work.nbytes(level) <= machine.capacity["UB"] for level in levels}
+    fullness = {level: work.nbytes(level) / machine.capacity["UB"] for level in levels}
+    fits = {level: share <= 1 for level, share in fullness.items()}
     kept = functools.reduce(np.logical_or, fits.values(), np.False_)
     exposed = functools.reduce(
         np.minimum, (np.where(fit, EXPOSED[level], IN_STRIPS) for level, fit in fits.items())
@@ -65,6 +66,7 @@ def _vector_cycles(work: VectorWork, machine: Ascend, buffers: int | None) -> tu
     # With two sets of buffers, just two tiles are on their way at any time.
     alone = pipes.total + machine.costs.dram_latency_cycles + machine.costs.l2_latency_cycles
     tile = np.maximum(pipes.longest, alone / 3) + exposed * (alone - pipes.longest)
+    tile = tile + ~kept * np.ceil(fullness[levels[-1]]) * work.stage_count * STRIP_CYCLES
     return tile, np.maximum(alone - tile, 0)
 
 
@@ -97,6 +99,8 @@ def _cube_cycles(stage: Assign, sharers: int, tilings: Tilings, machine: Ascend)
     busy = np.maximum(pipes.longest, single * (pipes.compute + pipes.store)) + 0.02 * pipes.total
     # Pieces of a tile leave its last drains and first loads with less to hide behind.
     busy = busy * np.where(pieces > 1, 1.04, 1)
+    # Of two tiles that tie, the wider has longer runs to load and to store.
+    busy = busy * np.where(m > n, 1.005, 1)
     packing = packed * (1 / costs.load_bytes_per_cycle + 1 / costs.store_bytes_per_cycle)
     first = (pipes.load / ceil(k, tiles.held) + ~single * pipes.store) / pieces
     return times * (busy + packing), first

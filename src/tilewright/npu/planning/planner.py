@@ -26,6 +26,7 @@ from tilewright.passes.planning import Plan, Planner, schedules
 
 # A task's scratch has room for the most that a changing size can be, up to this.
 LONGEST_CHANGING = 1 << 14
+WIDEST_PRODUCT = 1024
 
 
 @dataclass(frozen=True)
@@ -82,16 +83,16 @@ class NpuPlanner(Planner):
         return FRACTAL if any(variable in axis.variables for side in sides for variable in side) else 1
 
     def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
-        if (
-            self.tile is not None
-            and axis in schedule.grid
-            and schedule.lanes
-            and schedule.group.reduces(axis)
-        ):
-            return [axis.typical]
         quantum = self.quantum(axis, schedule)
         powers = (quantum << shift for shift in range(6) if quantum << shift < axis.typical)
-        return sorted({*super().candidates(axis, schedule), *powers})
+        sizes = sorted({*super().candidates(axis, schedule), *powers})
+        if not schedule.lanes:
+            return sizes
+        # A product has so many tilings that the hopeless ones would crowd out the best.
+        if axis in schedule.grid and schedule.group.reduces(axis):
+            parts = 1 if self.tile is not None else self.machine.cube_cores
+            return [size for size in sizes if size * parts >= axis.typical]
+        return [size for size in sizes if size <= WIDEST_PRODUCT]
 
     def estimate(self, tilings: Tilings) -> tuple[Amount, Amount]:
         return estimate(tilings, self.machine, self.buffers)

@@ -91,6 +91,10 @@ class VectorWork:
         flat = orientation.fewest_variables(stages) == 1
         self._shapes = [_Shape(stage, tilings, flat, share) for stage in stages if stage.variables]
 
+    @property
+    def stage_count(self) -> int:
+        return len(self._shapes)
+
     def pipes(self, kept: Amount) -> Pipes:
         """Where `kept`, values stay in UB for later stages. Elsewhere each copies all that it touches."""
         pipes, seen, costs = Pipes(), set[Buffer](), self._machine.costs

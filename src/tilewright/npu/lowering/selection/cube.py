@@ -40,9 +40,14 @@ def select_contraction(stage: Assign, tiles: CubeTiles, code: Code) -> None:
     def loaded(factor: Element, pieces: dict[Var, _Piece]) -> Window:
         """The assembler wants room in L1 for all of a last step, however short that is."""
         region = _region(factor, pieces)
-        room = (sym.round_up(sym.most(p.length), sym.most(step.length) if v is depth else 1) for v, p in pieces.items())
+        room = (
+            sym.round_up(sym.most(p.length), sym.most(step.length) if v is depth else 1)
+            for v, p in pieces.items()
+        )
         tile = Tile.holding(factor.buffer.name, "L1", factor.dtype, *room)
-        return code.emit("load", replace(tile, transposed=region.strides[1] != 1).window(*region.shape), region)
+        return code.emit(
+            "load", replace(tile, transposed=region.strides[1] != 1).window(*region.shape), region
+        )
 
     code.forget([stage.target.buffer])
     with code.over([*batch, *m.counters], independent=True):
