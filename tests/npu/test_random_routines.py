@@ -5,11 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 from npu.assembler import assemble
-from npu.handwritten import CHIPS, one_at_a_time
-from npu.random_routines import SIZE, TILES, Generator
+from npu.handwritten import CHIPS, placed
+from npu.random_routines import SIZE, TILES, CubeGenerator, Generator
+from programs.seeds import check_from_command_line
 
+from tilewright.ir.statements import transform
 from tilewright.machine import Memory
 from tilewright.npu import pto, simulator
+from tilewright.npu.isa import Barrier
 from tilewright.npu.scheduling import LEVELS, schedule
 
 
@@ -19,15 +22,20 @@ def results(routine, machine, generator, stop, delays=None):
     return arrays
 
 
+def serial(body):
+    """Each tile at its own address, and all pipes idle between any two statements."""
+    return transform(placed(body), lambda statement: [Barrier(), statement, Barrier()])
+
+
 def cramped(machine, tiles):
     return dataclasses.replace(machine, memories=(Memory("UB", tiles * SIZE * 4, 256), machine.shared))
 
 
-def check(seed, machine, levels=LEVELS):
+def check(seed, machine, levels=LEVELS, kind=Generator):
     """Gives the scheduled routines."""
-    generator = Generator(seed, machine)
+    generator = kind(seed, machine)
     routine, stop = generator.routine(), TILES - seed // 2 % 2
-    in_order = dataclasses.replace(routine, vector=one_at_a_time(routine.vector))
+    in_order = dataclasses.replace(routine, **{core: serial(body) for core, body in routine.bodies.items()})
     expected = results(in_order, CHIPS[0], generator, stop)
     scheduled = [dataclasses.replace(schedule(routine, machine, n), name=f"level{n}") for n in levels]
     for delays, candidate in enumerate(scheduled):
@@ -50,3 +58,14 @@ def test_what_does_not_fit_is_spilled(seed):
 @pytest.mark.parametrize("seed", range(100, 104))
 def test_two_ids_for_each_pair_of_pipes_are_enough(seed):
     check(seed, dataclasses.replace(CHIPS[0], flag_ids=2), levels=[2])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_cubes_pipes_keep_the_values_of_program_order(seed):
+    check(seed, CHIPS[seed % 2], levels=[2], kind=CubeGenerator)
+
+
+if __name__ == "__main__":
+    check_from_command_line(
+        lambda seed: check(seed, CHIPS[seed % 2], kind=CubeGenerator if seed % 5 == 0 else Generator)
+    )

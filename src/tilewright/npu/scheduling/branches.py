@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 
 from tilewright.ir import expressions as ex
+from tilewright.ir.dtypes import I64
 from tilewright.ir.statements import Compound, If, Let, Statement, transform
 from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import Body, Register
@@ -14,9 +15,7 @@ from tilewright.npu.scheduling.dependencies import accesses, written
 
 
 def split(body: Body) -> Body:
-    return transform(
-        body, lambda s: _pieces(s) if isinstance(s, If) and not _reads_memory(s.condition) else [s]
-    )
+    return transform(body, lambda statement: _pieces(statement) if isinstance(statement, If) else [statement])
 
 
 def is_arithmetic(statement: Statement) -> bool:
@@ -33,6 +32,9 @@ def _pieces(branch: If) -> Iterator[Statement]:
     if isinstance(branch.condition, ex.Constant):
         yield from branch.body if branch.condition.value else ()
         return
+    if _reads_memory(branch.condition):
+        yield Let(taken := Var("taken", 2), ex.cast(branch.condition, I64))
+        branch = branch.replace(condition=ex.non_negative(taken - 1))
     last_use = {access.storage: place for place, s in enumerate(branch.body) for access in accesses(s)}
     piece: list[Statement] = []
     end = 0
@@ -50,7 +52,7 @@ def _pieces(branch: If) -> Iterator[Statement]:
 
 def joined(body: Body) -> Body:
     result: list[Statement] = []
-    for condition, run in itertools.groupby(body, _pure_condition):
+    for condition, run in itertools.groupby(body, lambda s: s.condition if isinstance(s, If) else None):
         statements = tuple(run)
         if condition is None:
             result += [s.replace(body=joined(s.body)) if isinstance(s, Compound) else s for s in statements]
@@ -62,8 +64,3 @@ def joined(body: Body) -> Body:
                 )
             )
     return tuple(result)
-
-
-def _pure_condition(statement: Statement) -> ex.Expr | None:
-    is_pure = isinstance(statement, If) and not _reads_memory(statement.condition)
-    return statement.values[0] if is_pure else None

@@ -76,6 +76,10 @@ def touched(statements: Iterable[Statement]) -> list[Access]:
     return [access for statement in statements for access in accesses(statement)]
 
 
+def read(statements: Iterable[Statement]) -> set[Storage]:
+    return {access.storage for access in touched(statements) if not access.writes}
+
+
 def written(statements: Iterable[Statement]) -> set[Storage]:
     return {access.storage for access in touched(statements) if access.writes}
 

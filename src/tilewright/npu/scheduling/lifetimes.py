@@ -11,7 +11,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir.statements import If, Let, Loop, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import Body, Instruction, Pipe, Tile, Window
-from tilewright.npu.scheduling.dependencies import Storage, accesses
+from tilewright.npu.scheduling.dependencies import Storage, read
 
 FILLING_PIPES = ("MTE2", "MTE1")
 EMPTYING_PIPES = ("MTE3", "FIX")
@@ -105,15 +105,15 @@ class _Survey:
     def _record(self, use: Use) -> None:
         for scope in use.scope.chain:
             scope.work[use.instruction.pipe].append(use.place)
-        read = {source.tile for source in use.instruction.reads if isinstance(source, Window)}
+        sources = {source.tile for source in use.instruction.reads if isinstance(source, Window)}
         for tile in dict.fromkeys(use.instruction.tiles):
-            self.uses[tile].append(use._replace(reads=tile in read))
+            self.uses[tile].append(use._replace(reads=tile in sources))
 
     def _depth(self, statement: Statement) -> float:
         """What is read from memory may change with any loop."""
-        read = [a.storage for a in accesses(statement) if not a.writes and a.storage != "control"]
+        inputs = read([statement]) - {"control"}
         return min(
-            (self._depths.get(s, math.inf) if isinstance(s, Var) else 1 for s in read), default=math.inf
+            (self._depths.get(s, math.inf) if isinstance(s, Var) else 1 for s in inputs), default=math.inf
         )
 
     def lifetime(self, uses: list[Use]) -> Lifetime:

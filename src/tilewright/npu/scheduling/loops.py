@@ -10,7 +10,7 @@ from tilewright.ir.statements import If, Let, Loop, Statement, transform, walk
 from tilewright.ir.symbolic import Int, Var
 from tilewright.npu.isa import Body, Instruction, Tile, Window
 from tilewright.npu.scheduling.branches import is_arithmetic
-from tilewright.npu.scheduling.dependencies import accesses, written
+from tilewright.npu.scheduling.dependencies import read, written
 
 
 def is_counted(loop: Loop) -> bool:
@@ -57,12 +57,9 @@ def pinned(body: Body, scratch: Collection[Buffer]) -> Body:
         moved: list[Statement] = []
         for statement in loop.body:
             if isinstance(statement, Instruction) and statement.pipe in ("MTE2", "V") and statement.reads:
-                results, inputs = (
-                    written([statement]),
-                    {a.storage for a in accesses(statement) if not a.writes},
-                )
+                results = written([statement])
                 is_alone = all(isinstance(tile, Tile) and writers[tile] == 1 for tile in results)
-                if is_alone and changing.isdisjoint(inputs):
+                if is_alone and changing.isdisjoint(read([statement])):
                     moved.append(statement)
                     changing -= results
         rest = loop.replace(body=tuple(statement for statement in loop.body if statement not in moved))

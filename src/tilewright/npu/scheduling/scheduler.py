@@ -10,7 +10,7 @@ from tilewright.ir.statements import transform
 from tilewright.npu.isa import Body, Instruction, Routine
 from tilewright.npu.machines import Ascend, OnChip
 from tilewright.npu.scheduling import branches, loops, ordering, spills
-from tilewright.npu.scheduling.buffers import UNBUFFERED, Layout, layouts
+from tilewright.npu.scheduling.buffers import LEVELS, UNBUFFERED, Layout, layouts
 from tilewright.npu.scheduling.flags import Synchroniser
 from tilewright.npu.scheduling.lifetimes import lifetimes
 from tilewright.npu.scheduling.unrolling import Unrolled
@@ -57,7 +57,7 @@ def plan_buffers(
 ) -> Plan:
     """The plan for UB at `level`, even if it doesn't fit, unless it may fall as far as `lowest`."""
     body = loops.coalesced(loops.pinned(loops.without_single_trips(body), scratch))
-    unrolled = Unrolled(ordering.by_value(body, machine))
+    unrolled = Unrolled(ordering.by_value(body, machine), looks_ahead=level == max(LEVELS))
     found = layouts(unrolled.body, unrolled.origins, machine, level, level if lowest is None else lowest)
     return Plan(unrolled.body, found, machine)
 

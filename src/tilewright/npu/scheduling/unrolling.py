@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
+from typing import TypeAlias
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import If, Let, Loop, Statement, transform, walk
 from tilewright.ir.symbolic import Int, Var
 from tilewright.npu.isa import Body, Instruction, Register, Tile
-from tilewright.npu.scheduling.dependencies import NextTrip, written
+from tilewright.npu.scheduling.branches import is_arithmetic
+from tilewright.npu.scheduling.dependencies import NextTrip, Storage, read, touched, written
 from tilewright.npu.scheduling.lifetimes import lifetimes, outer_scopes
 from tilewright.npu.scheduling.loops import if_below, is_counted, most_trips
 
@@ -17,12 +19,18 @@ from tilewright.npu.scheduling.loops import if_below, is_counted, most_trips
 LONGEST_DOUBLED = 200
 LONGEST_WRITTEN_OUT = 80
 
+Twins: TypeAlias = Callable[[Tile], Tile]
+
 
 class Unrolled:
-    """`origins` gives the tile that each new one was made from."""
+    """`origins` gives the tile that each new one was made from.
 
-    def __init__(self, body: Body) -> None:
+    With `looks_ahead`, a loop that holds up the scalar pipe issues each trip's loads a trip early.
+    """
+
+    def __init__(self, body: Body, looks_ahead: bool) -> None:
         self.origins: dict[Tile, Tile] = {}
+        self._looks_ahead = looks_ahead
         for rule in (self._written_out, self._doubled):
             self._lives = lifetimes(body)
             self._outer = outer_scopes(self._lives)
@@ -34,11 +42,10 @@ class Unrolled:
         result: list[Statement] = []
         for old in body:
             new = old.replace(body=self._apply(rule, old.body)) if isinstance(old, Loop | If) else old
-            result += (
-                rule(old, new)
-                if isinstance(old, Loop) and isinstance(new, Loop) and is_counted(new)
-                else [new]
-            )
+            if isinstance(old, Loop) and isinstance(new, Loop) and is_counted(new):
+                result += rule(old, new)
+            else:
+                result.append(new)
         return tuple(result)
 
     def _written_out(self, old: Loop, loop: Loop) -> list[Statement]:
@@ -49,51 +56,91 @@ class Unrolled:
         if not is_feed or most_trips(loop) * len(pipes) > LONGEST_WRITTEN_OUT:
             return [loop]
         places = (loop.start + number for number in range(int(most_trips(loop))))
-        return [statement for place in places for statement in self._trip(old, loop, place)]
+        return [
+            statement for place in places for statement in _trip(loop, loop.body, place, self._twins(old))
+        ]
 
     def _doubled(self, old: Loop, loop: Loop) -> list[Statement]:
         """Ping and pong, for an innermost loop that copies, and for the one that drains the cube's sums."""
-        gains = any(
-            life.scope.loop is old
-            and life.is_copied
-            and (tile.memory == "L0C" or life.scope not in self._outer)
-            for tile, life in self._lives.items()
-        )
+        own = {tile: life for tile, life in self._lives.items() if life.scope.loop is old and life.is_copied}
+        gains = any(tile.memory == "L0C" or life.scope not in self._outer for tile, life in own.items())
         if not gains or sum(isinstance(s, Instruction) for s in walk(loop.body)) > LONGEST_DOUBLED:
             return [loop]
         pair = Var(f"{loop.variable.name}_pair", sym.ceil_divide(loop.stop - loop.start, 2))
-        ping = Let(loop.variable, ex.index(loop.start + 2 * pair)), *loop.body
-        pong = self._trip(old, loop, loop.start + 2 * pair + 1)
-        return [loop.replace(variable=pair, start=0, stop=pair.size, body=(*ping, NextTrip(), *pong))]
+        ping, pong = loop.start + 2 * pair, self._twins(old)
+        head = _early_loads(loop.body, set(own)) if self._looks_ahead else ()
+        rest = tuple(
+            statement for statement in loop.body if statement not in head or is_arithmetic(statement)
+        )
+        body = (
+            *_trip(loop, head, ping + 1, pong),
+            Let(loop.variable, ex.index(ping)),
+            *rest,
+            NextTrip(),
+            *_trip(loop, head, ping + 2, _same),
+            *_trip(loop, rest, ping + 1, pong),
+        )
+        doubled = loop.replace(variable=pair, start=0, stop=pair.size, body=body)
+        return [*_trip(loop, head, loop.start, _same), doubled]
 
-    def _twin(self, tile: Tile, loop: Loop) -> Tile:
-        is_private = tile in self._lives and self._lives[tile].scope.is_within(loop)
-        if not is_private and (tile in self._lives or tile.address is not None):
-            return tile
-        twin = dataclasses.replace(tile, serial=sym.next_serial_number())
-        self.origins[twin] = self.origins.get(tile, tile)
+    def _twins(self, loop: Loop) -> Twins:
+        """Fresh tiles for one more trip, in place of those that each trip has to itself."""
+
+        @functools.cache
+        def twin(tile: Tile) -> Tile:
+            life = self._lives.get(tile)
+            if tile.address is not None or (life and not life.scope.is_within(loop)):
+                return tile
+            fresh = dataclasses.replace(tile, serial=sym.next_serial_number())
+            self.origins[fresh] = self.origins.get(tile, tile)
+            return fresh
+
         return twin
 
-    def _trip(self, old: Loop, loop: Loop, place: Int) -> Iterator[Statement]:
-        """A copy of the body for one value of the variable, with fresh names and its own tiles."""
-        values: dict[Var, Int] = {loop.variable: place}
-        if not isinstance(place, int):
-            values[loop.variable] = variable = dataclasses.replace(loop.variable)
-            yield Let(variable, ex.index(sym.minimum(place, loop.stop - 1)))
-        renamed: dict[Var, Var] = {}
-        for bound in dict.fromkeys(variable for statement in walk(loop.body) for variable in statement.binds):
-            extent = None if bound.extent is None else sym.substitute(bound.extent, values)
-            values[bound] = renamed[bound] = dataclasses.replace(bound, extent=extent)
-        registers: dict[ex.Expr, ex.Expr] = {
-            r: Register.fresh(r.dtype) for r in written(loop.body) if isinstance(r, Register)
-        }
-        rewriter = ex.Rewriter(values, (lambda expr: registers.get(expr, expr)) if registers else None)
-        twin = functools.cache(lambda tile: self._twin(tile, old))
 
-        def change(statement: Statement) -> list[Statement]:
-            statement = statement.rewritten(rewriter)
-            if isinstance(statement, Let | Loop):
-                return [statement.replace(variable=renamed[statement.variable])]
-            return [statement.with_tiles(twin) if isinstance(statement, Instruction) else statement]
+def _same(tile: Tile) -> Tile:
+    return tile
 
-        yield from if_below(place, loop.stop, transform(loop.body, change))
+
+def _early_loads(body: Body, own: set[Tile]) -> Body:
+    """If the body waits to read a scalar from UB: its loads that need no earlier trip, and its arithmetic."""
+    changing = written(body)
+    if "control" in changing or not any(a.pipe == "S" and isinstance(a.storage, Tile) for a in touched(body)):
+        return ()
+    head, unread = [], set[Storage](own)
+    for statement in body:
+        is_load = isinstance(statement, Instruction) and statement.pipe == "MTE2"
+        is_movable = is_arithmetic(statement) or (is_load and written([statement]) <= unread)
+        if is_movable and changing.isdisjoint(read([statement])):
+            head.append(statement)
+            changing -= written([statement])
+        unread -= read([statement])
+    reworked = written(statement for statement in body if statement not in head)
+    head = [statement for statement in head if reworked.isdisjoint(written([statement]))]
+    return () if all(map(is_arithmetic, head)) else tuple(head)
+
+
+def _trip(loop: Loop, body: Body, place: Int, twin: Twins) -> Iterator[Statement]:
+    """A copy of `body` with fresh names, which runs if the loop reaches `place`."""
+    if not body:
+        return
+    values: dict[Var, Int] = {loop.variable: place}
+    if not isinstance(place, int):
+        values[loop.variable] = variable = dataclasses.replace(loop.variable)
+        yield Let(variable, ex.index(sym.minimum(place, loop.stop - 1)))
+    renamed: dict[Var, Var] = {}
+    for bound in dict.fromkeys(variable for statement in walk(body) for variable in statement.binds):
+        extent = None if bound.extent is None else sym.substitute(bound.extent, values)
+        values[bound] = renamed[bound] = dataclasses.replace(bound, extent=extent)
+    registers: dict[ex.Expr, ex.Expr] = {
+        old: Register.fresh(old.dtype) for old in written(body) if isinstance(old, Register)
+    }
+    rewriter = ex.Rewriter(values, (lambda expr: registers.get(expr, expr)) if registers else None)
+
+    def change(statement: Statement) -> list[Statement]:
+        statement = statement.rewritten(rewriter)
+        if isinstance(statement, Let | Loop):
+            return [statement.replace(variable=renamed[statement.variable])]
+        return [statement.with_tiles(twin) if isinstance(statement, Instruction) else statement]
+
+    yield from if_below(place, loop.stop, transform(body, change))
