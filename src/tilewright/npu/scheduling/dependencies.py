@@ -122,7 +122,11 @@ def _storage(place: Window | Region, pipe: Pipe) -> Storage:
     (start, stop), pitch = place.extent, place.pitch * place.dtype.itemsize
     if sym.bounds(place.rows)[1] <= 1:
         return Span("UB", address + start, address + sym.round_up(stop, BLOCK_BYTES))
-    return Span("UB", address + start - start % pitch, address + sym.round_up(stop, pitch))
+    rows = Span("UB", address + start - start % pitch, address + sym.round_up(stop, pitch))
+    if not place.is_interleaved:
+        return rows
+    width = sym.round_up(sym.most(place.columns) * place.dtype.itemsize, BLOCK_BYTES)
+    return rows._replace(pitch=pitch, columns=range(start % pitch, start % pitch + width))
 
 
 def dependencies(
