@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 from machines import HOST, MACHINES
 from programs.comparing import assert_equals_numpy
@@ -10,6 +11,8 @@ import tilewright as tw
 from tilewright import layers
 from tilewright.cpu import machines
 from tilewright.cpu.maths.support import converts_float16
+from tilewright.cpu.weights.copies import Copies
+from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import buffers_in
 from tilewright.ir.statements import assignments
 
@@ -162,3 +165,14 @@ def test_folding_never_makes_a_constant_larger():
     )
     assert max(buffer.data.size for buffer in constants(program)) == 300
     assert "sqrt" not in program.ir("tile")
+
+
+@pytest.mark.parametrize("mode, stays", [("r", False), ("c", True)])
+def test_only_a_read_only_file_gives_up_its_pages(tmp_path, mode, stays):
+    normal(512, 512).tofile(path := tmp_path / "weights")
+    data = np.memmap(path, np.float32, mode, shape=(512, 512))
+    buffer = Buffer("weights", "constant", data.dtype, data.shape, data=data)
+    copy = Copies(64).of(buffer, data, "whole", data.copy)
+    (mapping,) = (each for each in psutil.Process().memory_maps() if each.path == str(path))
+    assert (mapping.rss > 0) == stays
+    np.testing.assert_array_equal(data, copy)

@@ -54,7 +54,8 @@ def test_convolution_with_uneven_padding_and_symbolic_sizes():
 
 
 @pytest.mark.parametrize(
-    "stride, padding, dilation, groups, extra", [(2, 1, 1, 1, 1), (1, 3, 1, 2, 0), (3, 0, 2, 2, 2)]
+    "stride, padding, dilation, groups, extra",
+    [(2, 1, 1, 1, 1), (1, 3, 1, 2, 0), (3, 0, 2, 2, 2), (3, 1, 1, 2, 2), (5, 0, 1, 1, 0)],
 )
 def test_transposed_convolution(stride, padding, dilation, groups, extra):
     assert_equals_torch(

@@ -4,6 +4,8 @@ Afterwards its value is `multiply(a, b)` on two plain elements, each perhaps und
 packed along the last of `axes`, and `a` is contiguous along the last of `over`.
 """
 
+import math
+
 import numpy as np
 
 from tilewright.ir import expressions as ex
@@ -54,10 +56,11 @@ def _repays_pairs(stage: Assign, lane: Var, machine: Machine) -> bool:
     if stage.value.dtype != I32 or lane in stage.over or sym.known_divisor(stage.over[-1].size) % 2:
         return False
     wide = access.used(max(factors, key=lambda factor: lane in factor.free), stage)
-    fits = sym.product(sym.most(variable.size) for variable in wide)
+    most = math.prod(sym.most(variable.size) for variable in wide)
     return (
         all(np.can_cast(matrix.narrowest(factor).dtype, I16) for factor in factors)
-        and sym.static(fits) * I16.itemsize <= machine.shared.size // machine.cores
+        and most * I16.itemsize <= machine.shared.size // machine.cores
+        and all(sym.at_most(1, variable.size) for variable in stage.over)
         and access.points(v for v in stage.axes if v not in wide) >= LEAST_ROWS_FOR_PAIRS
     )
 
