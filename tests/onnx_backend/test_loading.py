@@ -166,6 +166,26 @@ def test_an_invalid_graph_is_refused(nodes, message):
         tw.onnx.prepare(model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}"))
 
 
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("s = SequenceConstruct(x)  y = Relu(s)", "must be a tensor, but is a sequence"),
+        (
+            "y = Scan(x) <num_scan_inputs=1, body = b (float p, float q) => (float r) { r = Add(p, q) }>",
+            "takes 2 inputs",
+        ),
+    ],
+)
+def test_a_misuse_of_types_names_its_node(nodes, message):
+    with pytest.raises((TypeError, ValueError), match=f"node 'y': .*{message}"):
+        tw.onnx.run_model(model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}"), [normal(2)])
+
+
+def test_an_unknown_mode_is_refused():
+    with pytest.raises(UnsupportedModel, match="Gelu with approximate='sigmoid'"):
+        tw.onnx.prepare(model('g (float[2] x) => (float[2] y) { y = Gelu<approximate="sigmoid">(x) }'))
+
+
 def test_a_future_opset_is_refused():
     with pytest.raises(UnsupportedModel, match="opset 999"):
         tw.onnx.prepare(model("g (float[2] x) => (float[2] y) { y = Relu(x) }", 999))

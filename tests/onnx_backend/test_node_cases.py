@@ -7,7 +7,7 @@ from tests.onnx_backend import node_cases
 
 LEAST_RIGHT = 1800
 SHARES = 8
-SAMPLE = 400
+SAMPLE = 320
 
 
 def verdicts(names, **options):

@@ -32,12 +32,17 @@ class Graph:
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         values = self.outer.new_child({x.name: constant(tensors.decoded(x)) for x in self.proto.initializer})
         values.update(zip((x.name for x in self.proto.input), inputs, strict=False))
+        if len(inputs) > len(self.proto.input) or any(x.name not in values for x in self.proto.input):
+            raise ValueError(f"its body takes {len(self.proto.input)} inputs, but gets {len(inputs)}")
         _run(self.proto.node, self.opsets, values)
         return tuple(values[x.name] for x in self.proto.output)
 
 
 class _NodeLocation(Location):
     """What errors name in place of a line of Python, whether they arise while compiling or running."""
+
+    def __str__(self) -> str:
+        return self.file
 
     def describe(self, message: str) -> str:
         return f"{self.file}: {message}"
@@ -57,7 +62,7 @@ def _apply(node: NodeProto, opsets: Mapping[str, int], values: Values) -> list[A
     schema, inputs = schema_of(node, opsets), [values.get(name) for name in node.input]
     if schema is None:
         raise NotImplementedError(f"its definition needs {node.op_type} from another opset")
-    _check_dtypes(schema, inputs)
+    _check_types(schema, inputs)
     result: Any = NotImplemented
     if entry := entry_for(schema):
         given = functions.attributes_of(node, schema)
@@ -87,11 +92,13 @@ def _through_its_body(
     return tuple(values.get(name) for name in body.output)
 
 
-def _check_dtypes(schema: defs.OpSchema, inputs: Sequence[Any]) -> None:
+def _check_types(schema: defs.OpSchema, inputs: Sequence[Any]) -> None:
     """NumPy would promote inputs that ONNX requires to be of one type."""
     formals, seen = list(schema.inputs), dict[str, Any]()
     formals += [x for x in formals[-1:] if x.option == x.option.Variadic] * len(inputs)
     for formal, x in zip(formals, inputs, strict=False):
+        if isinstance(x, list) and not any("seq(" in kind for kind in formal.types):
+            raise TypeError(f"its input {formal.name} must be a tensor, but is a sequence")
         is_bound = isinstance(x, Tracer) and formal.is_homogeneous
         if is_bound and seen.setdefault(formal.type_str, x.dtype) != x.dtype:
             raise TypeError(f"its inputs must have one dtype, but are {seen[formal.type_str]} and {x.dtype}")

@@ -155,8 +155,11 @@ def space_to_depth(x: Any, blocksize: int, mode: str = "DCR") -> Any:
     return x.reshape(n, c, h // b, b, w // b, b).transpose(order).reshape(n, c * b**2, h // b, w // b)
 
 
-@operator("Dropout")
-def dropout(x: Any, ratio: Any = None, training: Any = None, is_test: int = 1) -> tuple[Any, Any]:
+operator("Dropout")(lambda x, ratio, is_test=1: (x, np.ones_like(x)))
+
+
+@operator("Dropout", since=10)
+def dropout(x: Any, ratio: Any = None, training: Any = None) -> tuple[Any, Any]:
     if known(training, "the training mode") and (ratio is None or known(ratio, "the ratio in training")):
         raise NotImplementedError("random numbers aren't supported. Export the model for inference")
     return x, full(x.shape, True)
