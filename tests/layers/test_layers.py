@@ -150,3 +150,11 @@ def test_integer_matmul(dtype):
     assert_equals_torch(
         layers.integer_matmul, lambda a, b, z: (a.int() - z) @ b.int(), [left, right, zero], 0
     )
+
+
+def test_many_symbolic_axes_reserve_little_memory():
+    def spread(x, weight):
+        return layers.transposed_convolution(x, weight, None, 2, 1, 1, 1, 1)
+
+    x, weight = np.ones((1, 1, 4, 3, 4), np.float32), np.ones((1, 2, 3, 4, 5), np.float32)
+    np.testing.assert_array_equal(tw.jit(spread, dynamic=True)(x, weight), spread(x, weight))

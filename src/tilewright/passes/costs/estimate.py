@@ -16,6 +16,8 @@ STAGE_OVERHEAD = 25
 STRAGGLING = 0.15
 # An edge tile needs code of its own, so an even cut wins a tie.
 UNEVEN = 0.005
+# A contraction may keep a whole tile of sums in scratch memory, which is reserved however small the call.
+MOST_SUMS = 1 << 22
 
 
 def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
@@ -25,6 +27,9 @@ def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
     for stage in schedule.group.stages:
         tile = tile + tilings.repeats(stage.variables) * (STAGE_OVERHEAD + stage_cycles(stage, tilings))
     tile = tile * (1 + UNEVEN * sum(axis.typical % size != 0 for axis, size in tilings.sizes.items()))
+    for stage in schedule.group.stages:
+        if stage.kind == "contract":
+            tile = tile * np.maximum(1, tilings.points(stage.axes) / MOST_SUMS)
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
     shared = (ceil(tiles, machine.cores) + STRAGGLING) * tile + machine.dispatch_cycles
     return tiles * tile, KERNEL_OVERHEAD + np.minimum(tiles * tile, shared) + _combining(tilings)
