@@ -9,9 +9,10 @@ from benchmarks.results import Results
 
 
 @pytest.mark.parametrize("size", npu.HARDWARE_SECONDS)
-def test_products_take_what_they_do_on_hardware(size):
+def test_products_take_what_they_do_on_hardware_and_automatic_tiles_no_longer(size):
     published = npu.profile_product(size, npu.PUBLISHED_TILE)
     assert published.seconds == pytest.approx(npu.HARDWARE_SECONDS[size], rel=0.15)
+    assert npu.profile_product(size, None).seconds <= published.seconds
 
 
 def test_the_benchmark_calls_its_figures_simulated(monkeypatch, tmp_path, capsys):
