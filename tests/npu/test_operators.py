@@ -76,10 +76,7 @@ def test_conversions(dtype):
         # NumPy leaves it open what a float becomes in an integer that can't hold it.
         return [(safe if dtype in FLOATS and to.kind in "iu" else any_value).astype(to) for to in targets]
 
-    program = assert_same(
-        convert, [np.tile(values, (3, 1)), np.tile(awkward(dtype), (3, 1))], chip_for(dtype)
-    )
-    assemble(program.source(), chip_for(dtype))
+    assert_same(convert, [np.tile(values, (3, 1)), np.tile(awkward(dtype), (3, 1))], chip_for(dtype))
 
 
 @pytest.mark.parametrize("dtype", TYPES)

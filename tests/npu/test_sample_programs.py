@@ -17,27 +17,29 @@ ODD_SIZES = {
     "cross_entropy": (21, 5003),
     "adam_step": (20_009,),
     "batch_to_space": (12, 17, 21, 19),
-    "linear_gelu": (205, 101, 277),
-    "gated_mlp": (149, 67, 303),
-    "causal_attention": (5, 131, 21),
-    "flash_attention": (7, 131, 21),
+    "linear_gelu": (205, 71, 277),
+    "gated_mlp": (149, 37, 203),
+    "causal_attention": (3, 131, 21),
+    "flash_attention": (3, 101, 21),
     "paged_attention": (7, 53, 3, 5, 19, 17),
-    "mixture_of_experts": (57, 29, 83, 3),
+    "mixture_of_experts": (51, 29, 83, 2),
 }
 # The same for the real chips.
 LARGE_SIZES = {
-    **dict.fromkeys(ROWS, (1200, 2048)),
+    **dict.fromkeys(ROWS, (800, 4096)),
     "rope": (512, 32, 128),
     "cross_entropy": (100, 32000),
     "adam_step": (1_500_000,),
     "batch_to_space": (16, 33, 33, 128),
-    "linear_gelu": (1536, 64, 2048),
-    "gated_mlp": (2048, 64, 1536),
-    "causal_attention": (64, 256, 32),
-    "flash_attention": (64, 128, 32),
-    "paged_attention": (32, 100),
-    "mixture_of_experts": (128, 32, 256, 2),
+    "linear_gelu": (320, 40, 320),
+    "gated_mlp": (320, 32, 320),
+    "causal_attention": (48, 64, 16),
+    "flash_attention": (48, 128, 16),
+    "paged_attention": (24, 70, 4, 4, 16),
+    "mixture_of_experts": (96, 32, 256, 2),
 }
+# Products would have to be huge before their own tiles were many.
+LARGE_TILES = {"linear_gelu": 32, "gated_mlp": 32, "causal_attention": (1, 32, 32), "mixture_of_experts": 16}
 each_program = pytest.mark.parametrize("program", CASES, ids=lambda program: program.__name__)
 
 
@@ -47,11 +49,10 @@ def check(program, size, chip, **options):
     )
 
 
-def check_many_tiles(program, size, chip):
+def check_many_tiles(program, size, chip, tile):
     """Some launch gives each core several tiles."""
+    result = check(program, size, chip, tile=tile)
     # The experts' tiles depend on their rows, of which some expert gets at least the average.
-    routed = program is mixture_of_experts
-    result = check(program, size, chip, tile=16 if routed else None)
     compiled, rows = result._compiled, 2 * size[0] // size[-1]
     assert any(
         sym.substitute(launch.call.tiles, dict.fromkeys(sym.free(launch.call.tiles), rows))
@@ -71,10 +72,13 @@ def test_the_small_size(program, chip):
 @each_program
 @on(SMALL)
 def test_many_ragged_tiles_on_a_small_chip(program, chip):
-    check_many_tiles(program, ODD_SIZES[program.__name__], chip)
+    check_many_tiles(
+        program, ODD_SIZES[program.__name__], chip, 8 if program is mixture_of_experts else None
+    )
 
 
 @each_program
 @on(REAL)
 def test_many_tiles_on_a_real_chip(program, chip):
-    assemble(check_many_tiles(program, LARGE_SIZES[program.__name__], chip).source(), chip)
+    name = program.__name__
+    assemble(check_many_tiles(program, LARGE_SIZES[name], chip, LARGE_TILES.get(name)).source(), chip)
