@@ -10,6 +10,7 @@ from npu.assembler import assemble
 
 import tilewright as tw
 from benchmarks.programs import causal_attention, flash_attention, gelu, linear_gelu, softmax
+from examples import linear_attention
 from tests.npu import random_programs
 from tests.npu.chips import REAL, SMALL, on
 from tests.programs import test_hard_values
@@ -20,7 +21,7 @@ from tilewright.machine import Memory
 from tilewright.npu.isa import Instruction
 
 OLD, NEW = REAL
-# These take minutes in the simulator, or need float64.
+# These would be slow in the simulator.
 TOO_HARD = {"chained remainders", "many shuffles", "convolution"}
 
 
@@ -192,7 +193,7 @@ def test_only_the_950_chains_vectors():
 )
 def test_one_program_serves_every_size(program, shapes):
     fast = tw.jit(program, target=OLD, dynamic=True)
-    for size in ((21, 50), (40, 131), (3, 7)):
+    for size in ((21, 50), (12, 67), (3, 7)):
         arguments = normal(*shapes(*size))
         assert_close([fast(*arguments)], [program(*arguments)])
     assert fast.compilations == 1
@@ -207,3 +208,10 @@ def test_deeply_nested_functions_are_split():
 
     program = assert_equals_numpy(nested, lambda: normal(70), target=OLD)
     assert program.ir("tile").count("= arcsinh(") == 3
+
+
+def test_products_of_chunks_whose_length_only_a_task_can_tell():
+    def arguments():
+        return linear_attention.make_inputs(np.random.default_rng(0), sequences=3, tokens=90, heads=2, d=4)
+
+    assert_equals_numpy(linear_attention.linear_attention, arguments, target=OLD, dynamic=True)

@@ -66,7 +66,11 @@ def _laid_out(body: tuple[Statement, ...], kernel: Kernel) -> tuple[Statement, .
 
     def resized(buffer: Buffer) -> Buffer:
         shape = tuple(map(settled, buffer.shape))
-        order = sorted(range(len(shape)), key=lambda dimension: -sym.typical(buffer.layout[dimension]))
+        if shape == buffer.shape:
+            return buffer
+        # A stride that is likely to be 1 still lies outside one that is sure to be.
+        steps = [0 if stride == 1 else max(1, sym.typical(stride)) for stride in buffer.layout]
+        order = sorted(range(len(shape)), key=lambda dimension: -steps[dimension])
         return Buffer(
             buffer.name, "local", buffer.dtype, shape, buffer.strides and sym.dense_strides(shape, order)
         )
