@@ -72,9 +72,7 @@ def test_the_small_size(program, chip):
 @each_program
 @on(SMALL)
 def test_many_ragged_tiles_on_a_small_chip(program, chip):
-    check_many_tiles(
-        program, ODD_SIZES[program.__name__], chip, 8 if program is mixture_of_experts else None
-    )
+    check_many_tiles(program, ODD_SIZES[program.__name__], chip, 8 if program is mixture_of_experts else None)
 
 
 @each_program
