@@ -34,6 +34,8 @@ MAPS = {
     "sliding window": (lambda k: (7, 12), lambda k, i, j: i + j, False),
     "transpose": (lambda k: (11, 19), lambda k, i, j: i + 50 * j, True),
     "every other column": (lambda k: (3, 17), lambda k, i, j: 100 * i + 2 * j, True),
+    "every third column": (lambda k: (k + 14, 300), lambda k, i, j: 901 * i + 3 * j + k, True),
+    "many reversed rows": (lambda k: (30 * k, 8), lambda k, i, j: 2000 - 9 * i + j, True),
     "reversed columns": (lambda k: (2, 700), lambda k, i, j: 1000 * i + 800 - j, True),
     "remainders": (lambda k: (13, 10), lambda k, i, j: (i + 1) % 2 * 999 + (i + 1) // 2 * 10 + j, True),
     "run-time crop": (lambda k: (17 - k, 3), lambda k, i, j: (i + k) % 3 * 99 + (i + k) // 3 * 3 + j, True),

@@ -109,6 +109,25 @@ def test_a_broadcast_input_is_loaded_once_and_takes_one_buffer(by_copy_engine):
     assert plan_buffers(virtual.vector, CHIP, 2).bytes["UB"] <= (5 * ROWS + 1) * COLUMNS * 4
 
 
+def test_only_a_load_that_no_other_core_can_change_passes_a_signal():
+    block = Block(2)
+    block.load(0), block.load(1)
+    exchanged, constant = (
+        each.with_tiles(lambda t, n=n: t.placed(n << 14)) for n, each in enumerate(block.body)
+    )
+    body = isa.Await(0), exchanged, constant
+    assert ordering.by_memory(body, {block.buffers[0]}) == (constant, *body[:2])
+
+
+def test_loads_stay_a_trip_ahead_of_a_scalar_that_the_vector_pipe_makes():
+    block, scale = Block(1), isa.Register.fresh(F32)
+    values = block.emit("exp", block.load(0))
+    block.body.append(instruction(CHIP, "read", scale, values.cell(0, 0)))
+    timeline = block.run(schedule(block.routine(block.emit("add_scalar", values, scale)), CHIP)).timeline
+    loads, reads = timeline["vector 0", "MTE2"], timeline["vector 0", "S"]
+    assert all(load[1] < read[1] for load, read in zip(loads[1:], reads, strict=False))
+
+
 def test_higher_levels_overlap_more():
     block, virtual = summing(3)
     shared, *apart = (block.run(schedule(virtual, CHIP, level)).ticks for level in LEVELS)

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias
 
 from tilewright.ir import symbolic as sym
-from tilewright.ir.statements import Loop, Statement
+from tilewright.ir.statements import If, Loop, Statement, walk
 from tilewright.ir.symbolic import Int, Var
+from tilewright.npu.guarding import if_below
+from tilewright.npu.isa import Instruction
 
 # Fewer repeats than this are written out.
 SHORTEST_LOOP = 5
+LOADS_IN_A_TRIP = 32
 
 
 class MisalignedError(Exception):
@@ -59,10 +62,20 @@ Copier: TypeAlias = Callable[[Box], list[Statement]]
 
 
 def repeated(count: Int, body: Callable[[Int], Iterable[Statement]]) -> list[Statement]:
+    """Loads that may meet in a tile need a barrier. So each trip has many, far apart, which share one."""
     if isinstance(count, int) and count < SHORTEST_LOOP:
         return [statement for number in range(count) for statement in body(number)]
     piece = Var("piece", count)
-    return [Loop(piece, 0, count, tuple(body(piece)))]
+    loop, most = Loop(piece, 0, count, tuple(body(piece))), sym.bounds(count)[1]
+    inside = [statement for statement in walk(loop.body) if not isinstance(statement, If)]
+    only_loads = all(isinstance(statement, Instruction) and statement.pipe == "MTE2" for statement in inside)
+    if not only_loads or not 0 < len(inside) < LOADS_IN_A_TRIP or not 0 < most < sym.LARGEST_SIZE:
+        return [loop]
+    trips = sym.ceil_divide(int(most), LOADS_IN_A_TRIP // len(inside))
+    (step,) = sym.axes_for([sym.minimum(trips, count) if trips != 1 else 1])
+    places = (step + start for start in range(0, int(most), sym.static(trips)))
+    trip = [statement for place in places for statement in if_below(place, count, tuple(body(place)))]
+    return [Loop(step, 0, step.size, tuple(trip))] if isinstance(step, Var) else trip
 
 
 def one_by_one(box: Box, axis: Var, copy: Copier) -> list[Statement]:

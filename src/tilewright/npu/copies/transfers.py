@@ -89,6 +89,9 @@ def _turned(box: Box, engine: Engine) -> list[Statement]:
     if column is None:
         return linear_pieces(box, engine)
     row = next((axis for axis in box.axes if axis is not column and box.stride(axis) == 1), None)
+    if row is None and len(box.axes) == 2 and engine.direction == "load":
+        with contextlib.suppress(MisalignedError):
+            return _thinned(box, column, engine)
     if others := [axis for axis in box.axes if axis not in (row, column)]:
         return one_by_one(box, others[0], again)
     rows, dtype = 1 if row is None else row.size, TURNED_TYPES[engine.buffer.dtype.itemsize]
@@ -103,5 +106,31 @@ def _turned(box: Box, engine: Engine) -> list[Statement]:
     axes = (column,) if row is None else (column, row)
     copies = linear_pieces(Box(axes, box.address, place), dataclasses.replace(engine, tile=twin))
     if engine.direction == "load":
-        return [*copies, instruction(engine.machine, "transpose", upright, turned, location=engine.location)]
-    return [instruction(engine.machine, "transpose", turned, upright, location=engine.location), *copies]
+        return [*copies, _transpose(upright, turned, engine)]
+    return [_transpose(turned, upright, engine), *copies]
+
+
+def _thinned(box: Box, column: Var, engine: Engine) -> list[Statement]:
+    """Columns a short way apart are loaded with those between them. Turned over, those are rows to skip."""
+    (row,), stride = (axis for axis in box.axes if axis is not column), box.stride(column)
+    if not isinstance(stride, int) or not 1 < stride <= engine.block:
+        raise MisalignedError
+    dtype = TURNED_TYPES[engine.buffer.dtype.itemsize]
+    across = Var("across", sym.maximum(0, (column.size - 1) * stride + 1))
+    wide = Tile.holding("wide", "UB", dtype, row.size, across.size)
+    twin = Tile.holding("turned", "UB", dtype, column.size * stride, row.size)
+    most = sym.round_up(TURNED_BYTES // (twin.columns * stride * dtype.itemsize) + 1, engine.block)
+    if sym.most(column.size) > most:
+        return in_chunks(box, column, most, lambda part: _turned(part, engine))
+    whole = Box((row, across), sym.substitute(box.address, {column: 0}) + across, row * wide.columns + across)
+    kept = Window(twin, column.size, row.size, 0, twin.columns * stride, dtype)
+    upright = Window(engine.tile, row.size, column.size, box.corner(box.place), box.step(row), dtype)
+    return [
+        *linear_pieces(whole, dataclasses.replace(engine, tile=wide)),
+        _transpose(twin.window(across.size, row.size), wide.window(row.size, across.size), engine),
+        _transpose(upright, kept, engine),
+    ]
+
+
+def _transpose(target: Window, source: Window, engine: Engine) -> Statement:
+    return instruction(engine.machine, "transpose", target, source, location=engine.location)

@@ -117,13 +117,13 @@ def _storage(place: Window | Region, pipe: Pipe) -> Storage:
         return place.buffer
     if (address := (tile := place.tile).address) is None:
         return tile
-    if pipe != "MTE2" or tile.memory != "UB" or not isinstance(place.offset, int):
+    if pipe != "MTE2" or tile.memory != "UB":
         return Span(tile.memory, address, address + reach(place))
     (start, stop), pitch = place.extent, place.pitch * place.dtype.itemsize
     if sym.bounds(place.rows)[1] <= 1:
         return Span("UB", address + start, address + sym.round_up(stop, BLOCK_BYTES))
     rows = Span("UB", address + start - start % pitch, address + sym.round_up(stop, pitch))
-    if not place.is_interleaved:
+    if not place.is_interleaved or not isinstance(place.offset, int):
         return rows
     width = sym.round_up(sym.most(place.columns) * place.dtype.itemsize, BLOCK_BYTES)
     return rows._replace(pitch=pitch, columns=range(start % pitch, start % pitch + width))

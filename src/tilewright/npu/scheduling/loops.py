@@ -6,11 +6,12 @@ from collections.abc import Collection
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import If, Let, Loop, Statement, transform, walk
-from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.statements import Check, Let, Loop, Statement, transform, walk
+from tilewright.ir.symbolic import Var
+from tilewright.npu.guarding import if_below
 from tilewright.npu.isa import Body, Instruction, Tile, Window
 from tilewright.npu.scheduling.branches import is_arithmetic
-from tilewright.npu.scheduling.dependencies import read, written
+from tilewright.npu.scheduling.dependencies import Span, read, written
 
 
 def is_counted(loop: Loop) -> bool:
@@ -22,10 +23,6 @@ def most_trips(loop: Loop) -> float:
     return sym.bounds(loop.stop - loop.start)[1]
 
 
-def if_below(place: Int, stop: Int, body: Body) -> list[Statement]:
-    return list(body) if sym.at_most(place + 1, stop) else [If(ex.non_negative(stop - place - 1), body)]
-
-
 def without_single_trips(body: Body) -> Body:
     def change(loop: Statement) -> list[Statement]:
         if not isinstance(loop, Loop) or not is_counted(loop) or most_trips(loop) > 1:
@@ -35,8 +32,11 @@ def without_single_trips(body: Body) -> Body:
     return transform(body, change)
 
 
-def pinned(body: Body, scratch: Collection[Buffer]) -> Body:
-    """Moves out of each loop the loads that no trip changes, and what is computed from them alone."""
+def pinned(body: Body, shared: Collection[Buffer]) -> Body:
+    """Moves out of each loop the loads that no trip changes, and what is computed from them alone.
+
+    Another core may write the `shared` buffers, and any tile that already has an address.
+    """
     writers = Counter(
         place.tile
         for statement in walk(body)
@@ -46,14 +46,15 @@ def pinned(body: Body, scratch: Collection[Buffer]) -> Body:
     )
 
     def change(loop: Statement) -> list[Statement]:
-        # A check or a signal may be what makes a load safe.
+        # A check may be what makes a load safe.
         if (
             not isinstance(loop, Loop)
             or not is_counted(loop)
-            or "control" in (changing := written(loop.body))
+            or any(isinstance(s, Check) for s in walk(loop.body))
         ):
             return [loop]
-        changing |= {loop.variable, *scratch}
+        exchanged = (storage for storage in read(loop.body) if isinstance(storage, Span))
+        changing = {*written(loop.body), loop.variable, *shared, *exchanged} - {"control"}
         moved: list[Statement] = []
         for statement in loop.body:
             if isinstance(statement, Instruction) and statement.pipe in ("MTE2", "V") and statement.reads:

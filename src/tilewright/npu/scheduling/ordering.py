@@ -2,13 +2,14 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from tilewright.ir.statements import Compound, Loop, Statement
-from tilewright.npu.isa import Body, Instruction, Pipe, Tile, cycles
+from tilewright.ir.buffers import Buffer
+from tilewright.ir.statements import Compound, If, Loop, Statement, walk
+from tilewright.npu.isa import Await, Body, Instruction, Pipe, Signal, Tile, cycles
 from tilewright.npu.machines import Ascend
-from tilewright.npu.scheduling.dependencies import Span, accesses, dependencies
+from tilewright.npu.scheduling.dependencies import Span, accesses, dependencies, read, written
 
 # For each statement's place, the places of those that must come before it.
 Graph: TypeAlias = list[set[int]]
@@ -26,17 +27,24 @@ def by_value(body: Body, machine: Ascend) -> Body:
     return tuple(body[place] for place in orders[0])
 
 
-def by_memory(body: Body) -> Body:
+def by_memory(body: Body, shared: Collection[Buffer]) -> Body:
     """Issues loads as early as their addresses allow, and stores late, so that neighbours can share a flag.
 
-    Each pipe keeps its own order. No store passes a loop or a scalar read, which hold up what follows.
+    No store passes a loop or a scalar read, which hold up what follows. Each pipe keeps its own order, but
+    that a load needn't wait for a signal unless another core may write its buffer: one of the `shared`.
     """
-    body = _inside(body, by_memory)
-    graph, last = _graph(body), dict[Pipe, int]()
+    body = _inside(body, lambda inner: by_memory(inner, shared))
+    graph, last = _graph(body), dict[str, int]()
     pipes = [{a.pipe for a in accesses(s) if isinstance(a.storage, Span)} for s in body]
-    for place, used in enumerate(pipes):
-        graph[place].update(last[pipe] for pipe in used if pipe in last)
-        last.update(dict.fromkeys(used, place))
+    signals = {place for place, statement in enumerate(body) if _signals(statement)}
+    for place, statement in enumerate(body):
+        queues: set[str] = {*pipes[place]}
+        if "control" in written([statement]):
+            queues |= set() if place in signals else {"ahead"}
+        elif signals and queues == {"MTE2"} and read([statement]).isdisjoint(shared):
+            queues, graph[place] = {"ahead"}, graph[place] - signals
+        graph[place].update(last[queue] for queue in queues if queue in last)
+        last.update(dict.fromkeys(queues, place))
     stalls = (isinstance(s, Loop) or "S" in used for s, used in zip(body, pipes, strict=True))
     stretch = list(itertools.accumulate(map(int, stalls)))
 
@@ -45,6 +53,10 @@ def by_memory(body: Body) -> Body:
         return -1 if is_early else stretch[place], pipes[place] == {"MTE3"}, place
 
     return tuple(body[place] for place in _listed(graph, priority))
+
+
+def _signals(statement: Statement) -> bool:
+    return all(isinstance(inner, If | Signal | Await) for inner in walk([statement]))
 
 
 def _inside(body: Body, reorder: Callable[[Body], Body]) -> Body:

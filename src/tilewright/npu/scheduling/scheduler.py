@@ -53,10 +53,13 @@ class Plan:
 
 
 def plan_buffers(
-    body: Body, machine: Ascend, level: int, scratch: Collection[Buffer] = (), lowest: int | None = None
+    body: Body, machine: Ascend, level: int, shared: Collection[Buffer] = (), lowest: int | None = None
 ) -> Plan:
-    """The plan for UB at `level`, even if it doesn't fit, unless it may fall as far as `lowest`."""
-    body = loops.coalesced(loops.pinned(loops.without_single_trips(body), scratch))
+    """The plan for UB at `level`, even if it doesn't fit, unless it may fall as far as `lowest`.
+
+    Another core of the task may write the `shared` buffers.
+    """
+    body = loops.coalesced(loops.pinned(loops.without_single_trips(body), shared))
     unrolled = Unrolled(ordering.by_value(body, machine), looks_ahead=level == max(LEVELS))
     found = layouts(unrolled.body, unrolled.origins, machine, level, level if lowest is None else lowest)
     return Plan(unrolled.body, found, machine)
@@ -65,11 +68,12 @@ def plan_buffers(
 def schedule(routine: Routine, machine: Ascend, level: int = 2) -> Routine:
     """Where UB is too small for `level`, it takes a lower one, then no overlap, and then spills."""
     scratch, bodies = list(routine.scratch), {}
+    shared = {*routine.scratch, *routine.written}
     for kind, body in routine.bodies.items():
-        plan = plan_buffers(body, machine, level, scratch, lowest=UNBUFFERED)
+        plan = plan_buffers(body, machine, level, shared, lowest=UNBUFFERED)
         if not plan.fits:
             plan = _squeezed(ordering.by_value(body, machine), routine, machine, scratch)
-        ordered = ordering.by_memory(branches.split(plan.placed()))
+        ordered = ordering.by_memory(branches.split(plan.placed()), shared)
         bodies[kind] = branches.joined(Synchroniser(machine, scratch)(ordered))
     return dataclasses.replace(
         routine, cube=bodies.get("cube"), vector=bodies.get("vector"), scratch=tuple(scratch)

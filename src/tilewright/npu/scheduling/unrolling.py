@@ -9,11 +9,12 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import If, Let, Loop, Statement, transform, walk
 from tilewright.ir.symbolic import Int, Var
+from tilewright.npu.guarding import if_below
 from tilewright.npu.isa import Body, Instruction, Register, Tile
 from tilewright.npu.scheduling.branches import is_arithmetic
 from tilewright.npu.scheduling.dependencies import NextTrip, Storage, read, touched, written
 from tilewright.npu.scheduling.lifetimes import lifetimes, outer_scopes
-from tilewright.npu.scheduling.loops import if_below, is_counted, most_trips
+from tilewright.npu.scheduling.loops import is_counted, most_trips
 
 # In instructions. A longer body isn't doubled: it frees its inputs long before the next trip wants them.
 LONGEST_DOUBLED = 200
