@@ -49,7 +49,7 @@ def by_memory(body: Body, shared: Collection[Buffer]) -> Body:
     stretch = list(itertools.accumulate(map(int, stalls)))
 
     def priority(place: int) -> tuple[int, bool, int]:
-        is_early = pipes[place] <= {"MTE2"} and not isinstance(body[place], Loop)
+        is_early = pipes[place] <= {"MTE2"} and not isinstance(body[place], Loop) and place not in signals
         return -1 if is_early else stretch[place], pipes[place] == {"MTE3"}, place
 
     return tuple(body[place] for place in _listed(graph, priority))
