@@ -31,7 +31,6 @@ UNBUFFERED = -1
 class Layout:
     """Where the tiles of one memory lie."""
 
-    level: int
     addresses: dict[Tile, int]
 
     @property
@@ -71,7 +70,7 @@ def layouts(
         own = {tile: life for tile, life in lives.items() if tile.memory == memory}
         first, last = (level, lowest) if memory == "UB" else (max(LEVELS), UNBUFFERED)
         for tried in range(first, last - 1, -1):
-            result[memory] = Layout(tried, _packed(own, {tile: reservation(tile, tried) for tile in own}))
+            result[memory] = Layout(_packed(own, {tile: reservation(tile, tried) for tile in own}))
             if result[memory].nbytes <= capacity:
                 break
     return result

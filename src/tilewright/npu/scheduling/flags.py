@@ -24,14 +24,10 @@ class Synchroniser:
         return self._body(body, None, 0)[0]
 
     def _statement(self, statement: Statement, depth: int) -> Body:
-        if isinstance(statement, If):
-            return (
-                (statement.replace(body=self._body(statement.body, None, depth)[0]),)
-                if statement.body
-                else ()
-            )
+        if isinstance(statement, If) and statement.body:
+            return (statement.replace(body=self._body(statement.body, None, depth)[0]),)
         if not isinstance(statement, Loop):
-            return () if isinstance(statement, NextTrip) else (statement,)
+            return () if isinstance(statement, NextTrip | If) else (statement,)
         # An empty branch stands for the test, which reads memory between one trip and the next.
         test = () if statement.proceed is None else (If(statement.proceed, ()),)
         body, carried = self._body((*test, *statement.body, *test), statement, depth + 1)
