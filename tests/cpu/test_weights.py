@@ -176,3 +176,12 @@ def test_only_a_read_only_file_gives_up_its_pages(tmp_path, mode, stays):
     (mapping,) = (each for each in psutil.Process().memory_maps() if each.path == str(path))
     assert (mapping.rss > 0) == stays
     np.testing.assert_array_equal(data, copy)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+@pytest.mark.parametrize("rank", [2, 3])
+def test_a_small_symbolic_image_needs_little_scratch(frozen, rank):
+    weight = (tw.constant if frozen else np.array)(normal(24, 24, *[3] * rank))
+    fast = tw.jit(lambda x: layers.transposed_convolution(x * x, weight, None, 2), dynamic=True)
+    tasks = fast.compile(normal(2, 24, *range(3, 3 + rank)))._compiled.tasks
+    assert max(launch.call.block.scratch_bytes for launch in tasks.launches) < 64 << 20

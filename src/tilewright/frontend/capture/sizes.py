@@ -18,7 +18,7 @@ USUAL_EXTENT = 1 << 30
 SUBSTANTIAL = 50_000
 MOST_CHANNELS = 4
 # The lengths to plan for, by highest rank, where the example is too small to tell.
-LIKELY_LENGTHS = {1: 1 << 20, 2: 1024}
+LIKELY_LENGTHS = {1: 1 << 20, 2: 1024, 3: 256, 4: 256, 5: 32, 6: 16}
 
 
 class Geometry(NamedTuple):
@@ -130,7 +130,7 @@ class Sizes:
     def settle_hints(self) -> None:
         """Only when the trace ends is its largest array known."""
         for variable, example in self.examples.items():
-            likely = LIKELY_LENGTHS.get(self._highest_rank, sym.UNKNOWN_SIZE)
+            likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
             variable.hint = max(example, 1 if self._most_elements >= SUBSTANTIAL else likely)
 
     def example(self, value: Int) -> int:

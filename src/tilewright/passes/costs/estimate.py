@@ -29,7 +29,10 @@ def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
     tile = tile * (1 + UNEVEN * sum(axis.typical % size != 0 for axis, size in tilings.sizes.items()))
     for stage in schedule.group.stages:
         if stage.kind == "contract":
-            tile = tile * np.maximum(1, tilings.points(stage.axes) / MOST_SUMS)
+            # So may a factor that is summed along several axes, such as an image's windows.
+            windows = [factor.free for factor in access.factors(stage)] * (len(stage.over) > 1)
+            for variables in (stage.axes, *windows):
+                tile = tile * np.maximum(1, tilings.points(variables) / MOST_SUMS)
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
     shared = (ceil(tiles, machine.cores) + STRAGGLING) * tile + machine.dispatch_cycles
     return tiles * tile, KERNEL_OVERHEAD + np.minimum(tiles * tile, shared) + _combining(tilings)
