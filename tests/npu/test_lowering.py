@@ -215,3 +215,15 @@ def test_products_of_chunks_whose_length_only_a_task_can_tell():
         return linear_attention.make_inputs(np.random.default_rng(0), sequences=3, tokens=90, heads=2, d=4)
 
     assert_equals_numpy(linear_attention.linear_attention, arguments, target=OLD, dynamic=True)
+
+
+def shifted_and_wrapped(rows, small):
+    rows[1:] = rows[:-1]
+    return small * small + 1
+
+
+def test_the_assembler_accepts_what_is_computed_in_place():
+    def arguments():
+        return [np.arange(408).reshape(24, 17), np.arange(200, dtype=np.uint8)]
+
+    assemble(assert_equals_numpy(shifted_and_wrapped, arguments, target=NEW).source(), NEW)

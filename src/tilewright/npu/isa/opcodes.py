@@ -48,6 +48,9 @@ class Opcode:
     @property
     def in_place(self) -> bool:
         """Whether its target may lie exactly where a source of the same shape does."""
+        # The assembler refuses the others, and drops a copy onto itself along with the order that it gave.
+        if self.name in ("copy", "bitwise_and_scalar", "bitwise_or_scalar"):
+            return False
         return (self.elementwise and self.scratch != "target") or self.name == "matmul_add"
 
 
