@@ -14,6 +14,7 @@ from tests.programs.comparing import assert_equals_numpy
 from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
+from tilewright.cuda.lowering import splitting
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.ir.dtypes import BF16, F16, F32
 
@@ -76,15 +77,18 @@ def test_16_bit_factors_go_to_the_tensor_cores(program, size, dtype):
 
 
 @pytest.mark.parametrize("dtypes", [(F32, F32), (F32, BF16), (BF16, F32), (F16, F32)], ids=str)
-def test_float32_products_keep_all_their_digits(dtypes):
+@pytest.mark.parametrize("least_uses", [1, 60, 1000], ids=["both split ahead", "one", "neither"])
+def test_float32_products_keep_all_their_digits(dtypes, least_uses, monkeypatch):
+    monkeypatch.setattr(splitting, "LEAST_PRODUCTS", 0)
+    monkeypatch.setattr(splitting, "LEAST_USES", least_uses)
     rng = np.random.default_rng(0)
     a, b = (
         rng.standard_normal(shape).astype(t)
-        for shape, t in zip([(64, 2048), (2048, 48)], dtypes, strict=True)
+        for shape, t in zip([(64, 512), (512, 48)], dtypes, strict=True)
     )
     exact = a.astype(float) @ b.astype(float)
     assert np.abs(on_gpu(np.matmul)(a, b) - exact).max() <= 3 * np.abs(a @ b - exact).max()
-    a[3, 5], b[9, 2] = np.inf, -np.inf
+    a[3, 5], b[5, 7], b[9, 2] = np.inf, np.inf, -np.inf
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(on_gpu(np.matmul)(a, b), a @ b, atol=1e-3)
 

@@ -119,7 +119,7 @@ CASES = {
         lambda x: (np.sqrt(1 - x / x.max(1, keepdims=True)) / 10, (1 - x / 12_799) ** 2.2),
         lambda: [ramp(200, 64)],
     ),
-    "chained remainders": (lambda x: x + remainders(len(x)), lambda: [np.zeros(100_000, np.int64)]),
+    "chained remainders": (lambda x: x + remainders(len(x)), lambda: [np.zeros(200_000, np.int64)]),
     "divisor that is zero past the edge": (
         lambda x: x + 1000 // (13 - np.arange(13)),
         lambda: [np.arange(13)],

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.cuda import factors
 from tilewright.cuda.lowering.scatters import is_atomic
-from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS
+from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS, SUMS_FOR_TWO_GROUPS
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -30,7 +30,8 @@ SECTOR, RUN_BYTES = 32, 24
 REGISTER_BYTES, MOST_RESIDENT = 160 << 10, 16
 # The tensor cores take this many rows at once. Fewer go to an older unit, at about half the rate.
 ROWS = 64
-SPILLING = 6
+# How much longer it takes where registers spill, and where a core has only one group of warps.
+SPILLING, ONE_GROUP = 6, 1.4
 # What each doubling of a tile costs, as a share of the time.
 LARGE_TILES = 0.02
 
@@ -55,7 +56,7 @@ class _Tile:
         self._stages = tilings.schedule.group.stages
         self._lanes: dict[Var, Amount] = {}  # What it must have room for, which may be more than is likely.
         for stage in self._stages:
-            self._lanes |= {variable: _padded(sym.most(variable.size)) for variable in stage.variables}
+            self._lanes |= {variable: _padded(float(sym.most(variable.size))) for variable in stage.variables}
         for axis, size in tilings.sizes.items():
             stays_whole = axis in tilings.schedule.grid and tilings.schedule.group.reduces(axis)
             lanes = np.where(
@@ -96,16 +97,21 @@ class _Tile:
             for part in (self._tensor_cycles, self._vector_cycles, self._waiting_cycles)
         )
         held = self._register_bytes()
-        loading = moved / machine.shared.bytes_per_cycle
-        busy = STARTING + np.maximum(loading, tensor + vector) + np.minimum(loading, tensor + vector) / 5
-        busy = busy * np.where(held > REGISTER_BYTES, SPILLING, 1)
         # Tiles that share a core hide each other's waits.
-        resident = np.clip(np.floor(REGISTER_BYTES / held), 1, MOST_RESIDENT)
+        resident = np.minimum(REGISTER_BYTES / held, machine.nearest.size / self._shared_bytes())
+        resident = np.clip(np.floor(resident), 1, MOST_RESIDENT)
+        sums = [self._points(stage.axes) for stage in self._stages if stage.kind == "contract"]
+        is_one_group = resident * (1 + (functools.reduce(np.maximum, sums, 0) >= SUMS_FOR_TWO_GROUPS)) < 2
+        computing = (tensor + vector) * np.where(is_one_group & bool(sums), ONE_GROUP, 1)
+        loading = moved / machine.shared.bytes_per_cycle
+        busy = STARTING + np.maximum(loading, computing) + np.minimum(loading, computing) / 5
+        busy = busy * np.where(held > REGISTER_BYTES, SPILLING, 1)
+        busy = busy * np.maximum(1, self._shared_bytes() / machine.nearest.size)
         each_core = ceil(tiles, machine.cores)
         cores = (each_core + 0.1) * busy + ceil(each_core, resident) * (LATENCY + waiting)
         dram = fresh / DRAM_BYTES
         time = machine.dispatch_cycles + np.maximum(cores, dram) + np.minimum(cores, dram) / 8
-        if not any(stage.kind == "contract" for stage in self._stages):
+        if not sums:
             # Small tiles keep the memory system fuller, and end more evenly.
             points = functools.reduce(np.maximum, (self._points(stage.variables) for stage in self._stages))
             time = time * (1 + LARGE_TILES * np.log2(np.clip(points / (CHUNK / 2), 1, None)))
@@ -162,7 +168,7 @@ class _Tile:
         if stage.kind != "contract":
             return 0
         (rows, columns, batch), terms = self._sides(stage), np.maximum(self._points(stage.over), LEAST_TERMS)
-        filled = np.where(rows < ROWS, 2 * np.maximum(rows, 16), rows) * (np.maximum(columns, 8) + 16)
+        filled = (np.where(rows < ROWS, 2 * np.maximum(rows, 16), rows) + 8) * (np.maximum(columns, 8) + 12)
         cycles = batch * filled * terms * factors.passes(stage, self._is_fast) / PRODUCTS
         is_odd = (batch > 1) | (np.minimum(rows, columns) < 2)
         for factor in access.factors(stage):
@@ -179,6 +185,7 @@ class _Tile:
         # A factor that is split into bfloat16 parts, or computed, passes through registers.
         splitting = 8 * (factors.passes(stage, self._is_fast) > 2)
         prepared = (factors.narrowest(factor, stage)[0] for factor in access.factors(stage))
+        prepared = (factor for factor in prepared if not factors.stored_parts(factor))
         return sum(self._points(f.free) * (2 * ex.cost([f]) + splitting) for f in prepared) / OPERATIONS
 
     def _waiting_cycles(self, stage: Assign) -> Amount:
@@ -201,21 +208,36 @@ class _Tile:
         stream, peak = self._schedule.stream, 1024
         touched = [{element.buffer for element in stage.accesses} for stage in self._stages]
         for place, stage in enumerate(self._stages):
-            live = set().union(*touched[: place + 1]) & set().union(*touched[place + 1 :])
-            carried = {s.target.buffer for s in stream.inside if stream.accumulates(s)} if stream else set()
-            sizes = (
-                self._sizes[b] for b in (live | carried) & self._sizes.keys() if b is not stage.target.buffer
+            live = set().union(*touched[: place + 1]) & set().union(
+                *touched[place + (stage.kind != "reduce") :]
             )
-            total = sum(4 * np.where(size <= LARGEST_TILE, size, 0) for size in sizes)
+            carried = {s.target.buffer for s in stream.inside if stream.accumulates(s)} if stream else set()
+            others = ((live | carried) & self._sizes.keys()) - {stage.target.buffer}
+            total = sum(
+                b.dtype.itemsize * self._is_held(b) * np.minimum(self._sizes[b], LARGEST_TILE) for b in others
+            )
             points = self._room(stage.axes if stage.kind == "contract" else stage.variables)
             if stage.kind == "contract":
                 # Products of parts are summed apart, before they join the total.
                 own = np.minimum(points, LARGEST_TILE) * (1 + (factors.passes(stage, self._is_fast) > 2))
             else:
                 is_bound = any(element.buffer in self._sizes for element in stage.accesses)
-                own = np.where(is_bound & (points <= LARGEST_TILE), points, 2 * np.minimum(points, CHUNK))
+                # A reduction adds nothing to the tile that it reads.
+                own = points * stage.target.dtype.itemsize / 4 * (not stage.reduces)
+                own = np.where(is_bound & (points <= LARGEST_TILE), own, 2 * np.minimum(points, CHUNK))
             peak = np.maximum(peak, total + 4 * own)
         return peak
+
+    def _shared_bytes(self) -> Amount:
+        """Three steps of the factors that come from memory, and one of those that every step shares."""
+        tilings, steps = self._tilings, list[Amount]()
+        for stage in (stage for stage in self._stages if stage.kind == "contract"):
+            is_whole = tilings.is_streamed(stage.variables)
+            share = 1 if is_whole else np.minimum(1, factors.terms_at_once(stage) / self._points(stage.over))
+            loads = (load for load in stage.loads if load.buffer not in self._sizes)
+            copies = ((load, 1 if is_whole and not tilings.is_streamed(load.free) else 3) for load in loads)
+            steps.append(sum(n * share * self._points(load.free) * load.dtype.itemsize for load, n in copies))
+        return 1 + (sum(steps) if self._schedule.stream else functools.reduce(np.maximum, steps, 0))
 
     def _combining_cycles(self) -> Amount:
         """To combine partial results, where the grid cuts through a reduction."""

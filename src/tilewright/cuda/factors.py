@@ -1,8 +1,13 @@
 """What the tensor cores are given for a contraction. The cost model and the code generator agree on it."""
 
+import math
+from collections.abc import Sequence
+
+import ml_dtypes
+
 from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
-from tilewright.ir.dtypes import F32, I8, I32, DType
+from tilewright.ir.dtypes import BF16, F32, I8, I32, DType
 from tilewright.ir.statements import Assign
 from tilewright.passes import access
 
@@ -29,9 +34,36 @@ def passes(contraction: Assign, is_fast: bool) -> int:
         return int(left == right == I8)
     if left == right != F32:
         return 1
-    return 2 if is_fast else 3 if {left, right} == {F32, dtypes.BF16} else 6
+    return 2 if is_fast else 3 if {left, right} == {F32, BF16} else 6
 
 
 def terms_at_once(contraction: Assign) -> int:
     """A row of 128 bytes suits the layouts of shared memory."""
     return 128 // max(dtype.itemsize for dtype in factor_types(contraction))
+
+
+def split(x: ex.Expr) -> list[ex.Expr]:
+    """Three bfloat16 whose sum is the float32, largest first.
+
+    An infinity goes in the last, which meets only the other factor's first, and so never a stray zero.
+    """
+    most, one, zero = (ex.constant(value, F32) for value in (float(ml_dtypes.finfo(BF16).max), 1, 0))
+    is_finite = ex.apply("less", ex.apply("absolute", x), ex.constant(math.inf, F32))
+    clamped = ex.apply("maximum", ex.apply("minimum", x, most), ex.apply("negative", most))
+    sign = ex.apply("where", ex.apply("less", x, zero), ex.apply("negative", one), one)
+    high = ex.cast(ex.apply("where", is_finite, clamped, sign), BF16)
+    rest = ex.apply("subtract", x, ex.cast(high, F32))
+    middle = ex.cast(ex.apply("where", is_finite, rest, zero), BF16)
+    return [high, middle, ex.cast(ex.apply("subtract", rest, ex.cast(middle, F32)), BF16)]
+
+
+def joined(parts: Sequence[ex.Expr]) -> ex.Expr:
+    high, middle, low = (ex.cast(part, F32) for part in parts)
+    return ex.apply("add", ex.apply("add", high, middle), low)
+
+
+def stored_parts(factor: ex.Expr) -> list[ex.Expr]:
+    """The elements that it is `joined` from, if it is."""
+    parts = [expr for expr in ex.walk([factor]) if isinstance(expr, ex.Element) and expr.dtype == BF16]
+    is_joined = len(parts) == 3 and all(part.buffer.is_split for part in parts) and joined(parts) is factor
+    return [*parts] if is_joined else []

@@ -21,7 +21,7 @@ class GpuPlanner(Planner):
     is_fast: bool = False
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        return super().laid_out(for_gpu(body))
+        return super().laid_out(for_gpu(body, self.is_fast))
 
     def demoted(self, stage: Assign) -> Assign:
         if stage.kind != "contract":

@@ -20,6 +20,7 @@ class Buffer:
     Two buffers never share memory that either writes. A constant holds its C-ordered `data`.
     A `packed` buffer is a factor of a contraction, in whole panels of the matrix unit's columns.
     An argument that is `by_value` is a number that the caller holds, not an array.
+    One that `is_split` holds the high, middle and low bfloat16 parts of float32 values.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Buffer:
     like: "Buffer | None" = None
     packed: bool = False
     by_value: bool = False
+    is_split: bool = False
 
     def twin(self, name: str) -> "Buffer":
         """A local of the same type, which tiling cuts just as it cuts this buffer."""

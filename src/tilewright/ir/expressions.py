@@ -271,9 +271,15 @@ def apply(operator: str, *operands: Expr) -> Expr:
         if operator in ("equal", "not_equal"):
             same = apply("bitwise_and", non_negative(a - b), non_negative(b - a))
             return same if operator == "equal" else apply("invert", same)
-        if (result := _index_arithmetic(operator, a, b)) is not None and fits(result, dtype):
+        if (result := _index_arithmetic(operator, a, b)) is not None and _is_safe(result, dtype):
             return index(result, dtype)
     return Apply(operator, operands, dtype)
+
+
+def _is_safe(value: Int, dtype: DType) -> bool:
+    """Simplifying a quotient can leave a dividend that is larger than the one it began with."""
+    dividends = (atom.left for atom in sym.atoms(value) if isinstance(atom, sym.Quotient))
+    return fits(value, dtype) and all(fits(dividend, I64) for dividend in dividends)
 
 
 def _index_arithmetic(operator: str, a: Int, b: Int) -> Int | None:

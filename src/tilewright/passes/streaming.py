@@ -83,12 +83,15 @@ def _stream(group: Group, seed: Assign, axis: Axis, private: set[Buffer]) -> Str
 
 
 def _spread(group: Group, seed: Assign, axis: Axis) -> Axis:
-    """The axis, joined with that of every stage that makes or uses a buffer along it."""
+    """The axis, joined with that of every stage that makes, uses or reduces a buffer along it."""
     members = [seed]
     for member in members:
         for stage in group.stages:
             links = [b for b in Group((member,), ()).conflicts(Group((stage,), ())) if axis.roles[b]]
-            others = Axis.all_of(stage) if links and stage not in members else []
+            others = Axis.all_of(stage) if stage not in members else []
+            if not links:  # Reductions of one input can share a pass over it.
+                links = [b for b in read_by([member]) & read_by([stage]) if axis.roles[b]]
+                others = [other for other in others if links and other.of(stage) in stage.over]
             if joined := next(filter(None, (axis.joined(other, links) for other in others)), None):
                 axis = joined
                 members.append(stage)

@@ -135,7 +135,7 @@ def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list
         lasts_one_step = stream is None or cut.axis is not stream.axis or buffer in stream.private
         if lasts_one_step and (dimension := cut.axis.dimension(like)) is not None:
             shape[dimension], offsets[dimension] = cut.size, cut.offset
-    return Buffer(buffer.name, "local", buffer.dtype, tuple(shape)), offsets
+    return Buffer(buffer.name, "local", buffer.dtype, tuple(shape), is_split=buffer.is_split), offsets
 
 
 def _split_reductions(

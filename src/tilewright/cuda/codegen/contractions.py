@@ -1,9 +1,11 @@
 """Contractions on the tensor cores."""
 
 import math
+from collections.abc import Callable
 
 from tilewright.cuda import factors
 from tilewright.cuda.codegen import operators
+from tilewright.cuda.codegen.context import Context
 from tilewright.cuda.codegen.frame import Frame
 from tilewright.cuda.codegen.tensors import Tensor, type_name
 from tilewright.cuda.lowering.windows import walkers
@@ -16,6 +18,8 @@ from tilewright.ir.symbolic import Var
 from tilewright.passes import access
 
 Axes = tuple[Var, ...]
+# The text of a factor in a type, as the left matrix (0) or the right (1).
+Operand = Callable[[ex.Expr, DType, int], str]
 # The copy engine wants rows that start at a multiple of this many bytes.
 COPY_ALIGNMENT = 16
 
@@ -23,7 +27,7 @@ COPY_ALIGNMENT = 16
 def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | None) -> Tensor:
     """`first` plus the contraction, for the stage's open axes. Variables may share a matrix's side."""
     rows, columns = map(frame.axes, access.own_variables(stage))
-    terms, context = frame.axes(stage.over), frame.context
+    terms = frame.axes(stage.over)
 
     def matrix(tensor: Tensor, *sides: Axes) -> str:
         text = frame.spread(tensor, sum(sides, ())).text
@@ -34,26 +38,45 @@ def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | Non
 
     zeros = f"tl.full({flat(rows, columns)}, 0, {type_name(stage.value.dtype)})"
     total = frame.writer.define("total", matrix(first, rows, columns) if first else zeros)
+    with frame.opened(stage.over) as inner:
+
+        def operand(factor: ex.Expr, dtype: DType, side: int) -> str:
+            tensor = _factor(frame, stage, factor, dtype, starts | inner)
+            return matrix(tensor, *((terms, columns) if side else (rows, terms)))
+
+        is_split = any(map(factors.stored_parts, access.factors(stage)))
+        (_add_by_parts if is_split else _add)(frame.context, stage, operand, total)
+    is_flat = len(rows + columns) > 2
+    return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
+
+
+def _add(context: Context, stage: Assign, operand: Operand, total: str) -> None:
     types = factors.factor_types(stage)
     is_mixed = set(types) == {F32, BF16} and not context.is_fast
     if types[0] != types[1] and not is_mixed:
         types = F32, F32
-    with frame.opened(stage.over) as inner:
-        left, right = (
-            _factor(frame, stage, factor, dtype, starts | inner)
-            for factor, dtype in zip(access.factors(stage), types, strict=True)
-        )
-        operands = f"{matrix(left, rows, terms)}, {matrix(right, terms, columns)}, {total}"
-        if is_mixed:
-            product = f"mixed_dot({operands}, {types[0] == F32})"
-        elif types[0] == F32:
-            # Six bfloat16 products give all of float32's precision, in less time than its own unit.
-            product = f"tl.dot({operands}, input_precision={'tf32' if context.is_fast else 'bf16x6'!r})"
-        else:
-            product = f"tl.dot({operands}{', out_dtype=tl.int32' * (stage.value.dtype != F32)})"
-        frame.writer.code(f"{total} = {product}")
-    is_flat = len(rows + columns) > 2
-    return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
+    operands = ", ".join([*map(operand, access.factors(stage), types, (0, 1)), total])
+    if is_mixed:
+        product = f"mixed_dot({operands}, {types[0] == F32})"
+    elif types[0] == F32:
+        # Six bfloat16 products give all of float32's precision, in less time than its own unit.
+        product = f"tl.dot({operands}, input_precision={'tf32' if context.is_fast else 'bf16x6'!r})"
+    else:
+        product = f"tl.dot({operands}{', out_dtype=tl.int32' * (stage.value.dtype != F32)})"
+    context.writer.code(f"{total} = {product}")
+
+
+def _add_by_parts(context: Context, stage: Assign, operand: Operand, total: str) -> None:
+    """The tensor cores truncate as they add, so each step's products are summed apart, smallest first."""
+    left, right = (
+        [context.writer.define("part", operand(part, BF16, side)) for part in parts]
+        for side, factor in enumerate(access.factors(stage))
+        for parts in [factors.stored_parts(factor) or factors.split(factor)]
+    )
+    step = context.writer.define("step", f"tl.dot({left[2]}, {right[0]})")
+    for ours, theirs in ((0, 2), (1, 1), (1, 0), (0, 1), (0, 0)):
+        context.writer.line(f"{step} = tl.dot({left[ours]}, {right[theirs]}, {step})")
+    context.writer.line(f"{total} = {total} + {step}")
 
 
 def _factor(frame: Frame, stage: Assign, factor: ex.Expr, dtype: DType, starts: dict[Var, str]) -> Tensor:

@@ -19,7 +19,7 @@ def coordinates(block: Block, tile: Var) -> Iterator[Let]:
     slowest_last = {v for v in block.grid for length in lengths if _grows(length, v)}
     digits: list[tuple[Var, Int, Int]] = [(variable, variable.size, 1) for variable in block.grid]
     has_product = any(stage.kind == "contract" for stage in assignments(block.body))
-    if has_product and not slowest_last and len(digits) > 1 and isinstance(rows := digits[-2][1], int):
+    if has_product and len(digits) > 1 and isinstance(rows := digits[-2][1], int):
         band, variable = next((height for height in BAND_HEIGHTS if rows % height == 0), 1), digits[-2][0]
         digits[-2:] = (variable, rows // band, band), digits[-1], (variable, band, 1)
 

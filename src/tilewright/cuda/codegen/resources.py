@@ -1,14 +1,11 @@
 """How many warps a block gets, and how many tiles of its factors are on their way at once."""
 
-from tilewright.cuda import factors
 from tilewright.cuda.codegen.placement import Placement
+from tilewright.cuda.sizes import GROUP, SUMS_FOR_TWO_GROUPS
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
-from tilewright.passes import access
 
 WARP, POINTS_PER_THREAD, MOST_WARPS = 32, 16, 16
-# Four warps drive the tensor cores together. A second such group pays from this many sums.
-GROUP, SUMS_FOR_TWO_GROUPS = 4, 128 * 128
 MOST_STAGES = 4
 
 
@@ -21,19 +18,23 @@ def warps(placement: Placement) -> int:
 
 
 def stages(placement: Placement, shared_bytes: int) -> int:
-    """As many as the largest factors leave room for. Whoever compiles takes fewer if they don't fit."""
-    sizes = [
+    """As many as there is room for. Whoever compiles takes fewer if they don't fit after all."""
+    moving = [
         sum(
-            shape.points(factor.free) * factors.narrowest(factor, stage)[1].itemsize
-            for factor in access.factors(stage)
-            if any(
-                isinstance(e, ex.Element) and e.buffer not in placement.registers for e in ex.walk([factor])
-            )
+            shape.points(load.free) * load.dtype.itemsize
+            for load in stage.loads
+            if load.buffer not in placement.registers
         )
         for stage, shape in placement.shapes.items()
         if shape.is_dot
     ]
-    return max(1, min(MOST_STAGES, shared_bytes // max(1, *sizes))) if sizes else MOST_STAGES
+    # Where one product feeds another, both are in one loop, and so is a tile that stays for all of it.
+    step = max(moving, default=0) * (2 if multiplies_weights(placement) else 1)
+    room = shared_bytes - step // 2 * multiplies_weights(placement)
+    # One group of warps leaves the tensor cores idle while it does anything else, so two should fit.
+    if warps(placement) == GROUP and (half := room - shared_bytes // 2) >= 2 * step:
+        room = half
+    return max(1, min(MOST_STAGES, room // max(1, step)))
 
 
 def multiplies_weights(placement: Placement) -> bool:

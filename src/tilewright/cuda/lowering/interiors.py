@@ -23,6 +23,8 @@ def split_interiors(body: Sequence[Statement]) -> tuple[Statement, ...]:
         if not trips:
             return [loop]
         middle = sym.maximum(loop.start, functools.reduce(sym.minimum, trips.values(), loop.stop))
+        if middle == loop.start:
+            return [loop]
         own = [b for b, count in touches([loop]).items() if b.space == "local" and count == counts[b]]
         twins = {b: Buffer(b.name, "local", b.dtype, b.shape) for b in own if starts_afresh(b, loop.body)}
         interior = transform(moved(loop.body, twins), lambda statement: [_unmasked(statement, trips)])

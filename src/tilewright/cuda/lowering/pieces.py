@@ -3,6 +3,7 @@
 Registers can't be sliced, so it would otherwise have to go through memory.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -52,9 +53,7 @@ def _cut(buffer: Buffer, dimension: int, ends: list[int], body: Sequence[Stateme
     def shape(length: int) -> tuple[Int, ...]:
         return *buffer.shape[:dimension], length, *buffer.shape[dimension + 1 :]
 
-    pieces = {
-        a: Buffer(buffer.name, "local", buffer.dtype, shape(b - a)) for a, b in itertools.pairwise(ends)
-    }
+    pieces = {a: dataclasses.replace(buffer, shape=shape(b - a)) for a, b in itertools.pairwise(ends)}
 
     def onto_pieces(statement: Statement) -> Statement:
         def move(element: Element) -> Element:

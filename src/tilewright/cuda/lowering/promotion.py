@@ -42,7 +42,9 @@ def promote(body: Sequence[Statement], is_only_tile: bool) -> tuple[Statement, .
         if not (is_settled and is_alone and (window.is_inside or _surely_touches(body[first]))):
             continue
         shape = tuple(max(0, sym.most(size)) for size in window.sizes)
-        local = locals[window] = Buffer(f"{buffer.name}_tile", "local", buffer.dtype, shape)
+        local = locals[window] = Buffer(
+            f"{buffer.name}_tile", "local", buffer.dtype, shape, is_split=buffer.is_split
+        )
         if not (buffer in written and starts_afresh(buffer, body)):
             before[_run_end(body, first, -1) if window.is_inside else first].append(
                 _copy(window, local, True)

@@ -12,8 +12,8 @@ from tilewright.ir.symbolic import Var
 from tilewright.passes import access
 
 ATOMIC_REDUCERS = {"add": "add", "maximum": "max", "minimum": "min"}
-# Settling who wins passes over the whole target, which pays unless that is this many times the points.
-LARGEST_TARGET = 64
+# Settling which point wins takes two more launches, and a word for each place that a point might hit.
+LEAST_POINTS, WINNERS_PER_POINT, MANY_WINNERS = 512, 64, 1 << 22
 
 
 def is_atomic(stage: Statement) -> bool:
@@ -50,28 +50,23 @@ def unordered(scatter: Assign, previous: Statement | None) -> list[Assign]:
     shape = tuple(target.buffer.shape[d] for d in placed)
     # A row of each element's own positions would need a winner for each.
     is_plain = all(sym.free(target.index[d]).isdisjoint(scatter.axes) for d in placed)
-    is_many = points >= CHUNK and sym.typical(sym.product(shape)) <= LARGEST_TARGET * points
-    is_never_empty = all(sym.at_most(1, variable.size) for variable in scatter.over)
-    if not (is_plain and is_many and is_never_empty and access.points(scatter.axes) < CHUNK // 4):
+    is_affordable = sym.typical(sym.product(shape)) <= max(WINNERS_PER_POINT * points, MANY_WINNERS)
+    if not (is_plain and is_affordable and points >= LEAST_POINTS):
         return [scatter]
 
     winners, sizes = Buffer("winners", "workspace", I64, shape), [variable.size for variable in scatter.over]
-    places, steps = sym.axes_for(shape), sym.dense_strides(sizes)
-    winner, number = Element(winners, places), ex.index(sym.dot(scatter.over, steps))
-    found = ex.as_integer(ex.apply("maximum", winner, ex.index(0)), sym.product(sizes))
+    winner, steps = Element(winners, tuple(target.index[d] for d in placed)), sym.dense_strides(sizes)
+    found = ex.as_integer(winner, sym.product(sizes))
     point = {
-        variable: found // step % variable.size for variable, step in zip(scatter.over, steps, strict=True)
+        v: found // step % v.size if len(sizes) > 1 else found
+        for v, step in zip(scatter.over, steps, strict=True)
     }
-    index = dict(zip(placed, places, strict=True))
-    element = Element(target.buffer, tuple(index.get(d, entry) for d, entry in enumerate(target.index)))
-    value = ex.apply(
-        "where", ex.apply("less", winner, ex.index(0)), element, ex.substitute(scatter.value, point)
-    )
-    claims = Element(winners, tuple(target.index[d] for d in placed))
+    number, location = ex.index(sym.dot(scatter.over, steps)), scatter.location
+    # In the first and the last of these, points that meet all write the same value.
     stages = (
-        Assign(winner, ex.index(-1), sym.variables(places), location=scatter.location),
-        scatter.replace(target=claims, value=number, axes=(), reducer="maximum"),
-        Assign(element, value, (*sym.variables(places), *scatter.axes), location=scatter.location),
+        Assign(winner, ex.index(0), scatter.over, location=location),
+        scatter.replace(target=winner, value=number, axes=(), reducer="maximum"),
+        Assign(target, ex.substitute(scatter.value, point), scatter.over + scatter.axes, location=location),
     )
     return [stage.renewed() for stage in stages]
 
