@@ -52,7 +52,7 @@ def test_hard_values_equal_numpy(case):
     assert_equals_numpy(*test_hard_values.CASES[case], target=SMALL[len(case) % 2])
 
 
-@pytest.mark.parametrize("seed", range(13, 33))
+@pytest.mark.parametrize("seed", [*range(13, 33), 396])
 def test_random_programs(seed):
     random_programs.check(seed)
 

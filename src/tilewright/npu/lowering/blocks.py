@@ -35,10 +35,9 @@ def is_scalar_task(body: Iterable[Statement], grid: tuple[sym.Var, ...]) -> bool
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Ascend) -> Block:
     kernel = caching.in_panels(kernel, machine)
-    body = kernel.body
+    body = _laid_out(kernel.body, kernel)
     if not is_scalar_task(body, kernel.grid):
-        body = transform(_laid_out(body, kernel), _lowered)
-        body = _laid_out(body, kernel)
+        body = _laid_out(transform(body, _lowered), kernel)
     streamed = caching.bypassed(body, parameters, machine)
     return replace(assembled(kernel, body, parameters, machine), streamed=streamed)
 
