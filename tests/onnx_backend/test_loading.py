@@ -38,16 +38,21 @@ def test_a_message_a_file_and_external_data_agree(tmp_path, split):
     assert proto == dense()
 
 
-def test_a_file_s_own_weights_leave_the_heap_and_outlive_it(tmp_path):
+@pytest.mark.parametrize("external", [False, True])
+def test_weights_leave_the_heap_and_outlive_their_files(tmp_path, external):
     weight = normal(1000, 1000)
-    onnx.save(model("g (float[1000] x) => (float[1000] y) { y = MatMul(x, w) }", w=weight), tmp_path / "m")
+    proto = model("g (float[1000,1000] x) => (float[1000,1000] y) { y = Mul(x, w) }", w=weight)
+    onnx.save(proto, tmp_path / "m", save_as_external_data=external)
     tracemalloc.start()
     prepared = tw.onnx.prepare(tmp_path / "m")
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (held < 0.2 * weight.nbytes, peak < 1.2 * weight.nbytes) == (True, True)
-    (tmp_path / "m").write_bytes(b"")
-    np.testing.assert_allclose(prepared.run(weight[0]).y, weight[0] @ weight, atol=1e-3)
+    assert (held < 0.2 * weight.nbytes, peak < 0.5 * weight.nbytes) == (True, True)
+    program = prepared.compile(weight)
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"")
+    for (y,) in (program(weight), prepared.run(weight)):
+        np.testing.assert_array_equal(y, weight * weight)
 
 
 def test_constants_and_subgraphs_may_have_external_data(tmp_path):
@@ -89,22 +94,13 @@ def test_a_cache_may_link_the_model_and_its_data_to_one_folder(split, tmp_path):
 def test_external_data_that_is_not_there(split):
     with pytest.raises(ModelError, match="Give the model's path"):
         tw.onnx.prepare(onnx.load(split, load_external_data=False))
-    prepared, weights = tw.onnx.prepare(split), split.parent / "weights"
+    weights = split.parent / "weights"
     weights.write_bytes(weights.read_bytes()[:100])
-    with pytest.raises(ModelError, match="has been written since"):
-        prepared.run(X)
     with pytest.raises(ModelError, match="too short to hold the tensor 'w'"):
         tw.onnx.prepare(split)
     weights.unlink()
     with pytest.raises(ModelError, match="no such file"):
         tw.onnx.prepare(split)
-
-
-def test_a_model_outlives_its_files(split):
-    prepared = tw.onnx.prepare(split)
-    for file in list(split.parent.iterdir()):
-        file.unlink()
-    assert_dense(prepared)
 
 
 def test_cut_and_foreign_files_are_refused(tmp_path):

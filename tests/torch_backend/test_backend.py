@@ -225,6 +225,7 @@ def test_changed_weights_are_honoured(freeze):
     for change in (
         lambda: None,
         lambda: model[0].weight.mul_(2),
+        lambda: model.train()(x).sum() and model.eval(),  # It counts no version of the statistics.
         lambda: model[1].running_mean.add_(1),
         lambda: setattr(model[0].bias, "data", torch.randn(5)),
         lambda: setattr(model[0], "weight", nn.Parameter(torch.randn(5, 6))),

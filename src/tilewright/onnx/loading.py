@@ -22,7 +22,6 @@ class Model(NamedTuple):
     graph: GraphProto
     opsets: dict[str, int]
     weights: dict[str, Array]
-    external: tensors.ExternalData
 
 
 def load(source: Source) -> Model:
@@ -37,11 +36,11 @@ def load(source: Source) -> Model:
         except DecodeError as error:
             raise ModelError(f"{source} isn't an ONNX model, or is damaged or cut: {error}") from None
 
-        def contents(tensor: TensorProto) -> Array:
-            place = places.get(tensor.name)
-            return tensors.read(tensor, file, *place) if place else tensors.decoded(tensor)
+    def contents(tensor: TensorProto) -> Array | tensors.Stored:
+        place = places.get(tensor.name)
+        return tensors.stored(tensor, Path(source), *place) if place else tensors.decoded(tensor)
 
-        return _assembled(outline, Path(source), contents)
+    return _assembled(outline, Path(source), contents)
 
 
 def _outline(model: ModelProto) -> ModelProto:
@@ -58,7 +57,9 @@ def _outline(model: ModelProto) -> ModelProto:
     )
 
 
-def _assembled(outline: ModelProto, path: Path | None, contents: Callable[[TensorProto], Array]) -> Model:
+def _assembled(
+    outline: ModelProto, path: Path | None, contents: Callable[[TensorProto], Array | tensors.Stored]
+) -> Model:
     """No weight is read until the model is known to be supported."""
     if not (outline.graph.output and outline.opset_import):
         raise ModelError(f"{path or 'this'} isn't a whole ONNX model: it lacks a graph's outputs or an opset")
@@ -76,14 +77,14 @@ def _assembled(outline: ModelProto, path: Path | None, contents: Callable[[Tenso
     except (checker.ValidationError, RuntimeError) as error:
         raise ModelError(f"the model's functions can't be inlined: {error}") from None
     check(graph, opsets)
-    external = tensors.ExternalData(path)
-    weights = tensors.paged_out((x.name, contents(x)) for x in graph.initializer if not _is_external(x))
-    weights |= {x.name: external.read(x) for x in graph.initializer if _is_external(x)}
+    weights = tensors.paged_out(
+        (x.name, tensors.external(x, path) if _is_external(x) else contents(x)) for x in graph.initializer
+    )
     graph.ClearField("initializer")
     for tensor in filter(_is_external, stored_tensors(graph)):
-        tensor.raw_data = external.read(tensor).tobytes()
+        tensor.raw_data = tensors.external(tensor, path).read().tobytes()
         tensor.data_location = TensorProto.DEFAULT
-    return Model(graph, opsets, weights, external)
+    return Model(graph, opsets, weights)
 
 
 def _is_external(tensor: TensorProto) -> bool:

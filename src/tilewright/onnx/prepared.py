@@ -69,7 +69,6 @@ class Prepared(BackendRep):
 
     def _call(self, function: Callable[..., Any], inputs: Any) -> Any:
         named = self._named(inputs)
-        self._model.external.require_unchanged()
         while True:
             structural = self._structural
             given = {

@@ -8,6 +8,7 @@ import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
 from tilewright.torch.aten import TABLE
+from tilewright.torch.examples import memory_order
 
 aten = torch.ops.aten
 
@@ -24,7 +25,9 @@ def _dropout(x: torch.Tensor, chance: float, train: bool | None) -> Any:
     if train is False or chance in (0, 1):
         keeps = train is False or chance == 0
         return x * keeps, torch.full_like(x, keeps, dtype=torch.bool)
-    blank = torch.empty_strided(x.shape, torch.empty_like(x).stride(), dtype=torch.bool, device=x.device)
+    blank = torch.empty_permuted(
+        x.shape, memory_order(torch.empty_like(x)), dtype=torch.bool, device=x.device
+    )
     mask = aten.bernoulli.p(blank, 1 - chance)
     return x * mask * (1 / (1 - chance)), mask
 

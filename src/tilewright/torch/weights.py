@@ -7,7 +7,7 @@ import operator
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,13 @@ from tilewright.jitted import Jitted
 from tilewright.torch.examples import memory_order
 
 Tensors = Sequence[torch.Tensor]
+# From the constants, by their places among the weights, to a function of the other weights.
+Compiler = Callable[[Mapping[int, Array]], Jitted]
 
 _ADDRESS, _VERSION = torch.Tensor.data_ptr, operator.attrgetter("_version")
+
+# Batch normalisation writes its statistics without counting a version. Buffers of their size are compared.
+MOST_COMPARED_BYTES = 1 << 15
 
 _constants: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
 
@@ -34,10 +39,15 @@ def _borrowed(weight: torch.Tensor) -> Array:
     return np.asarray(SimpleNamespace(__array_interface__=array.__array_interface__)).view(array.dtype)
 
 
+def _is_compared(weight: torch.Tensor) -> bool:
+    return not isinstance(weight, torch.nn.Parameter) and weight.nbytes <= MOST_COMPARED_BYTES
+
+
 def _constant(weight: torch.Tensor) -> Array:
     """Its memory, with the axes in their order there. Programs share packed copies only of one array."""
     version = None if weight.is_inference() else _VERSION(weight)
-    key = id(weight), _ADDRESS(weight), version, weight.dtype, weight.shape, weight.stride()
+    contents = _array(weight).tobytes() if _is_compared(weight) else None
+    key = id(weight), _ADDRESS(weight), version, contents, weight.dtype, weight.shape, weight.stride()
     if (data := _constants.get(key)) is None:
         data = _constants[key] = np.asarray(_array(weight).transpose(memory_order(weight)), order="C")
         data.flags.writeable = False
@@ -63,21 +73,49 @@ class Live:
         return list(map(_array, weights))
 
 
-class _Model(NamedTuple):
+class _Sign:
+    """Something that changes when the weights at some places do."""
+
+    def __init__(self, read: Callable[[Any], Any], places: list[int], items: Sequence[Any]) -> None:
+        self._read, self._places = read, places
+        self._pick = operator.itemgetter(*places) if len(places) > 1 else lambda xs: [xs[k] for k in places]
+        self._before = list(map(read, self._pick(items)))
+
+    def changed(self, items: Sequence[Any]) -> list[int]:
+        if (now := list(map(self._read, self._pick(items)))) == self._before:
+            return []
+        return [place for place, old, new in zip(self._places, self._before, now, strict=True) if old != new]
+
+
+class _Model:
     """The program for one set of weights. Those at the places `thawed` have changed, and are arguments."""
 
-    live: Live
-    thawed: list[int]
-    frozen: Callable[[Tensors], Tensors]
-    versioned: Callable[[Tensors], Tensors]
-    state: tuple[list[int], list[int]]
-    watchers: list[Any]
+    def __init__(
+        self, jitted: Compiler, weights: Tensors, thawed: list[int], forget: Callable[[Any], Any]
+    ) -> None:
+        frozen = [place for place in range(len(weights)) if place not in thawed]
+        self.live, self.thawed = Live(jitted({place: _constant(weights[place]) for place in frozen})), thawed
+        self._watchers = [weakref.ref(weight, forget) for weight in weights]
+        self._arrays = [None if place in thawed else _array(x) for place, x in enumerate(weights)]
+        self._addresses = _Sign(_ADDRESS, frozen, weights)
+        self._versions = _Sign(_VERSION, [k for k in frozen if not weights[k].is_inference()], weights)
+        self._contents = _Sign(
+            np.ndarray.tobytes, [k for k in frozen if _is_compared(weights[k])], self._arrays
+        )
+
+    def changed(self, weights: Tensors) -> list[int]:
+        """The places of the frozen weights that have been moved or written."""
+        return (
+            self._addresses.changed(weights)
+            + self._versions.changed(weights)
+            + self._contents.changed(self._arrays)
+        )
 
 
 class Frozen:
     """Weights that are constants of the program. Models of one class share a graph, but not a program."""
 
-    def __init__(self, jitted: Callable[[Mapping[int, Array]], Jitted]) -> None:
+    def __init__(self, jitted: Compiler) -> None:
         self._jitted = jitted
         self._models: dict[tuple[int, ...], _Model] = {}
 
@@ -90,32 +128,9 @@ class Frozen:
 
     def _model_of(self, weights: Tensors) -> _Model:
         model = self._models.get(identity := tuple(map(id, weights)))
-        if model is None or model.state != _state(model.frozen(weights), model.versioned(weights)):
-            thawed = _changed(model, weights) if model else []
-            model = self._models[identity] = self._build(weights, thawed, identity)
+        changed = model.changed(weights) if model else []
+        if model is None or changed:
+            thawed = sorted({*changed, *(model.thawed if model else ())})
+            model = _Model(self._jitted, weights, thawed, lambda _: self._models.pop(identity, None))
+            self._models[identity] = model
         return model
-
-    def _build(self, weights: Tensors, thawed: list[int], identity: tuple[int, ...]) -> _Model:
-        places = [place for place in range(len(weights)) if place not in thawed]
-        frozen = _picker(places)
-        versioned = _picker([place for place in places if not weights[place].is_inference()])
-        live = Live(self._jitted({place: _constant(weights[place]) for place in places}))
-        watchers = [weakref.ref(weight, lambda _: self._models.pop(identity, None)) for weight in weights]
-        return _Model(live, thawed, frozen, versioned, _state(frozen(weights), versioned(weights)), watchers)
-
-
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    return operator.itemgetter(*places) if len(places) > 1 else lambda items: [items[k] for k in places]
-
-
-def _state(frozen: Tensors, versioned: Tensors) -> tuple[list[int], list[int]]:
-    return list(map(_ADDRESS, frozen)), list(map(_VERSION, versioned))
-
-
-def _changed(model: _Model, weights: Tensors) -> list[int]:
-    """The places of the weights that have ever been moved or written."""
-    places, changed = range(len(weights)), set(model.thawed)
-    now = _state(model.frozen(weights), model.versioned(weights))
-    for pick, old, new in zip((model.frozen, model.versioned), model.state, now, strict=True):
-        changed.update(place for place, a, b in zip(pick(places), old, new, strict=True) if a != b)
-    return sorted(changed)
