@@ -10,7 +10,7 @@ import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp
 from tests.programs import random_control_flow, random_programs, test_examples
 from tests.programs import test_dynamic_programs as dynamic
-from tests.programs.comparing import assert_equals_numpy
+from tests.programs.comparing import assert_equals_numpy, outputs
 from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
@@ -46,13 +46,15 @@ def test_odd_sizes_equal_numpy(program, is_dynamic):
     )
 
 
-def test_a_bfloat16_sum_of_products_may_start_as_bfloat16():
-    def make():
-        arguments = dynamic.inputs(dynamic.paged_attention)
-        arguments[-1][0] = 0
-        return [x.astype(BF16) if x.dtype == F32 else x for x in arguments]
-
-    assert_equals_numpy(dynamic.paged_attention, make, 2e-2, target=SMALL_GPU)
+@each_program
+def test_bfloat16_is_as_close_to_float32_as_its_digits_allow(program):
+    size = (2, 192, 16) if "flash" in program.__name__ else SIZES[program.__name__]
+    narrow = [x.astype(BF16) if x.dtype == F32 else x for x in maker(program, size)()]
+    wide = [x.astype(F32) if x.dtype == BF16 else x.copy() for x in narrow]
+    for got, wanted in zip(
+        outputs(on_gpu(program)(*narrow), narrow), outputs(program(*wide), wide), strict=True
+    ):
+        assert np.linalg.norm(got.astype(float) - wanted) <= 0.02 * np.linalg.norm(wanted)
 
 
 @each_program

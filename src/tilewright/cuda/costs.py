@@ -12,6 +12,7 @@ from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TER
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import BF16
 from tilewright.ir.expressions import Element
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.statements import Assign
@@ -24,6 +25,8 @@ from tilewright.passes.costs.tilings import ceil
 DRAM_BYTES, ATOMICS, OPERATIONS, PRODUCTS = 1700, 32, 128, 2048
 # In cycles: a round trip to memory, combining values across warps, and starting a tile.
 LATENCY, COMBINING, STARTING = 700, 120, 40
+# Operations of each thread, to combine a row.
+SHUFFLING = 16
 # Memory is fetched in sectors. A short run also wastes about this much of DRAM's time.
 SECTOR, RUN_BYTES = 32, 24
 # The bytes of values that a core's registers hold comfortably, and the tiles that it runs at once.
@@ -107,11 +110,13 @@ class _Tile:
         busy = STARTING + np.maximum(loading, computing) + np.minimum(loading, computing) / 5
         busy = busy * np.where(held > REGISTER_BYTES, SPILLING, 1)
         busy = busy * np.maximum(1, self._shared_bytes() / machine.nearest.size)
-        each_core = ceil(tiles, machine.cores)
+        # A length that is read from data may well be half its likely value, and then tiles are fewer.
+        is_unsure = any(v.from_data for axis in self._schedule.grid for v in sym.free(axis.size))
+        each_core = (ceil(tiles, machine.cores) + ceil(tiles / (1 + is_unsure), machine.cores)) / 2
         cores = (each_core + 0.1) * busy + ceil(each_core, resident) * (LATENCY + waiting)
         dram = fresh / DRAM_BYTES
         time = machine.dispatch_cycles + np.maximum(cores, dram) + np.minimum(cores, dram) / 8
-        if not sums:
+        if not sums and not self._schedule.stream:
             # Small tiles keep the memory system fuller, and end more evenly.
             points = functools.reduce(np.maximum, (self._points(stage.variables) for stage in self._stages))
             time = time * (1 + LARGE_TILES * np.log2(np.clip(points / (CHUNK / 2), 1, None)))
@@ -181,11 +186,17 @@ class _Tile:
         if stage.kind != "contract":
             values = (expr for expr in stage.expressions if isinstance(expr, ex.Apply))
             work = sum(self._points(expr.free) * _own_cost(expr) for expr in values)
+            # The threads along a row pass their parts around. A product's rows lie in few threads.
+            if stage.reduces and all(other.kind != "contract" for other in self._stages):
+                threads = np.minimum(self._points(stage.over), self._points(stage.variables) / 16)
+                work = work + SHUFFLING * self._points(stage.axes) * np.minimum(threads, 512)
             return (work + self._points(stage.variables)) / OPERATIONS
         # A factor that is split into bfloat16 parts, or computed, passes through registers.
         splitting = 8 * (factors.passes(stage, self._is_fast) > 2)
         prepared = (factors.narrowest(factor, stage)[0] for factor in access.factors(stage))
-        prepared = (factor for factor in prepared if not factors.stored_parts(factor))
+        prepared = (
+            f for f in prepared if not factors.stored_parts(f) and not (splitting and f.dtype == BF16)
+        )
         return sum(self._points(f.free) * (2 * ex.cost([f]) + splitting) for f in prepared) / OPERATIONS
 
     def _waiting_cycles(self, stage: Assign) -> Amount:

@@ -39,20 +39,24 @@ def passes(contraction: Assign, is_fast: bool) -> int:
 
 def terms_at_once(contraction: Assign) -> int:
     """A row of 128 bytes suits the layouts of shared memory."""
-    return 128 // max(dtype.itemsize for dtype in factor_types(contraction))
+    types = factor_types(contraction)
+    is_all_16_bit = BF16 in types and any(map(stored_parts, access.factors(contraction)))
+    return 128 // (2 if is_all_16_bit else max(dtype.itemsize for dtype in types))
 
 
-def split(x: ex.Expr) -> list[ex.Expr]:
+def split(x: ex.Expr, other: DType = F32) -> list[ex.Expr]:
     """Three bfloat16 whose sum is the float32, largest first.
 
-    An infinity goes in the last, which meets only the other factor's first, and so never a stray zero.
+    Against another float32, an infinity goes in the last, which meets only that one's first and so never a
+    stray zero. Against a bfloat16 it goes in the first.
     """
     most, one, zero = (ex.constant(value, F32) for value in (float(ml_dtypes.finfo(BF16).max), 1, 0))
     is_finite = ex.apply("less", ex.apply("absolute", x), ex.constant(math.inf, F32))
     clamped = ex.apply("maximum", ex.apply("minimum", x, most), ex.apply("negative", most))
     sign = ex.apply("where", ex.apply("less", x, zero), ex.apply("negative", one), one)
-    high = ex.cast(ex.apply("where", is_finite, clamped, sign), BF16)
+    high = ex.cast(ex.apply("where", is_finite, clamped, sign if other == F32 else x), BF16)
     rest = ex.apply("subtract", x, ex.cast(high, F32))
+    rest = rest if other == F32 else ex.apply("where", is_finite, rest, zero)
     middle = ex.cast(ex.apply("where", is_finite, rest, zero), BF16)
     return [high, middle, ex.cast(ex.apply("subtract", rest, ex.cast(middle, F32)), BF16)]
 

@@ -44,26 +44,42 @@ def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | Non
             tensor = _factor(frame, stage, factor, dtype, starts | inner)
             return matrix(tensor, *((terms, columns) if side else (rows, terms)))
 
-        is_split = any(map(factors.stored_parts, access.factors(stage)))
-        (_add_by_parts if is_split else _add)(frame.context, stage, operand, total)
+        types = factors.factor_types(stage)
+        if set(types) == {F32, BF16} and not frame.context.is_fast:
+            _add_mixed(frame.context, stage, operand, total)
+        elif any(map(factors.stored_parts, access.factors(stage))):
+            _add_by_parts(frame.context, stage, operand, total)
+        else:
+            _add(frame.context, stage, operand, total)
     is_flat = len(rows + columns) > 2
     return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
 
 
 def _add(context: Context, stage: Assign, operand: Operand, total: str) -> None:
     types = factors.factor_types(stage)
-    is_mixed = set(types) == {F32, BF16} and not context.is_fast
-    if types[0] != types[1] and not is_mixed:
-        types = F32, F32
+    types = types if types[0] == types[1] else (F32, F32)
     operands = ", ".join([*map(operand, access.factors(stage), types, (0, 1)), total])
-    if is_mixed:
-        product = f"mixed_dot({operands}, {types[0] == F32})"
-    elif types[0] == F32:
+    if types[0] == F32:
         # Six bfloat16 products give all of float32's precision, in less time than its own unit.
         product = f"tl.dot({operands}, input_precision={'tf32' if context.is_fast else 'bf16x6'!r})"
     else:
         product = f"tl.dot({operands}{', out_dtype=tl.int32' * (stage.value.dtype != F32)})"
     context.writer.code(f"{total} = {product}")
+
+
+def _add_mixed(context: Context, stage: Assign, operand: Operand, total: str) -> None:
+    """A float32 factor in three parts, by a bfloat16 one."""
+    writer, side = context.writer, factors.factor_types(stage).index(F32)
+    wide, narrow = access.factors(stage)[:: 1 - 2 * side]
+    other = writer.define("factor", operand(narrow, BF16, 1 - side))
+    parts = [operand(part, BF16, side) for part in factors.stored_parts(wide)]
+    if not parts:
+        parts = list(map(writer.name, ("high", "middle", "low")))
+        writer.line(f"{', '.join(parts)} = three_parts({operand(wide, F32, side)})")
+    high, middle, low = (", ".join((part, other)[:: 1 - 2 * side]) for part in parts)
+    # An infinity leaves NaN in the small products, and the large one alone is then right.
+    small = writer.define("small", f"finite_or_zero(tl.dot({middle}, tl.dot({low})))")
+    writer.code(f"{total} = {total} + tl.dot({high}, {small})")
 
 
 def _add_by_parts(context: Context, stage: Assign, operand: Operand, total: str) -> None:

@@ -53,6 +53,7 @@ Argument: TypeAlias = Buffer | Var | Descriptor | Scratch | str
 class Entry:
     """`signature` has Triton's type of each argument. All programs of a `cooperative` kernel run at once.
 
+    It has up to `stages` tiles on their way, and fewer if that lets `sharers` programs share a core.
     One that `flushes` may give 0 for an exponential that would be denormal, which saves three instructions.
     """
 
@@ -62,6 +63,7 @@ class Entry:
     signature: dict[str, str] = field(default_factory=dict)
     warps: int = 1
     stages: int = 1
+    sharers: int = 1
     cooperative: bool = False
     flushes: bool = False
 
@@ -256,6 +258,7 @@ class KernelWriter:
         entry.stages = min(
             (resources.stages(p, self._outside.shared_bytes) for p in self._placements), default=1
         )
+        entry.sharers = resources.sharers(entry.warps)
         return entry
 
 

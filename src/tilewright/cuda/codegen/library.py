@@ -111,23 +111,15 @@ def leading_bits(x: tl.tensor) -> tl.tensor:
     return (x.to(tl.int32, bitcast=True) & -65536).to(tl.float32, bitcast=True)
 
 
-def mixed_dot(a: tl.tensor, b: tl.tensor, total: tl.tensor, is_left: tl.constexpr) -> tl.tensor:
-    # One factor is float32, which is exactly the sum of three bfloat16.
-    wide = a if is_left else b
-    high = leading_bits(wide)
-    middle = leading_bits(wide - high)
-    low = wide - high - middle
-    if is_left:
-        small = tl.dot(tl.cast(middle, tl.bfloat16), b, tl.dot(tl.cast(low, tl.bfloat16), b))
-    else:
-        small = tl.dot(a, tl.cast(middle, tl.bfloat16), tl.dot(a, tl.cast(low, tl.bfloat16)))
-    # Infinities leave NaN in the small parts, and the high part alone is then right.
-    small = tl.where(tl.abs(small) < float("inf"), small, 0.0)
-    if is_left:
-        product = tl.dot(tl.cast(high, tl.bfloat16), b, small)
-    else:
-        product = tl.dot(a, tl.cast(high, tl.bfloat16), small)
-    return total + product
+def three_parts(x: tl.tensor) -> tl.tensor:
+    # Three bfloat16 whose sum is exactly the float32.
+    high = leading_bits(x)
+    middle = leading_bits(x - high)
+    return tl.cast(high, tl.bfloat16), tl.cast(middle, tl.bfloat16), tl.cast(x - high - middle, tl.bfloat16)
+
+
+def finite_or_zero(x: tl.tensor) -> tl.tensor:
+    return tl.where(tl.abs(x) < float("inf"), x, 0.0)
 
 
 def fail(state: tl.tensor, report: tl.tensor, number: tl.constexpr) -> None:

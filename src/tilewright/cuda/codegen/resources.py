@@ -17,6 +17,11 @@ def warps(placement: Placement) -> int:
     return min(max(points // (WARP * POINTS_PER_THREAD), min(points // (2 * WARP), GROUP), 1), MOST_WARPS)
 
 
+def sharers(warps: int) -> int:
+    """One group of warps leaves the tensor cores idle while it does anything else, so two should fit."""
+    return 2 if warps <= GROUP else 1
+
+
 def stages(placement: Placement, shared_bytes: int) -> int:
     """As many as there is room for. Whoever compiles takes fewer if they don't fit after all."""
     moving = [
@@ -31,9 +36,7 @@ def stages(placement: Placement, shared_bytes: int) -> int:
     # Where one product feeds another, both are in one loop, and so is a tile that stays for all of it.
     step = max(moving, default=0) * (2 if multiplies_weights(placement) else 1)
     room = shared_bytes - step // 2 * multiplies_weights(placement)
-    # One group of warps leaves the tensor cores idle while it does anything else, so two should fit.
-    if warps(placement) == GROUP and (half := room - shared_bytes // 2) >= 2 * step:
-        room = half
+    room -= shared_bytes - shared_bytes // sharers(warps(placement))
     return max(1, min(MOST_STAGES, room // max(1, step)))
 
 

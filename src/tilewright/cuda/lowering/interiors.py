@@ -35,7 +35,7 @@ def split_interiors(body: Sequence[Statement]) -> tuple[Statement, ...]:
 
 def _is_worth_copying(loop: Loop) -> bool:
     is_innermost = not any(isinstance(statement, Loop) for statement in walk(loop.body))
-    return is_innermost and any(stage.kind == "contract" for stage in assignments(loop.body))
+    return is_innermost and any(stage.reduces for stage in assignments(loop.body))
 
 
 def _masks(loop: Loop) -> Iterator[tuple[ex.Expr | Var, Int]]:

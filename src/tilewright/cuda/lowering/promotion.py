@@ -3,7 +3,7 @@
 It is then loaded or stored once, and threads need no barrier to see each other's values.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from tilewright.cuda.lowering.windows import Window, starts_afresh, window_of
@@ -17,12 +17,14 @@ from tilewright.ir.statements import Assign, Compound, Loop, Statement, transfor
 def promote(body: Sequence[Statement], is_only_tile: bool) -> tuple[Statement, ...]:
     """Tiles of the whole body come first, and then those of the bodies inside it."""
     places: dict[Window, list[int]] = defaultdict(list)
+    gains = Counter[Window]()
     windows: dict[Buffer, set[Window | None]] = defaultdict(set)
     for place, outer in enumerate(body):
-        for window, buffer, count in _uses(outer):
+        for window, buffer, gain in _uses(outer):
             windows[buffer].add(window)
             if window:
-                places[window] += [place] * count
+                places[window].append(place)
+                gains[window] += gain
 
     written, bound = written_by(body), [{v for s in walk([outer]) for v in s.binds} for outer in body]
     before: dict[int, list[Statement]] = defaultdict(list)
@@ -30,7 +32,7 @@ def promote(body: Sequence[Statement], is_only_tile: bool) -> tuple[Statement, .
     locals: dict[Window, Buffer] = {}
     for window, used in places.items():
         buffer = window.buffer
-        if len(used) < 2 or padded_points(window.sizes) > LARGEST_TILE:
+        if gains[window] < 2 or padded_points(window.sizes) > LARGEST_TILE:
             continue
         first, last = used[0], used[-1]
         is_settled = all(window.free.isdisjoint(variables) for variables in bound[first:])
@@ -71,24 +73,18 @@ def promote(body: Sequence[Statement], is_only_tile: bool) -> tuple[Statement, .
 
 
 def _uses(outer: Statement) -> Iterator[tuple[Window | None, Buffer, int]]:
-    """Each access to a parameter, and whether it counts as one use or several."""
+    """Each access to a parameter, and how many uses of a local it would count as."""
     in_loop = {s for loop in walk([outer]) if isinstance(loop, Loop) for s in walk(loop.body)}
     for statement in walk([outer]):
-        for element in statement.accesses:
-            if element.buffer.space != "parameter":
-                continue
-            window, is_factor = window_of(element, statement), False
-            if isinstance(statement, Assign):
-                is_factor = statement.kind == "contract" and element is not statement.target
-                window = None if statement.kind == "scatter" else window
-            # A factor is best left to the pipeline that feeds the tensor cores, unless a loop keeps it.
-            if window and is_factor and (statement not in in_loop or _is_large(window)):
-                window = None
-            yield window, element.buffer, 1 + (statement in in_loop)
-
-
-def _is_large(window: Window) -> bool:
-    return padded_points(window.sizes) > LARGEST_FACTOR
+        for element in (element for element in statement.accesses if element.buffer.space == "parameter"):
+            window, gain = window_of(element, statement), 1 + (statement in in_loop)
+            match statement:
+                case Assign(target, kind="scatter") if element is target:
+                    window = None
+                case Assign(target, kind="contract") if window and element is not target:
+                    # A factor is best left to the tensor cores' pipeline, unless a loop keeps it.
+                    gain *= statement in in_loop and padded_points(window.sizes) <= LARGEST_FACTOR
+            yield window, element.buffer, gain
 
 
 def _surely_touches(statement: Statement) -> bool:

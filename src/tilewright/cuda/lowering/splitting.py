@@ -17,21 +17,22 @@ def with_split_factors(contraction: Assign) -> list[Assign]:
     is_large = access.points(contraction.variables) >= LEAST_PRODUCTS and all(
         access.own_variables(contraction)
     )
-    if not is_large or factors.factor_types(contraction) != (F32, F32):
+    types = factors.factor_types(contraction)
+    if not is_large or not {F32, BF16}.issuperset(types):
         return [contraction]
     stages, sides = [], []
-    for factor in access.factors(contraction):
+    for factor, dtype, other in zip(access.factors(contraction), types, types[::-1], strict=True):
         own = tuple(access.used(factor, contraction))
         uses = access.points(v for v in contraction.axes if v not in own)
         # The windows of a convolution overlap, and would be stored many times over.
         loads = (load for load in contraction.loads if load.free <= factor.free)
         is_compact = any(4 * access.points(own) <= load.buffer.typical_bytes for load in loads)
-        if uses >= LEAST_USES and is_compact:
+        if dtype == F32 and uses >= LEAST_USES and is_compact:
             buffer = Buffer(
                 "parts", "workspace", BF16, (3, *(sym.maximum(0, v.size) for v in own)), is_split=True
             )
             places = [Element(buffer, (place, *own)) for place in range(3)]
-            for place, part in zip(places, factors.split(factor), strict=True):
+            for place, part in zip(places, factors.split(factor, other), strict=True):
                 stages.append(Assign(place, part, own, location=contraction.location).renewed())
             factor = factors.joined(places)
         sides.append(factor)

@@ -42,12 +42,16 @@ class Loaded:
         # A value must be the same wherever it is computed, so only the graph says what is fused.
         options = {"num_warps": entry.warps, "enable_fp_fusion": False, "enable_reflect_ftz": entry.flushes}
         options["launch_cooperative_grid"] = entry.cooperative
+        fitting = []
         for stages in range(entry.stages, 0, -1):
             kernel = triton.compile(
                 source, GPUTarget("cuda", capability, 32), {**options, "num_stages": stages}
             )
-            if kernel.metadata.shared <= shared_bytes:
+            if kernel.metadata.shared <= shared_bytes // entry.sharers:
                 return kernel
+            fitting += [kernel] * (kernel.metadata.shared <= shared_bytes)
+        if fitting:
+            return fitting[0]
         raise CompileError(
             f"a tile needs {kernel.metadata.shared} bytes of shared memory, and the GPU has {shared_bytes}. "
             "Give a smaller `tile`."
