@@ -12,6 +12,7 @@ from tests.programs import random_control_flow, random_programs, test_examples
 from tests.programs import test_dynamic_programs as dynamic
 from tests.programs.comparing import assert_equals_numpy, outputs
 from tests.programs.test_hard_values import CASES as HARD_CASES
+from tests.programs.test_hard_values import masked_attention
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
 from tilewright.cuda.lowering import splitting
@@ -92,6 +93,16 @@ def test_float32_products_keep_all_their_digits(dtypes, least_uses, monkeypatch)
     a[3, 5], b[5, 7], b[9, 2] = np.inf, np.inf, -np.inf
     with np.errstate(invalid="ignore"):
         np.testing.assert_allclose(on_gpu(np.matmul)(a, b), a @ b, atol=1e-3)
+
+
+@pytest.mark.skipif(not machines.has_gpu(), reason="it tries the GPU's assembler")
+@pytest.mark.parametrize("dtype", [F16, BF16, F32], ids=str)
+@pytest.mark.parametrize("width", [9, 16, 32, 64])
+@pytest.mark.parametrize("tile", [(64, 32), (64, 64), (128, 64)], ids=str)
+def test_chained_products_of_every_width(dtype, width, tile):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal(shape).astype(dtype) for shape in ((150, 20), (170, 20), (170, width)))
+    assert_equals_numpy(masked_attention(-30, 5), lambda: [q, k, v], 3e-2, target=SMALL_GPU, tile=tile)
 
 
 def test_tf32_must_be_asked_for():

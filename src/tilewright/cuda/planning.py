@@ -47,11 +47,8 @@ class GpuPlanner(Planner):
         )
 
     def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
-        """A contraction loops over its own terms, so it needs no stream unless a mask cuts that short."""
-        for schedule in schedules(group, private, [frozenset()]):
-            stream = schedule.stream
-            if not stream or schedule.conditions or any(stage.kind != "contract" for stage in stream.inside):
-                yield schedule
+        """Triton chooses the tensor cores' layouts itself, so there are no lanes to choose."""
+        return schedules(group, private, [frozenset()])
 
     def candidates(self, axis: Axis, schedule: Schedule) -> list[int]:
         # Within a user's loop, cutting a tile would take it out of the registers.

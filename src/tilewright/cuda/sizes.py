@@ -12,8 +12,8 @@ LARGEST_TILE, LARGEST_FACTOR = 32768, 16384
 CHUNK = 4096
 # `tl.dot` needs this many terms, of 16 bits or more.
 LEAST_TERMS = 16
-# Four warps drive the tensor cores together. A second such group pays from this many sums.
-GROUP, SUMS_FOR_TWO_GROUPS = 4, 128 * 128
+# Four warps drive the tensor cores together, on this many rows at once. It pays to give each so many sums.
+GROUP, ROWS, GROUP_SUMS = 4, 64, 64 * 128
 # Memory whose size depends on data is reserved at its limit, unless that is likely to pass this.
 LARGEST_RESERVED_BYTES = 1 << 30
 

@@ -38,19 +38,23 @@ def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | Non
 
     zeros = f"tl.full({flat(rows, columns)}, 0, {type_name(stage.value.dtype)})"
     total = frame.writer.define("total", matrix(first, rows, columns) if first else zeros)
+    types = factors.factor_types(stage)
+    is_mixed = set(types) == {F32, BF16} and not frame.context.is_fast
+    small = frame.writer.define("small", zeros) if is_mixed else ""
     with frame.opened(stage.over) as inner:
 
         def operand(factor: ex.Expr, dtype: DType, side: int) -> str:
             tensor = _factor(frame, stage, factor, dtype, starts | inner)
             return matrix(tensor, *((terms, columns) if side else (rows, terms)))
 
-        types = factors.factor_types(stage)
-        if set(types) == {F32, BF16} and not frame.context.is_fast:
-            _add_mixed(frame.context, stage, operand, total)
+        if is_mixed:
+            _add_mixed(frame.context, stage, operand, total, small)
         elif any(map(factors.stored_parts, access.factors(stage))):
             _add_by_parts(frame.context, stage, operand, total)
         else:
             _add(frame.context, stage, operand, total)
+    if is_mixed:  # An infinity leaves NaN in the small products, and the large ones alone are then right.
+        frame.writer.line(f"{total} = {total} + finite_or_zero({small})")
     is_flat = len(rows + columns) > 2
     return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
 
@@ -67,7 +71,7 @@ def _add(context: Context, stage: Assign, operand: Operand, total: str) -> None:
     context.writer.code(f"{total} = {product}")
 
 
-def _add_mixed(context: Context, stage: Assign, operand: Operand, total: str) -> None:
+def _add_mixed(context: Context, stage: Assign, operand: Operand, total: str, small: str) -> None:
     """A float32 factor in three parts, by a bfloat16 one."""
     writer, side = context.writer, factors.factor_types(stage).index(F32)
     wide, narrow = access.factors(stage)[:: 1 - 2 * side]
@@ -77,9 +81,8 @@ def _add_mixed(context: Context, stage: Assign, operand: Operand, total: str) ->
         parts = list(map(writer.name, ("high", "middle", "low")))
         writer.line(f"{', '.join(parts)} = three_parts({operand(wide, F32, side)})")
     high, middle, low = (", ".join((part, other)[:: 1 - 2 * side]) for part in parts)
-    # An infinity leaves NaN in the small products, and the large one alone is then right.
-    small = writer.define("small", f"finite_or_zero(tl.dot({middle}, tl.dot({low})))")
-    writer.code(f"{total} = {total} + tl.dot({high}, {small})")
+    writer.code(f"{small} = tl.dot({middle}, tl.dot({low}, {small}))")
+    writer.code(f"{total} = tl.dot({high}, {total})")
 
 
 def _add_by_parts(context: Context, stage: Assign, operand: Operand, total: str) -> None:

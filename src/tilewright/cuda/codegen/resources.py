@@ -1,7 +1,7 @@
 """How many warps a block gets, and how many tiles of its factors are on their way at once."""
 
 from tilewright.cuda.codegen.placement import Placement
-from tilewright.cuda.sizes import GROUP, SUMS_FOR_TWO_GROUPS
+from tilewright.cuda.sizes import CHUNK, GROUP, GROUP_SUMS
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
 
@@ -12,9 +12,10 @@ MOST_STAGES = 4
 def warps(placement: Placement) -> int:
     shapes = placement.shapes.items()
     if sums := [shape.points(stage.axes) for stage, shape in shapes if shape.is_dot]:
-        return GROUP * (2 if max(sums) >= SUMS_FOR_TWO_GROUPS else 1)
+        return GROUP * (2 if max(sums) >= 2 * GROUP_SUMS else 1)
     points = max((shape.points(stage.variables) for stage, shape in shapes), default=1)
-    return min(max(points // (WARP * POINTS_PER_THREAD), min(points // (2 * WARP), GROUP), 1), MOST_WARPS)
+    each = POINTS_PER_THREAD * (2 if points > CHUNK else 1)
+    return min(max(points // (WARP * each), min(points // (2 * WARP), GROUP), 1), MOST_WARPS)
 
 
 def sharers(warps: int) -> int:

@@ -36,7 +36,10 @@ def estimate(tilings: Tilings, is_fast: bool) -> tuple[Amount, Amount]:
         points = access.points(tile.stages[0].variables)
         return points, machine.dispatch_cycles + points / ATOMICS + tiles
 
-    held, shared = capacity.register_bytes(tile) / REGISTER_BYTES, capacity.shared_bytes(tile) / machine.nearest.size
+    held, shared = (
+        capacity.register_bytes(tile) / REGISTER_BYTES,
+        capacity.shared_bytes(tile) / machine.nearest.size,
+    )
     resident = np.clip(np.floor(1 / np.maximum(held, shared)), 1, MOST_RESIDENT)
     computing, waiting = (
         sum(tilings.repeats(stage.variables) * part(tile, stage) for stage in tile.stages)
@@ -69,4 +72,7 @@ def _overlapped(first: Amount, second: Amount, exposed: float) -> Amount:
 def _combining(tilings: Tilings) -> Amount:
     """Cycles to combine partial results, where the grid cuts through a reduction."""
     partials = tilings.partial_results()
-    return sum((parts > 1) * (tilings.machine.dispatch_cycles + 2 * nbytes / DRAM_BYTES) for parts, nbytes in partials)
+    return sum(
+        (parts > 1) * (tilings.machine.dispatch_cycles + 2 * nbytes / DRAM_BYTES)
+        for parts, nbytes in partials
+    )

@@ -16,6 +16,10 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
+def version() -> int:
+    return int(_checked(driver.cuDriverGetVersion()))
+
+
 def clear(address: int, nbytes: int, stream: int) -> None:
     _checked(driver.cuMemsetD8Async(address, 0, nbytes, stream))
 

@@ -149,7 +149,7 @@ class Executor:
         def record(on: int) -> None:
             launch(Launching(kernels, state + self._state_bytes, on), state, report, *arguments)
 
-        if rehearsal.steps < 2 or is_captured:
+        if is_captured:
             record(stream)
         else:
             replay = self._replays((state, *arguments))

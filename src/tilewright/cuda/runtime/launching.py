@@ -8,7 +8,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewright.cuda.codegen import Module
 from tilewright.cuda.runtime import driver
-from tilewright.cuda.runtime.loading import DIVISOR, Loaded
+from tilewright.cuda.runtime.loading import DIVISOR, HOPPER, Loaded
+from tilewright.errors import CompileError
 from tilewright.ir.symbolic import round_up
 from tilewright.passes.memory import Arena
 
@@ -21,6 +22,8 @@ class Kernels(Loaded):
     def __init__(self, module: Module, device: Any) -> None:
         super().__init__(module)
         self.device, self._gpu = device, torch.cuda.get_device_properties(device)
+        if 10 * self._gpu.major + self._gpu.minor == HOPPER and driver.version() < 13000:
+            raise CompileError("this GPU needs a driver for CUDA 13, which is release 580 or later")
         self._entries = {id(self.names[entry.name]): entry for entry in module.entries}
         self._variants: dict[tuple[int, ...], tuple[Any, int]] = {}
 
@@ -47,10 +50,10 @@ class _Base(NamedTuple):
 
 
 class Rehearsal:
-    """Launches nothing, but counts what would be, and places memory in one arena from `start`."""
+    """Launches nothing, but places memory in one arena from `start`."""
 
     def __init__(self, kernels: Kernels, start: int = 0) -> None:
-        self.kernels, self.nbytes, self.steps = kernels, 0, 0
+        self.kernels, self.nbytes = kernels, 0
         self._start, self._arena, self._sizes = start, Arena(), dict[int, int]()
 
     def allocate(self, nbytes: int) -> int:
@@ -64,13 +67,13 @@ class Rehearsal:
             self._arena.release(offset, offset + size)
 
     def clear(self, address: int, nbytes: int) -> None:
-        self.steps += 1
+        pass
 
     def describe(self, address: int, dtype: str, shape: list[int], strides: list[int], box: list[int]) -> Any:
-        self.steps += 1
+        pass
 
     def launch(self, function: Any, programs: int, *values: Any) -> None:
-        self.steps += 1
+        pass
 
     def fail(self, number: int) -> None:
         raise self.kernels.error(number)

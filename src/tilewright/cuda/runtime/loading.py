@@ -1,8 +1,11 @@
 """From a module's text to Triton's functions, and from those to machine code. Neither needs a GPU."""
 
 import builtins
+import functools
+import importlib.metadata
 import itertools
 import linecache
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -16,7 +19,23 @@ from tilewright.errors import CompileError
 
 # Triton uses wide loads only for addresses and sizes that it knows to be multiples of this.
 DIVISOR = 16
+# Assemblers before CUDA 13.3, which Triton bundles, can misplace the operands of Hopper's tensor cores.
+HOPPER = 90
+_LOCK = threading.Lock()
 _file_numbers = itertools.count()
+
+
+@functools.cache
+def _assembler() -> str:
+    files = importlib.metadata.files("nvidia-cuda-nvcc") or ()
+    return next(str(file.locate()) for file in files if file.stem == "ptxas")
+
+
+def _compile(source: Any, capability: int, options: dict[str, Any]) -> Any:
+    with _LOCK, triton.knobs.nvidia.scope():
+        if capability == HOPPER:
+            triton.knobs.nvidia.ptxas = _assembler()
+        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
 
 class Loaded:
@@ -44,9 +63,7 @@ class Loaded:
         options["launch_cooperative_grid"] = entry.cooperative
         fitting = []
         for stages in range(entry.stages, 0, -1):
-            kernel = triton.compile(
-                source, GPUTarget("cuda", capability, 32), {**options, "num_stages": stages}
-            )
+            kernel = _compile(source, capability, {**options, "num_stages": stages})
             if kernel.metadata.shared <= shared_bytes // entry.sharers:
                 return kernel
             fitting += [kernel] * (kernel.metadata.shared <= shared_bytes)

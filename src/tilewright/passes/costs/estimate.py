@@ -40,13 +40,8 @@ def estimate(tilings: Tilings) -> tuple[Amount, Amount]:
 
 def _combining(tilings: Tilings) -> Amount:
     """Cycles to combine partial results, where the grid cuts through a reduction."""
-    cycles: Amount = 0
-    machine = tilings.machine
-    for stage in tilings.schedule.group.stages:
-        parts = math.prod(
-            tilings.counts[axis] for axis in tilings.schedule.grid if axis.of(stage) in stage.over
-        )
-        size = parts * access.points(stage.axes) * stage.value.dtype.itemsize
-        overhead = KERNEL_OVERHEAD + machine.dispatch_cycles / 2
-        cycles = cycles + (parts > 1) * (overhead + size / machine.shared.bytes_per_cycle)
-    return cycles
+    overhead, rate = (
+        KERNEL_OVERHEAD + tilings.machine.dispatch_cycles / 2,
+        tilings.machine.shared.bytes_per_cycle,
+    )
+    return sum((parts > 1) * (overhead + size / rate) for parts, size in tilings.partial_results())

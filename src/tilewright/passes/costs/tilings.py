@@ -1,7 +1,7 @@
 """What the cost model prices: a schedule, with candidate tile sizes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -75,6 +75,19 @@ class Tilings:
                     span = 1 + sum(abs(sym.static(s or 0)) * (self.extent(v) - 1) for v, s in slopes.items())
                     share = share * np.minimum(1, span / self.points(variables))
         return self.nbytes(element) * share
+
+    def run(self, element: Element, stage: Assign) -> Amount:
+        """How many elements in a row a tile meets, before its addresses jump."""
+        run: Amount = 1
+        for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
+            run = np.where(access.stride(element, variable) <= 2 * run, run * self.extent(variable), run)
+        return run
+
+    def partial_results(self) -> Iterator[tuple[Amount, Amount]]:
+        """For each stage, into how many parts the grid cuts its reduction, and their bytes together."""
+        for stage in self.schedule.group.stages:
+            parts = math.prod(self.counts[a] for a in self.schedule.grid if a.of(stage) in stage.over)
+            yield parts, parts * access.points(stage.axes) * stage.value.dtype.itemsize
 
     def is_streamed(self, variables: Iterable[Var]) -> bool:
         return not self._streamed.isdisjoint(variables)

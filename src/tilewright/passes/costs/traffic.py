@@ -64,9 +64,7 @@ def _fetch(element: Element, stage: Assign, tilings: Tilings) -> Amount:
     if element.buffer.packed:
         # It is one long run. The program's other weights have pushed it out since the last call.
         return tilings.nbytes(element) / machine.shared.bytes_per_cycle
-    run: Amount = 1
-    for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
-        run = np.where(access.stride(element, variable) <= 2 * run, run * tilings.extent(variable), run)
+    run = tilings.run(element, stage)
     # What every tile reads may stay near; anything else is at best one level further out.
     footprint = element.buffer.typical_bytes
     if all(axis.of(stage) in element.free for axis in tilings.schedule.grid):
