@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from npu.chips import SMALL
+from npu.chips import REAL, SMALL
 from programs.comparing import assert_equals_numpy
 
 import tilewright as tw
+from benchmarks.programs import add_rms_norm
 from tilewright.ir.statements import walk
 from tilewright.npu.isa import Instruction
 from tilewright.npu.scheduling import LEVELS
@@ -49,6 +50,19 @@ def test_buffer_counts_match_or_beat_the_vendors(name, level):
     arguments = inputs(function, (5000,))
     program = assert_equals_numpy(function, lambda: arguments, target=SMALL[0], buffers=level, tile=256)
     assert buffers(program) == ours[level] <= theirs[level]
+
+
+@pytest.mark.parametrize(("chip", "best"), [(REAL[0], 1), (REAL[1], 2)])
+def test_the_default_level_is_the_fastest_one(chip, best):
+    arguments = [np.empty(shape, np.float32) for shape in ((1024, 4096), (1024, 4096), 4096)]
+    seconds = {
+        level: tw.jit(add_rms_norm, target=chip, buffers=level)
+        .compile(*arguments)
+        .profile(*arguments)
+        .seconds
+        for level in (None, 1, 2)
+    }
+    assert seconds[None] <= 1.02 * seconds[best] < 0.9 * seconds[3 - best]
 
 
 def test_scalars_take_no_buffer():

@@ -21,8 +21,13 @@ from tilewright.machine import Memory
 from tilewright.npu.isa import Instruction
 
 OLD, NEW = REAL
-# These would be slow in the simulator.
-TOO_HARD = {"chained remainders", "many shuffles", "convolution"}
+# The simulator's scalar pipe would take long over 200,000 remainders. The products still pass 32 bits.
+HARD_VALUES = test_hard_values.CASES | {
+    "chained remainders": (
+        lambda x: x + test_hard_values.remainders(len(x)),
+        lambda: [np.zeros(900, np.int64)],
+    )
+}
 
 
 def routines(program):
@@ -47,14 +52,57 @@ def line_of(function, text):
     return f"test_lowering.py:{next(n for n, line in enumerate(lines, first) if text in line)}:"
 
 
-@pytest.mark.parametrize("case", sorted(test_hard_values.CASES.keys() - TOO_HARD))
+@pytest.mark.parametrize("case", HARD_VALUES)
 def test_hard_values_equal_numpy(case):
-    assert_equals_numpy(*test_hard_values.CASES[case], target=SMALL[len(case) % 2])
+    assert_equals_numpy(*HARD_VALUES[case], target=SMALL[len(case) % 2])
 
 
 @pytest.mark.parametrize("seed", [*range(13, 33), 396])
 def test_random_programs(seed):
     random_programs.check(seed)
+
+
+def copied_half_written(x):
+    held = np.empty((2 * len(x), x.shape[1]), x.dtype)
+    held[: len(x)] = x
+    return np.where(np.arange(len(held))[:, None] < len(x), held.copy(), 0).sum(0)
+
+
+def written_twice_in_one_place(x):
+    held = np.empty((2, *x.shape), x.dtype)
+    held[0] = x
+    held[0] = 2 * x
+    return np.where(np.arange(2)[:, None, None] < 1, held, 0)
+
+
+def read_as_it_is_filled(x):
+    out = np.empty_like(x)
+    for row in range(len(x)):
+        out[row] = x[row] + np.where(np.arange(len(x))[:, None] < row, out, 0).sum(0)
+    return out
+
+
+def padded_in_each_run(x):
+    out = np.empty_like(x)
+    for row in range(len(x)):
+        padded = np.empty(80, x.dtype)
+        padded[: x.shape[1]] = x[row]
+        out[row] = np.where(np.arange(80) < x.shape[1], 2 * padded, 0).sum()
+    return out
+
+
+@pytest.mark.parametrize(
+    "function", [copied_half_written, written_twice_in_one_place, read_as_it_is_filled, padded_in_each_run]
+)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_unwritten_part_of_an_empty_array_may_be_read(function, dynamic):
+    assert_equals_numpy(function, lambda: normal((7, 40)), target=OLD, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("join", [np.concatenate, np.stack, np.hstack])
+def test_what_is_written_in_full_is_not_zeroed_first(join):
+    fast = tw.jit(lambda a, b: np.cumsum(join([a, b, a]), 0), target=OLD, dynamic=True)
+    assert "= 0.0" not in fast.compile(*normal((7, 40), (7, 40))).ir("tile")
 
 
 def promoting(x, counts):

@@ -2,14 +2,17 @@
 
 import numpy as np
 import pytest
+from npu.chips import SMALL
 from npu.handwritten import CHIPS, one_at_a_time, routine, whole
+from programs.comparing import assert_equals_numpy
+from programs.test_hard_values import normal
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import F32
 from tilewright.ir.statements import Loop
 from tilewright.ir.symbolic import Var
 from tilewright.npu import isa
-from tilewright.npu.simulator import SimulationError
+from tilewright.npu.simulator import SimulationError, control
 from tilewright.npu.simulator.chip import Chip
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.tasks import Code, Job
@@ -40,7 +43,8 @@ def run(*tasks):
             ]
         code = Code.of(routine([BUFFERS[name] for name in names], vector=one_at_a_time(body)), MACHINE, None)
         job = Job(code, [tensors[name] for name in names], ())
-        tickets.append(Ticket(job, str(number), range(1), [range(wait, wait + 1) for wait in waits]))
+        needs = [tensors[name].whole(BUFFERS[name] in code.routine.written) for name in names]
+        tickets.append(Ticket(job, str(number), range(1), [range(wait, wait + 1) for wait in waits], needs))
     Dispatcher(chip, tickets, 0, 0).run()
     spans = (span for track, spans in chip.timeline.items() if track.unit == "tasks" for span in spans)
     return [span[1:] for span in sorted(spans, key=lambda span: int(span[0]))]
@@ -49,6 +53,33 @@ def run(*tasks):
 def test_a_consumer_starts_once_the_store_that_it_needs_is_done():
     producer, early, late = run(("a>b ... a>c", ()), ("b>d", [0]), ("c>c", [0]))
     assert producer[0] < early[0] < early[1] < producer[1] < late[0]
+
+
+def differences_of_a_product(a, b):
+    product = a @ b
+    return product[1:, 1:] - product[:-1, :-1]
+
+
+def compiled_pair():
+    """Each cube core makes the rows of two vector cores."""
+    arguments = normal((256, 64), (64, 64))
+    program = assert_equals_numpy(differences_of_a_product, lambda: arguments, target=SMALL[0], tile=(16, 32))
+    return program, arguments
+
+
+def test_a_compiled_consumer_starts_once_its_own_rows_are_stored():
+    program, arguments = compiled_pair()
+    tasks = {t.core: spans for t, spans in program.profile(*arguments).timeline.items() if t.unit == "tasks"}
+    producers_end = min(tasks[f"cube {core}"][0][2] for core in range(2))
+    starts = sorted(tasks[f"vector {core}"][0][1] for core in range(4))
+    assert starts[1] < producers_end < starts[2]
+
+
+def test_a_consumer_that_is_released_too_soon_races(monkeypatch):
+    program, arguments = compiled_pair()
+    monkeypatch.setattr(control, "stretches", lambda *_: ())
+    with pytest.raises(SimulationError, match=r"race at .* perhaps still writes"):
+        program(*arguments)
 
 
 def test_a_wait_carries_through_a_task_that_was_released_early():

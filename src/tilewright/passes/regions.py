@@ -44,6 +44,10 @@ def _outermost(block: Block) -> Var:
     return next((variable for variable in grid if variable.size != 1), Var("slab", 1))
 
 
+def _slab_tiles(block: Block) -> int:
+    return sym.static(block.tiles) // sym.static(_outermost(block).size)
+
+
 def _region(access: Element, written: bool, outermost: Var) -> Region:
     buffer, size = access.buffer, access.dtype.itemsize
     if any(map(sym.free, buffer.layout)):
@@ -89,6 +93,12 @@ def block_regions(block: Block) -> list[Region]:
     ]
 
 
+def bytes_touched(block: Block, region: Region, tiles: range) -> tuple[int, int]:
+    """From where up to where a run of the block's tiles reaches in one of its regions."""
+    first, last = (tile // _slab_tiles(block) if region.step else 0 for tile in (tiles.start, tiles.stop - 1))
+    return region.start + first * region.step, min(region.stop + last * region.step, region.end)
+
+
 def placed(regions: list[Region], call: Call, workspace: Mapping[Buffer, int]) -> Iterator[Region]:
     """A block's regions in the memory that one call of it gives."""
     arguments = dict[Buffer | None, Buffer](zip(call.block.parameters, call.arguments, strict=True))
@@ -112,8 +122,7 @@ class _Walk(NamedTuple):
 
     @staticmethod
     def of(launch: Launch, region: Region) -> "_Walk":
-        block = launch.call.block
-        slab_tiles = sym.static(block.tiles) // sym.static(_outermost(block).size)
+        slab_tiles = _slab_tiles(launch.call.block)
         return _Walk(
             launch.task, sym.static(launch.grain), slab_tiles, region.step, region.stop - region.start
         )

@@ -16,7 +16,7 @@ from tilewright.npu.lowering.strips import WIDTH
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning.depth import in_shallow_parts
 from tilewright.npu.planning.estimate import estimate
-from tilewright.npu.planning.state import with_defined_state
+from tilewright.npu.planning.unwritten import with_unwritten_zeroed
 from tilewright.passes import access
 from tilewright.passes.allocation import is_unbounded
 from tilewright.passes.costs import Amount, Schedule, Tilings
@@ -39,7 +39,7 @@ class NpuPlanner(Planner):
     shortest_reciprocal_row = math.inf
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        return super().laid_out(narrow_factors(with_defined_state(body)))
+        return super().laid_out(narrow_factors(with_unwritten_zeroed(body)))
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
         plan = super().plan(group, private)

@@ -17,6 +17,7 @@ from tilewright.npu.simulator.cores import Core, S, Task
 from tilewright.npu.simulator.global_memory import Allocation, Tensor
 from tilewright.npu.simulator.ordering import Turn
 from tilewright.npu.simulator.programs import Action, Preparer, execute
+from tilewright.npu.simulator.release import stretches
 from tilewright.npu.simulator.scalars import evaluator
 from tilewright.npu.simulator.steering import steering
 from tilewright.npu.simulator.tasks import Code, Job, scalar_routine
@@ -107,5 +108,7 @@ class ControlProcessor:
             if in_order and len(starts) > 1:
                 waits = [range(starts[-2], starts[-1])]
             own = range(min(task * grain, tiles), min((task + 1) * grain, tiles))
-            tickets.append(Ticket(job, f"task {task} of {call.block.name}", own, list(filter(None, waits))))
+            needs = stretches(call.block, job.tensors, own) if waits else ()
+            name = f"task {task} of {call.block.name}"
+            tickets.append(Ticket(job, name, own, list(filter(None, waits)), needs))
         return tickets

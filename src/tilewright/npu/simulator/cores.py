@@ -20,7 +20,7 @@ from tilewright.npu.isa import PIPES, Register
 from tilewright.npu.machines import OnChip
 from tilewright.npu.simulator.chip import Chip
 from tilewright.npu.simulator.faults import SimulationError
-from tilewright.npu.simulator.global_memory import Tensor
+from tilewright.npu.simulator.global_memory import Stretch, Tensor
 from tilewright.npu.simulator.history import Strided
 from tilewright.npu.simulator.local_memory import LocalMemory
 from tilewright.npu.simulator.ordering import Access, Clock, Clocks, Turn
@@ -32,14 +32,14 @@ Notice: TypeAlias = tuple[float, Clock | None, Statement]
 
 
 class Task:
-    """`finished_with` says when it last read, and last wrote, each tensor."""
+    """`finished_with` says when it last read, or last wrote, each stretch of global memory."""
 
     def __init__(self, chip: Chip, turn: Turn, cores: int, bypassed: Collection[Buffer] = ()) -> None:
         self.turn, self.bypassed = turn, bypassed
         self.clocks = Clocks(turn, cores) if chip.checks else None
         self.cores: list[Core] = []
         self.signals_sent = 0
-        self.finished_with: dict[tuple[Tensor, bool], float] = {}
+        self.finished_with: dict[Stretch, float] = {}
         self._pending: list[tuple[float, int, Callable[[], None]]] = []
         self._numbers = itertools.count()
 
@@ -122,22 +122,24 @@ class Core:
         clocks = self.task.clocks
         return clocks.tick(self.lanes[pipe], self.statement) if clocks else None
 
-    def touch(self, tensor: Tensor, where: Strided, writes: bool, access: Access | None) -> None:
+    def touch(self, tensor: Tensor, where: Strided, writes: bool, access: Access | None, end: float) -> None:
         """Checks an access to global memory against all earlier ones."""
         if access and self.task.clocks and not tensor.allocation.is_constant:
-            tensor.allocation.history.record(tensor.buffer, where, writes, access, self.task.clocks)
+            tensor.allocation.history.record(
+                tensor.buffer, where, writes, access._replace(end=end), self.task.clocks
+            )
 
-    def finish_with(self, tensor: Tensor, writes: bool, time: float) -> None:
+    def finish_with(self, stretch: Stretch, time: float) -> None:
         finished = self.task.finished_with
-        finished[tensor, writes] = max(time, finished.get((tensor, writes), 0))
+        finished[stretch] = max(time, finished.get(stretch, 0))
 
     def element(self, buffer: Buffer, offset: int, writes: bool) -> Array:
         """One element of global memory, as the scalar pipe finds it now."""
         tensor = self.tensors[buffer]
         first = tensor.locate(offset, buffer.dtype.itemsize)
-        self.touch(tensor, (first, (), ()), writes, self.access(S))
+        self.touch(tensor, (first, (), ()), writes, self.access(S), self.free[S])
         self.task.catch_up(self.free[S])
-        self.finish_with(tensor, writes, self.free[S])
+        self.finish_with(tensor.whole(writes), self.free[S])
         return np.ndarray((), buffer.dtype, tensor.allocation.bytes, first)
 
     def load(self, buffer: Buffer, offset: int) -> Any:

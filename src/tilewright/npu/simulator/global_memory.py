@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -28,6 +29,19 @@ class Allocation:
     @functools.cached_property
     def history(self) -> History:
         return History(self.size, self._grain, self._holds)
+
+
+class Stretch(NamedTuple):
+    """Bytes of an allocation that are read, or written."""
+
+    allocation: Allocation
+    start: int
+    stop: int
+    written: bool
+
+    def conflicts(self, other: "Stretch") -> bool:
+        overlap = self.allocation is other.allocation and self.start < other.stop and other.start < self.stop
+        return overlap and (self.written or other.written)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +72,13 @@ class Tensor:
             allocation.bytes = spanned.copy() if copied else spanned
         return Tensor(buffer, allocation, 0, size, -sum(min(reach, 0) for reach in reaches))
 
-    def overlaps(self, other: "Tensor") -> bool:
-        return self.allocation is other.allocation and self.start < other.stop and other.start < self.stop
+    def whole(self, written: bool) -> Stretch:
+        return Stretch(self.allocation, self.start, self.stop, written)
+
+    def stretch(self, written: bool, start: int, stop: int) -> Stretch:
+        """What it has of these bytes, which count from element 0."""
+        start, stop = max(self.start, self.origin + start), min(self.stop, self.origin + stop)
+        return Stretch(self.allocation, start, stop, written)
 
     def locate(self, offset: int, reach: int) -> int:
         """The byte of the allocation at which an access of `reach` bytes from element `offset` starts."""

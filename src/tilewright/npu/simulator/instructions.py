@@ -17,6 +17,7 @@ from tilewright.npu.isa.timing import description
 from tilewright.npu.machines import Ascend
 from tilewright.npu.simulator.cores import Core, S
 from tilewright.npu.simulator.faults import Kind, SimulationError
+from tilewright.npu.simulator.global_memory import Stretch
 from tilewright.npu.simulator.local_memory import Footprint
 from tilewright.npu.simulator.placement import Extent, check_placement, footprints
 from tilewright.npu.simulator.scalars import evaluator
@@ -89,26 +90,29 @@ class InstructionStep:
         offsets, scalars = self._offsets(core), self._scalars(core)
         core.free[S] += self._skipped_cycles
         if self._region is None or self._pipe == S:
-            end = core.occupy(self._pipe, sized.cycles, self._label)
+            end = arrival = core.occupy(self._pipe, sized.cycles, self._label)
         else:
-            end = self._transfer(core, sized, self._region, offsets[self._region])
+            end, arrival = self._transfer(core, sized, self._region, offsets[self._region])
         if self._computes:
-            self._compute(core, self._arrays(core, sized, offsets), scalars, end)
+            self._compute(core, self._arrays(core, sized, offsets, arrival), scalars, end)
 
-    def _transfer(self, core: Core, sized: _Sized, at: int, offset: int) -> float:
+    def _transfer(self, core: Core, sized: _Sized, at: int, offset: int) -> tuple[float, float]:
+        """When the pipe is free again, and when the data is there."""
         region, (shape, strides, reach), pipe = self._places[at], sized.places[at], self._pipe
         assert isinstance(region, Region)
         tensor, writes = core.tensors[region.buffer], at > 0
         keeps = region.buffer not in core.task.bypassed or (writes and not self._machine.stores_can_bypass)
-        where = tensor.locate(offset, reach), shape, strides
+        where = (first := tensor.locate(offset, reach)), shape, strides
         start = core.reached = core.issue(pipe)
         end, arrival = core.chip.shared.transfer(tensor, where, writes, keeps, start, sized.cycles)
         core.free[pipe], core.done[pipe] = end, max(arrival, core.done[pipe])
         core.spans[pipe].append((self._label, start, end))
-        core.finish_with(tensor, writes, arrival)
-        return end
+        # Loads are too many to tell apart.
+        stretch = Stretch(tensor.allocation, first, first + reach, True) if writes else tensor.whole(False)
+        core.finish_with(stretch, arrival)
+        return end, arrival
 
-    def _arrays(self, core: Core, sized: _Sized, offsets: tuple[int, ...]) -> list[Array]:
+    def _arrays(self, core: Core, sized: _Sized, offsets: tuple[int, ...], arrival: float) -> list[Array]:
         """Each place's memory, once the access to it has been checked."""
         access, clocks, arrays = core.access(self._pipe), core.task.clocks, []
         clock = clocks.known[core.lanes[self._pipe]] if clocks else []
@@ -124,9 +128,9 @@ class InstructionStep:
                 assert isinstance(place, Region)
                 tensor, (shape, strides, reach) = core.tensors[place.buffer], sized.places[at]
                 first = tensor.locate(offsets[at], reach)
-                core.touch(tensor, (first, shape, strides), writes, access)
+                core.touch(tensor, (first, shape, strides), writes, access, arrival)
                 if self._pipe == S:
-                    core.finish_with(tensor, writes, core.free[S])
+                    core.finish_with(tensor.whole(writes), arrival)
                 arrays.append(np.ndarray(shape, place.dtype, tensor.allocation.bytes, first, strides))
         return arrays
 

@@ -13,21 +13,26 @@ Clock: TypeAlias = list[int]
 
 
 class Turn(NamedTuple):
-    """A task's place among the others. It follows earlier `epoch`s, and the tasks with a bit in `after`."""
+    """A task's place among the others.
+
+    It follows earlier `epoch`s, and whatever the tasks with a bit in `after` have done by its `start`.
+    """
 
     name: str
     epoch: int
     bit: int = 0
     after: int = 0
+    start: float = 0
 
 
 class Access(NamedTuple):
-    """Statement number `stamp` of a lane."""
+    """Statement number `stamp` of a lane. One to global memory knows its `end`."""
 
     turn: Turn
     lane: int
     stamp: int
     statement: Statement
+    end: float = 0
 
     @property
     def pipe(self) -> str:
@@ -58,5 +63,6 @@ class Clocks:
     def precedes(self, earlier: Access, later: Access) -> bool:
         """For a `later` of this task. One lane's accesses are taken to be in order."""
         if earlier.turn is not later.turn:
-            return earlier.turn.epoch < later.turn.epoch or bool(earlier.turn.bit & later.turn.after)
+            is_awaited = bool(earlier.turn.bit & later.turn.after) and earlier.end <= later.turn.start
+            return is_awaited or earlier.turn.epoch < later.turn.epoch
         return earlier.lane == later.lane or earlier.stamp <= self.known[later.lane][earlier.lane]

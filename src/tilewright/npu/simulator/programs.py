@@ -148,7 +148,7 @@ class Preparer:
 
         def run(core: Core) -> None:
             if not computes:
-                core.finish_with(core.tensors[buffer], True, core.occupy(S, cycles, "write"))
+                core.finish_with(core.tensors[buffer].whole(written=True), core.occupy(S, cycles, "write"))
                 return
             value, offset, resume = evaluate(core)
             if assign.reducer and (assign.kind == "scatter" or resume > 0):

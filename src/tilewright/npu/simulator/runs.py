@@ -83,7 +83,7 @@ def run_routine(
     tensors = [Tensor.of(buffer, array, buffer in routine.written) for buffer, array in pairs]
     job = Job(Code.of(routine, machine, None), tensors, scalars)
     with np.errstate(all="ignore"):
-        end = Dispatcher(chip, [Ticket(job, routine.name, range(first, stop), ())], 0, 0).run()
+        end = Dispatcher(chip, [Ticket(job, routine.name, range(first, stop))], 0, 0).run()
     return _summary(routine.name, chip, end)
 
 

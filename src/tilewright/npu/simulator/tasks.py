@@ -1,14 +1,13 @@
 """Runs one task of a routine on the cores that it has been given."""
 
 import functools
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from tilewright.errors import Location
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block
 from tilewright.ir.statements import Let, Loop, Statement, walk
 from tilewright.ir.symbolic import Var
@@ -87,17 +86,10 @@ class Job:
     tensors: Sequence[Tensor]
     scalars: Sequence[int]
 
-    def _tensors_of(self, parameters: Container[Buffer]) -> list[Tensor]:
-        pairs = zip(self.code.routine.parameters, self.tensors, strict=True)
-        return [tensor for parameter, tensor in pairs if parameter in parameters]
-
-    @functools.cached_property
-    def written(self) -> list[Tensor]:
-        return self._tensors_of(self.code.routine.written)
-
     @property
     def prefetched(self) -> list[Tensor]:
-        return self._tensors_of(self.code.routine.prefetched)
+        pairs = zip(self.code.routine.parameters, self.tensors, strict=True)
+        return [tensor for parameter, tensor in pairs if parameter in self.code.routine.prefetched]
 
     def start(self, chip: Chip, turn: Turn, tiles: range, cores: Sequence[str], time: float) -> Task:
         routine = self.code.routine

@@ -9,46 +9,28 @@ from functools import partial
 from typing import NamedTuple
 
 from tilewright.npu.simulator.chip import Chip
-from tilewright.npu.simulator.global_memory import Tensor
+from tilewright.npu.simulator.global_memory import Stretch
 from tilewright.npu.simulator.ordering import Turn
+from tilewright.npu.simulator.release import Producers
 from tilewright.npu.simulator.tasks import Job, Unit
 
 
 class Ticket(NamedTuple):
-    """A task to run. It waits for ranges of earlier tickets."""
+    """A task to run. It waits for ranges of earlier tickets to have done with what it `needs`."""
 
     job: Job
     name: str
     tiles: range
-    waits: Sequence[range]
+    waits: Sequence[range] = ()
+    needs: Sequence[Stretch] = ()
 
 
 @dataclass
-class _Producers:
-    """Some tasks, and all that they in turn wait for. `finished_with` is as a `Task` has it."""
+class _Awaited(Producers):
+    """Counts down the tasks, or the groups of them, that are `unfinished`."""
 
-    unfinished: int
-    bits: int = 0
-    started: float = 0
-    finished_with: dict[tuple[Tensor, bool], float] = field(default_factory=dict)
+    unfinished: int = 0
     consumers: list[int] = field(default_factory=list)
-
-    def include(self, other: "_Producers") -> None:
-        self.bits |= other.bits
-        self.started = max(self.started, other.started)
-        for key, time in other.finished_with.items():
-            self.finished_with[key] = max(time, self.finished_with.get(key, 0))
-
-    def release(self, job: Job) -> float:
-        """When the last store that the job needs, and the last load that it might spoil, are done."""
-        return max(
-            (
-                time
-                for (tensor, written), time in self.finished_with.items()
-                if time > self.started and any(map(tensor.overlaps, job.tensors if written else job.written))
-            ),
-            default=self.started,
-        )
 
 
 class Dispatcher:
@@ -65,14 +47,14 @@ class Dispatcher:
             "control": {0: start},
         }
         self._ready: dict[tuple[Unit, ...], deque[tuple[int, float]]] = {}
-        self._before = [_Producers(len(set(ticket.waits))) for ticket in tickets]
-        self._awaited: list[list[_Producers]] = [[] for _ in tickets]
+        self._before = [_Awaited(unfinished=len(set(ticket.waits))) for ticket in tickets]
+        self._awaited: list[list[_Awaited]] = [[] for _ in tickets]
         self._prefetched: set[Job] = set()
-        groups: dict[range, _Producers] = {}
+        groups: dict[range, _Awaited] = {}
         for number, ticket in enumerate(tickets):
             for wait in set(ticket.waits):
                 if wait not in groups:
-                    groups[wait] = _Producers(len(wait))
+                    groups[wait] = _Awaited(unfinished=len(wait))
                     for producer in wait:
                         self._awaited[producer].append(groups[wait])
                 groups[wait].consumers.append(number)
@@ -123,12 +105,12 @@ class Dispatcher:
             self._at(time, partial(self._resume, running))
 
     def _running(self, number: int, cores: list[tuple[Unit, int]], start: float) -> Iterator[float]:
-        chip, (job, name, tiles, _), before = self._chip, self._tickets[number], self._before[number]
+        chip, (job, name, tiles, *_), before = self._chip, self._tickets[number], self._before[number]
         if job not in self._prefetched:
             self._prefetched.add(job)
             for tensor in job.prefetched:
                 chip.shared.prefetch(tensor, start - self._costs.schedule_cycles)
-        turn = Turn(name, self._epoch, 1 << number, before.bits)
+        turn = Turn(name, self._epoch, 1 << number, before.bits, start)
         task = job.start(chip, turn, tiles, [f"{unit} {core}" for unit, core in cores], start)
         yield from job.advance(task)
         for core in task.cores:
@@ -136,8 +118,7 @@ class Dispatcher:
         end = max(core.end for core in task.cores) + self._costs.completion_cycles
         self._end = max(self._end, end)
         self._at(end, partial(self._free, cores, end))
-        before.include(_Producers(0, turn.bit, start, task.finished_with))
-        before.finished_with = {key: time for key, time in before.finished_with.items() if time > start}
+        before.add(turn.bit, start, task.finished_with)
         self._release(number)
 
     def _release(self, producer: int) -> None:
@@ -149,5 +130,5 @@ class Dispatcher:
                 before.include(group)
                 before.unfinished -= 1
                 if not before.unfinished:
-                    time = before.release(self._tickets[number].job) + self._costs.resolution_cycles
+                    time = before.release(self._tickets[number].needs) + self._costs.resolution_cycles
                     self._at(time, partial(self._queue, number, time))
