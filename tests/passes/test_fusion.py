@@ -7,6 +7,7 @@ import pytest
 
 import tilewright as tw
 from benchmarks import programs
+from tilewright import layers
 from tilewright.cpu import machines
 
 
@@ -48,6 +49,11 @@ def test_attention_never_stores_its_scores(attention):
     program = compiled(attention, *[(8, 8192, 128)] * 3)
     assert blocks(program) == 1
     assert program._compiled.load(program._plan).workspace_bytes < 1 << 20
+
+
+def test_attention_fuses_even_where_neither_product_gains_by_itself():
+    q = np.empty((1, 8, 2048, 64), "bfloat16")
+    assert blocks(tw.jit(layers.attention, target=machines.AVX2).compile(q, q, q)) == 1
 
 
 def test_equal_layers_share_their_blocks():

@@ -50,6 +50,22 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         apart = time_of(first) + time_of(second)
         return both if math.isfinite(time := time_of(both)) and time <= most * apart else None
 
+    def bridged(first: Group, middle: Group, last: Group) -> Group | None:
+        """Two contractions with what lies between may gain together, where each pair would lose."""
+        parts = first, middle, last
+        is_bridge = [any(stage.kind == "contract" for stage in p.stages) for p in parts] == [
+            True,
+            False,
+            True,
+        ]
+        if not (is_bridge and first.conflicts(middle) and middle.conflicts(last)) or _chains_layers(
+            first, last
+        ):
+            return None
+        rest = merged(middle, last, middle.conflicts(last), False, math.inf)
+        whole = rest and merged(first, rest, first.conflicts(rest), False, math.inf)
+        return whole if whole and time_of(whole) <= TOLERANCE * sum(map(time_of, parts)) else None
+
     groups = [Group.of(stage) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
     # Clear gains come next, before a near tie can take the axes that they need.
@@ -62,7 +78,12 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
             else:
                 later.append(group)
         groups = later[::-1]
-    return [precedents.plan(group, own(group)) for group in groups]
+    kept: list[Group] = []
+    for group in groups:
+        kept.append(group)
+        if len(kept) >= 3 and (whole := bridged(*kept[-3:])):
+            kept[-3:] = [whole]
+    return [precedents.plan(group, own(group)) for group in kept]
 
 
 def _chains_layers(first: Group, second: Group) -> bool:
