@@ -1,11 +1,15 @@
 """Element-wise operators and casts on the CUDA target."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from cpu.compiled_operators import Case, all_pairs
 from cpu.test_elementwise import EXACT, assert_same, landmarks, samples
 
 import tilewright as tw
+from tests.cuda_backend.test_programs import SMALL_GPU
+from tilewright.cuda import machines
 from tilewright.ir import dtypes
 from tilewright.ir.operators import OPERATORS
 
@@ -13,6 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 UFUNCS = [case for case in EXACT if isinstance(getattr(np, case.operator, None), np.ufunc)]
 INEXACT = [n for n, o in OPERATORS.items() if "f" in o.kinds and o.cost > 8 and hasattr(np, n)]
 MOST_ULP = 4
+# The interpreter takes about as long for a tile of any size.
+GPU = "cuda" if machines.has_gpu() else dataclasses.replace(SMALL_GPU, cores=1)
 
 
 def operands(dtype):
@@ -22,9 +28,7 @@ def operands(dtype):
 
 def all_at_once(names, *arrays):
     functions = [getattr(np, name) for name in names]
-    return tw.jit(lambda *arrays: [function(*arrays[: function.nin]) for function in functions], "cuda")(
-        *arrays
-    )
+    return tw.jit(lambda *arrays: [function(*arrays[: function.nin]) for function in functions], GPU)(*arrays)
 
 
 @pytest.mark.parametrize("dtype", sorted({case.source for case in UFUNCS}, key=str), ids=str)
@@ -56,7 +60,7 @@ def test_float32_functions_are_within_their_bound(name):
 @pytest.mark.parametrize("source", dtypes.SUPPORTED, ids=str)
 def test_casts_equal_numpy(source):
     x = np.concatenate([landmarks(source), samples(np.random.default_rng(0), source)])
-    results = tw.jit(lambda x: [x.astype(target) for target in dtypes.SUPPORTED], "cuda")(x)
+    results = tw.jit(lambda x: [x.astype(target) for target in dtypes.SUPPORTED], GPU)(x)
     for target, actual in zip(dtypes.SUPPORTED, results, strict=True):
         kept = np.ones(len(x), bool)
         if dtypes.is_float(source) and target in dtypes.INTEGERS:

@@ -15,7 +15,7 @@ from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_hard_values import masked_attention
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
-from tilewright.cuda.lowering import splitting
+from tilewright.cuda.lowering import sorting, splitting
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.ir.dtypes import BF16, F16, F32
 
@@ -174,8 +174,9 @@ def test_points_that_collide_keep_their_order(function, dtype, row):
     assert_equals_numpy(function, lambda: [np.zeros((20, *row), dtype), places, values], 0, target="cuda")
 
 
-@pytest.mark.parametrize("shape", [(5, 37), (2, 2500)], ids=str)
-def test_sorts_are_stable(shape):
+@pytest.mark.parametrize("shape", [(5, 37), (2, 2500 if machines.has_gpu() else 50)], ids=str)
+def test_sorts_are_stable(shape, monkeypatch):
+    monkeypatch.setattr(sorting, "LONGEST_COUNTED", 40)
     keys = np.random.default_rng(0).integers(-9, 9, shape).astype(np.float32)
     keys[:, ::7] = np.nan
     assert_equals_numpy(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from tilewright.cuda import factors
 from tilewright.cuda.codegen import operators
 from tilewright.cuda.codegen.context import Context
+from tilewright.cuda.codegen.descriptors import COPY_ALIGNMENT
 from tilewright.cuda.codegen.frame import Frame
 from tilewright.cuda.codegen.tensors import Tensor, type_name
 from tilewright.cuda.lowering.windows import walkers
@@ -20,8 +21,6 @@ from tilewright.passes import access
 Axes = tuple[Var, ...]
 # The text of a factor in a type, as the left matrix (0) or the right (1).
 Operand = Callable[[ex.Expr, DType, int], str]
-# The copy engine wants rows that start at a multiple of this many bytes.
-COPY_ALIGNMENT = 16
 
 
 def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | None) -> Tensor:

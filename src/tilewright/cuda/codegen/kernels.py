@@ -6,12 +6,11 @@ says that the call has failed, a word for the failure's number, and the variable
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass
 
-from tilewright.cuda.codegen import integers, operators, resources
+from tilewright.cuda.codegen import descriptors, integers, operators, resources
 from tilewright.cuda.codegen.context import Context
-from tilewright.cuda.codegen.contractions import COPY_ALIGNMENT
+from tilewright.cuda.codegen.entries import MOST_PROGRAMS, Argument, Descriptor, Entry, Scratch
 from tilewright.cuda.codegen.frame import Frame
 from tilewright.cuda.codegen.grids import coordinates
 from tilewright.cuda.codegen.placement import Placement
@@ -25,47 +24,6 @@ from tilewright.ir.expressions import Element, Failure
 from tilewright.ir.levels import Block, Call, Wave, buffers_in, calls_in
 from tilewright.ir.statements import Compound, Let, Loop, Statement, written_by
 from tilewright.ir.symbolic import Int, Var
-
-MOST_PROGRAMS = (1 << 31) - 1
-LONGEST_BOX, MOST_BOX_DIMENSIONS = 256, 5
-
-
-class Descriptor(NamedTuple):
-    """Lets the copy engine load boxes of a buffer. `dimensions` are those that it has, outermost first."""
-
-    buffer: Buffer
-    dimensions: tuple[int, ...]
-    box: tuple[int, ...]
-
-
-class Scratch(NamedTuple):
-    """Global memory for a local: `size` elements for each program."""
-
-    buffer: Buffer
-    size: Int
-
-
-# A string is one of the host's own values: "state", "report" or "first".
-Argument: TypeAlias = Buffer | Var | Descriptor | Scratch | str
-
-
-@dataclass(eq=False)
-class Entry:
-    """`signature` has Triton's type of each argument. All programs of a `cooperative` kernel run at once.
-
-    It has up to `stages` tiles on their way, and fewer if that lets `sharers` programs share a core.
-    One that `flushes` may give 0 for an exponential that would be denormal, which saves three instructions.
-    """
-
-    name: str
-    text: str = ""
-    arguments: list[Argument] = field(default_factory=list)
-    signature: dict[str, str] = field(default_factory=dict)
-    warps: int = 1
-    stages: int = 1
-    sharers: int = 1
-    cooperative: bool = False
-    flushes: bool = False
 
 
 @dataclass(frozen=True)
@@ -225,23 +183,10 @@ class KernelWriter:
     def _descriptor(
         self, call: Call, element: Element, box: tuple[int, ...]
     ) -> tuple[str, tuple[int, ...]] | None:
-        buffer, size = element.buffer, element.dtype.itemsize
+        buffer = element.buffer
         if buffer.space != "parameter" or buffer in written_by(call.block.body):
             return None
-        if not all(isinstance(n, int) and n > 0 for n in buffer.shape + buffer.layout):
-            return None
-        present = (d for d, length in enumerate(buffer.shape) if length != 1)
-        *outer, last = order = tuple(sorted(present, key=lambda d: -sym.static(buffer.layout[d])))
-        is_regular = all(sym.static(buffer.layout[d]) * size % COPY_ALIGNMENT == 0 for d in outer)
-        is_small = max(box) <= LONGEST_BOX and len(order) <= MOST_BOX_DIMENSIONS
-        if not (
-            is_regular and is_small and buffer.layout[last] == 1 and box[last] * size >= 2 * COPY_ALIGNMENT
-        ):
-            return None
-        if (
-            sym.most(buffer.span) > MOST_PROGRAMS * 16
-            or max(map(sym.static, buffer.shape)) > integers.LARGEST_NARROW
-        ):
+        if (order := descriptors.dimensions(buffer, box)) is None:
             return None
         argument = call.arguments[call.block.parameters.index(buffer)]
         descriptor = Descriptor(argument, order, tuple(box[d] for d in order))

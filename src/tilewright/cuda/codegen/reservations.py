@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
-from tilewright.cuda.codegen.kernels import Scratch
+from tilewright.cuda.codegen.entries import Scratch
 from tilewright.cuda.codegen.placement import Placement
 from tilewright.cuda.sizes import ceiling, reserved
 from tilewright.ir import symbolic as sym
@@ -49,5 +49,6 @@ def scratch(call: Call, placement: Placement, is_known: Callable[[Var], bool]) -
             size = (
                 most if reserved(most * buffer.dtype.itemsize, is_known) is None else ceiling(most, is_known)
             )
-            result.append(Scratch(buffer, sym.ceil_divide(size, SCRATCH_QUANTUM) * SCRATCH_QUANTUM))
+            size = sym.ceil_divide(size, SCRATCH_QUANTUM) * SCRATCH_QUANTUM
+            result.append(Scratch(buffer, size, ceiling(call.tiles, is_known)))
     return result

@@ -43,7 +43,7 @@ def _merged(product: Assign, update: Statement) -> list[Statement]:
             return []
     start = update.replace(value=rest)
     same = dict(zip(term.index, product.target.index, strict=False))
-    is_whole = set(same) - {0} == set(update.axes) and set(same.values()) - {0} == set(product.axes)
+    is_whole = set(same) - {0} == set(update.axes) and {same[v] for v in update.axes} == set(product.axes)
     if (
         term.buffer is not product.target.buffer
         or not is_whole

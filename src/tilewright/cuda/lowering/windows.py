@@ -7,7 +7,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign, Statement, buffers_of, read_by
+from tilewright.ir.statements import Assign, Statement, buffers_of, read_by, walk
 from tilewright.ir.symbolic import Int, Var
 
 
@@ -23,8 +23,11 @@ class Window(NamedTuple):
     @property
     def is_inside(self) -> bool:
         """Whether it can be read even where the program wouldn't read it."""
-        sides = zip(self.starts, self.sizes, self.buffer.shape, strict=True)
-        return all(sym.at_most(0, start) and sym.at_most(start + size, end) for start, size, end in sides)
+        return _whole(self.buffer).covers(self)
+
+    def covers(self, other: "Window") -> bool:
+        sides = zip(self.starts, self.sizes, other.starts, other.sizes, strict=True)
+        return all(sym.at_most(a, b) and sym.at_most(b + n, a + m) for a, m, b, n in sides)
 
 
 def walkers(element: Element, statement: Statement) -> list[Var | None] | None:
@@ -50,7 +53,15 @@ def window_of(element: Element, statement: Statement) -> Window | None:
 
 
 def starts_afresh(buffer: Buffer, body: Iterable[Statement]) -> bool:
-    """Whether the body first touches the buffer by writing it, whatever happens, without reading it."""
-    first = next(statement for statement in body if buffer in buffers_of([statement]))
+    """Whether the body starts by writing all that it touches of the buffer, whatever happens."""
+    first, *others = (statement for statement in body if buffer in buffers_of([statement]))
     is_plain = isinstance(first, Assign) and first.kind != "scatter" and first.resume == 0
-    return is_plain and buffer not in read_by([first])
+    if not (isinstance(first, Assign) and is_plain) or buffer in read_by([first]):
+        return False
+    written = window_of(first.target, first)
+    later = (window_of(e, s) for s in walk(others) for e in s.accesses if e.buffer is buffer)
+    return written is not None and all(written.covers(window or _whole(buffer)) for window in later)
+
+
+def _whole(buffer: Buffer) -> Window:
+    return Window(buffer, (0,) * len(buffer.shape), buffer.shape)

@@ -171,11 +171,11 @@ class Executor:
         known = dict(zip((*plan.sizes, *plan.reported), (*sizes, *reported), strict=True))
 
         def late(output: Output) -> Any:
-            """A copy, which is no larger than it need be."""
+            """A copy, which is no larger than it need be. A result that nothing writes has no memory."""
             (shape, strides, dtype), memory = _Layout.of(output, known), gpu.memory.get(addresses.pop(0))
             result = torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
-            if nbytes := result.numel() * dtype.itemsize:
-                result.as_strided([result.numel()], [1]).view(torch.uint8).copy_(memory[:nbytes])  # type: ignore[index]
+            if memory is not None and (nbytes := result.numel() * dtype.itemsize):
+                result.as_strided([result.numel()], [1]).view(torch.uint8).copy_(memory[:nbytes])
             return result
 
         return [late(output) if output.is_late else early.pop(0) for output in plan.outputs]

@@ -22,6 +22,7 @@ from tilewright.cuda.codegen.operators import LIBDEVICE
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.errors import CompileError
 from tilewright.ir import dtypes
+from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.interpreter import POISON, integer
 from tilewright.ir.levels import Signature
@@ -134,6 +135,10 @@ class _Gpu:
         self.memory[address := int(array.ctypes.data)] = array
         return address
 
+    def array_for(self, buffer: Buffer, sizes: hosting.Sizes, address: int = 0) -> Array:
+        """Its memory at `address`, or else new memory."""
+        return self.memory[address or self.allocate(int(integer(buffer.span, sizes)) * buffer.dtype.itemsize)]
+
     def free(self, address: int) -> None:
         self.memory[address][:] = POISON
 
@@ -170,14 +175,17 @@ def interpreted(module: Module, plan: Plan, signature: Signature) -> Hosted:
     def run(arguments: list[Array], sizes: hosting.Sizes) -> tuple[list[Array], hosting.Sizes]:
         gpu, arrays = _Gpu(loaded), dict(zip(signature.arguments, arguments, strict=True))
         for buffer in module.buffers[len(arguments) :]:
-            nbytes = int(integer(buffer.span, sizes)) * buffer.dtype.itemsize
-            arrays[buffer] = gpu.memory[gpu.allocate(nbytes)] if buffer.data is None else buffer.data
+            arrays[buffer] = gpu.array_for(buffer, sizes) if buffer.data is None else buffer.data
         values = (hosting.bits_of(arrays[b]) if b.by_value else arrays[b].ctypes.data for b in module.buffers)
         with _LOCK, np.errstate(all="ignore"), mock.patch.object(interpreter_builder, "binary_op", _binary):
             state = gpu.state.ctypes.data
             late, reported = host["launch"](gpu, state, state + 8, *values, *sizes.values())
         gpu.read(state, 0)
-        results = [arrays[b] if b in arrays else gpu.memory[late.pop(0)] for b in signature.results]
-        return results, sizes | dict(zip(signature.reported, reported, strict=True))
+        sizes = sizes | dict(zip(signature.reported, reported, strict=True))
+        results = [
+            gpu.array_for(buffer, sizes, late.pop(0)) if output.is_late else arrays[buffer]
+            for buffer, output in zip(signature.results, plan.outputs, strict=True)
+        ]
+        return results, sizes
 
     return hosting.hosted(run, plan, signature)
