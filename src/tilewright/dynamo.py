@@ -40,4 +40,8 @@ def _hide() -> None:
 
 
 for _function in (_unseen, _hide):
-    vars(_function)["_torchdynamo_disable"] = True
+    vars(_function).update(
+        _torchdynamo_disable=True,
+        _torchdynamo_disable_msg="a tw.jit function is a break in the graph. To keep it inside, wrap it in a "
+        "torch.library.custom_op",
+    )

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import onnx
 import pytest
@@ -43,6 +45,19 @@ def test_inputs_come_in_order_or_by_name(prepared):
 def test_wrong_inputs(prepared, inputs, error, message):
     with pytest.raises(error, match=message):
         prepared.run(inputs)
+
+
+def test_outputs_can_go_to_another_process(prepared):
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(prepared.run([X, K])))["t"], X.T)
+
+
+def test_an_empty_batch_leaves_a_reshape_s_other_sizes_known():
+    text = "g (float[n, 4, 3] x) => (float[n, 2, 6] y) { y = Reshape(x, shape) }"
+    prepared = tw.onnx.prepare(model(text, shape=np.array([0, 2, -1])))
+    for batch in (0, 3, 2, 0):
+        np.testing.assert_array_equal(
+            prepared.run(x := normal(batch, 4, 3)).y, x.reshape(batch, 2, 6), strict=True
+        )
 
 
 def test_outputs_share_no_memory():
@@ -102,6 +117,12 @@ def test_one_node():
     np.testing.assert_array_equal(tw.onnx.run_node(node, [X, np.float32(0)]).y, np.minimum(X, 0))
     with pytest.raises(TypeError, match="must have one dtype"):
         tw.onnx.run_node(node, [X, np.float64(0)])
+
+
+def test_top_k_ranks_nan_above_infinity_and_equals_in_order():
+    node = onnx.helper.make_node("TopK", ["x", "k"], ["y", "places"])
+    x = np.float32([1, np.inf, np.nan, 1, -np.inf])
+    assert tw.onnx.run_node(node, [x, np.int64([4])]).places.tolist() == [2, 1, 0, 3]
 
 
 def test_integer_products_are_exact():

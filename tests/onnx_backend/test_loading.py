@@ -177,9 +177,25 @@ def test_a_misuse_of_types_names_its_node(nodes, message):
         tw.onnx.run_model(model(f"g (float[2] x) => (float[2] y) {{ {nodes} }}"), [normal(2)])
 
 
-def test_an_unknown_mode_is_refused():
-    with pytest.raises(UnsupportedModel, match="Gelu with approximate='sigmoid'"):
-        tw.onnx.prepare(model('g (float[2] x) => (float[2] y) { y = Gelu<approximate="sigmoid">(x) }'))
+@pytest.mark.parametrize(
+    ("nodes", "opset", "message"),
+    [
+        ('y = Gelu<approximate="sigmoid">(x)', 21, "Gelu with approximate='sigmoid'"),
+        (
+            "y, a, b, c, d = BatchNormalization(x, x, x, x, x)",
+            9,
+            "with the training outputs",
+        ),
+        (
+            "y = AveragePool<kernel_shape=[2], dilations=[2], ceil_mode=1, count_include_pad=1>(x)",
+            21,
+            "AveragePool with count_include_pad",
+        ),
+    ],
+)
+def test_a_missing_form_is_refused_before_any_run(nodes, opset, message):
+    with pytest.raises(UnsupportedModel, match=message):
+        tw.onnx.prepare(model(f"g (float[] x) => (float[] y) {{ {nodes} }}", opset))
 
 
 def test_a_future_opset_is_refused():
@@ -208,6 +224,12 @@ def softmax_of_rows(x):
         ),
         (6, "y = Clip<min=0.0>(x)", lambda x: np.maximum(x, 0)),
         (7, "y = Upsample<scales=[1.0, 1.0, 2.0]>(x)", lambda x: x.repeat(2, 2)),
+        (
+            7,
+            "m = ReduceMax<axes=[0], keepdims=0>(x)  v = Mul(m, m)"
+            "y = BatchNormalization<spatial=0, epsilon=1.0>(x, v, m, m, v)",
+            lambda x: (x - (m := x.max(0))) / np.sqrt(m * m + 1) * m * m + m,
+        ),
         (9, "y = Slice<starts=[1], ends=[9], axes=[2]>(x)", lambda x: x[..., 1:]),
         (9, "y = Pad<pads=[0,0,1,0,0,0], value=7.0>(x)", lambda x: np.insert(x, 0, 7, 2)),
         (9, "y, i = TopK<k=1>(x)", lambda x: x.max(2, keepdims=True)),

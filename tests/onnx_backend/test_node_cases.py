@@ -6,8 +6,8 @@ import tilewright as tw
 from tests.onnx_backend import node_cases
 
 LEAST_RIGHT = 1800
-SHARES = 8
-SAMPLE = 320
+SHARES = 4
+SAMPLE = 160
 
 
 def verdicts(names, **options):

@@ -50,6 +50,7 @@ def test_random_inputs(sizes, rows):
     ("arguments", "message"),
     [
         ("absent.onnx", "No such file"),
+        ("m.onnx -s b=1x2", "inputs were a=1x3, b=1x2. Choose others with --size"),
         ("a.npy", "a.npy isn't an ONNX model"),
         ("m.onnx -i a.npy", "the input 'b' is missing"),
         ("m.onnx -i c=a.npy", "no input 'c'"),

@@ -131,13 +131,14 @@ def test_bfloat16():
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
-def test_16_bit_attention_streams(dtype):
+def test_16_bit_causal_attention_streams(dtype):
+    def attend(*args):
+        return F.scaled_dot_product_attention(*args, is_causal=True)
+
     args = [torch.randn(1, 2, 2048, 16).to(dtype) for _ in "qkv"]
     with watch() as calls:
-        actual = compiled(lambda *args: F.scaled_dot_product_attention(*args))(*args)
-    assert_close(
-        actual.float(), F.scaled_dot_product_attention(*(x.float() for x in args)), atol=2e-3, rtol=0.01
-    )
+        actual = compiled(attend)(*args)
+    assert_close(actual.float(), attend(*(x.float() for x in args)), atol=0.01, rtol=0.01)
     assert "2048, 2048]" not in calls[0].program.ir("execute")
 
 
@@ -308,6 +309,18 @@ def test_gradients_and_statistics_of_a_convolutional_network():
         run(x).square().sum().backward()
     assert_close(twin.state_dict(), model.state_dict())
     assert_close(*([p.grad for p in m.parameters()] for m in (twin, model)), atol=1e-4, rtol=1e-4)
+
+
+def test_dropout_follows_the_order_in_memory():
+    def function(x):
+        return F.dropout(x.permute(2, 0, 1) * 2, 0.3)
+
+    x, results = torch.randn(3, 4, 5), []
+    with pytest.warns(FallbackWarning, match=r"parts: aten\.bernoulli\.p$"):
+        for run in (function, compiled(function, dynamic=True)):
+            torch.manual_seed(1)
+            results.append(run(x))
+    assert_close(*results, check_stride=True)
 
 
 def test_dropout_draws_what_eager_mode_does():

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import tilewright as tw
+from tilewright.torch import FallbackWarning
 
 
 def softened(x, total):
@@ -88,6 +89,17 @@ fast = torch.compile(lambda x: kernel(x - 1) + 1, backend=lambda module, _: grap
 assert [fast(torch.ones(1)).item() for _ in range(3)] == [2, 2, 2] and len(graphs) == 2, graphs
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_full_graph_needs_a_custom_operator():
+    kernel, x = tw.jit(lambda x: np.square(x)), torch.randn(3)
+    with pytest.raises(Exception, match=r"wrap it in a torch\.library\.custom_op"):
+        torch.compile(lambda x: kernel(x + 1), backend="tilewright", fullgraph=True)(x)
+    square = torch.library.custom_op("tests::square", kernel, mutates_args=(), schema="(Tensor x) -> Tensor")
+    square.register_fake(torch.empty_like)
+    fast = torch.compile(lambda x: square(x + 1), backend="tilewright", fullgraph=True)
+    with pytest.warns(FallbackWarning, match="tests.square"):
+        assert_close(fast(x), (x + 1) ** 2)
 
 
 def test_a_gradient_is_never_cut_silently():

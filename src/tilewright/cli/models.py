@@ -60,7 +60,13 @@ def compiled(path: Path, files: Inputs, sizes: Sizes, target: str, seed: int = 0
         model = importlib.import_module("tilewright.onnx").prepare(path, target=target)
         inputs = _from_files(model.inputs, files) if files else _random(model.inputs, sizes or [], seed)
     with step("Compiling"):
-        return CompiledModel(model, inputs, model.compile(inputs))
+        try:
+            return CompiledModel(model, inputs, model.compile(inputs))
+        except (IndexError, ValueError) as error:
+            if files:
+                raise
+            shapes = ", ".join(f"{name}={'x'.join(map(str, x.shape))}" for name, x in inputs.items())
+            raise ValueError(f"{error}\nThe random inputs were {shapes}. Choose others with --size") from None
 
 
 def _from_files(declared: Sequence[Declared], options: Sequence[str]) -> dict[str, Array]:

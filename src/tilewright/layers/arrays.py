@@ -1,12 +1,14 @@
-"""The few things that plain and traced arrays do differently."""
+"""Small steps that layers and operators share, for plain and traced arrays alike."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
-from tilewright.composites import constants
+from tilewright.composites import constants, sizes
 from tilewright.frontend.diagnostics import perform
+from tilewright.frontend.integers import unwrap, wrap
 from tilewright.frontend.operands import order_of
 from tilewright.frontend.operations.products import generalised_ufunc
 from tilewright.frontend.stand_ins import substitute
@@ -42,6 +44,25 @@ def product(left: Any, right: Any) -> Any:
     return widened(left) @ widened(right)
 
 
+def truncated_quotient(left: Any, right: Any) -> Any:
+    """Of integers, rounded towards zero."""
+    return (left - np.fmod(left, right)) // right
+
+
+def lesser(left: Any, right: Any) -> Any:
+    """Of two sizes, without a guard on which it is."""
+    return wrap(sizes.lesser(unwrap(left), unwrap(right)))
+
+
+def greater(left: Any, right: Any) -> Any:
+    return wrap(sizes.greater(unwrap(left), unwrap(right)))
+
+
+def along(values: Any, axis: int, ndim: int) -> Any:
+    """A vector, shaped to broadcast along one axis."""
+    return values[(slice(None), *[None] * (ndim - 1 - normalize_axis_index(axis, ndim)))]
+
+
 def per_channel(values: Any, image: Any) -> Any:
     """A vector with one value for each channel, shaped to broadcast against the image."""
-    return values[(slice(None), *[None] * (image.ndim - 2))]
+    return along(values, 1, image.ndim)

@@ -23,13 +23,23 @@ def attention(
         q, k, v = _in_groups(q, k.shape[-3]), k[..., None, :, :], v[..., None, :, :]
         if mask is not None and mask.ndim > 2:
             mask = _in_groups(mask, 1 if mask.shape[-3] == 1 else k.shape[-4])
-    scores = product(q, k.mT) * (q.shape[-1] ** -0.5 if scale is None else scale)
+    scores = attention_scores(q, k, mask, causal, scale, past)
+    result = _weighted(scores, v).astype(query.dtype, copy=False)
+    return result.reshape(*result.shape[:-4], heads, *result.shape[-2:]) if grouped else result
+
+
+def attention_scores(query: Any, key: Any, mask: Any, causal: bool, scale: Any, past: Any = 0) -> Any:
+    """What the softmax is taken of. It is -inf where a key isn't seen."""
+    scores = product(query, key.mT) * attention_scale(query, scale)
     if mask is not None:
         scores = np.where(mask, scores, -np.inf) if mask.dtype == np.bool_ else scores + widened(mask)
     if causal:
-        scores = np.where(arange(q.shape[-2])[:, None] + past >= arange(k.shape[-2]), scores, -np.inf)
-    result = _weighted(scores, v).astype(query.dtype, copy=False)
-    return result.reshape(*result.shape[:-4], heads, *result.shape[-2:]) if grouped else result
+        scores = np.where(arange(query.shape[-2])[:, None] + past >= arange(key.shape[-2]), scores, -np.inf)
+    return scores
+
+
+def attention_scale(query: Any, scale: Any) -> Any:
+    return query.shape[-1] ** -0.5 if scale is None else scale
 
 
 def _in_groups(x: Any, groups: Any) -> Any:

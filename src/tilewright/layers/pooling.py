@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir import dtypes
-from tilewright.layers.arrays import arange, widened
+from tilewright.layers.arrays import along, arange, widened
 from tilewright.layers.windows import Padding, pairs, per_axis, spans, windows
 
 
@@ -84,6 +84,6 @@ def average_pool(
             taps = arange(sums.shape[axis])[:, None] * stride + arange(window[axis]) * dilation - before
             size = x.shape[axis]
             counted = taps < size + after if count_include_pad else (taps >= 0) & (taps < size)
-            counts.append(counted.sum(1, sums.dtype)[(slice(None), *[None] * (-1 - axis))])
+            counts.append(along(counted.sum(1, sums.dtype), axis, rank))
         divisor = functools.reduce(operator.mul, counts)
     return (sums / divisor).astype(x.dtype, copy=False)

@@ -8,7 +8,7 @@ from onnx import IR_VERSION, AttributeProto, GraphProto, NodeProto, TensorProto,
 
 from tilewright.onnx import functions, operators
 from tilewright.onnx.errors import ModelError, UnsupportedModel
-from tilewright.onnx.table import described, entry_for, schema_of
+from tilewright.onnx.table import REFUSALS, described, entry_for, schema_of
 from tilewright.onnx.tensors import DTYPES, type_name
 
 # These attributes name an element type.
@@ -82,8 +82,16 @@ def _missing_in_node(node: NodeProto, opsets: Mapping[str, int]) -> Iterator[str
             yield from (
                 f"{name} with {attribute.name}={x!r}" for x in texts if choices and x not in choices.split()
             )
+        outputs = len(list(filter(None, node.output)))
+        if name in REFUSALS and (form := REFUSALS[name](outputs, _numbers(node))):
+            yield f"{name} with {form}"
     elif not functions.has_body(schema) or name in operators.REFUSED:
         yield name
+
+
+def _numbers(node: NodeProto) -> dict[str, int]:
+    """Each attribute's integer, or the largest of its list."""
+    return {x.name: max(x.ints, default=x.i) for x in node.attribute}
 
 
 def _missing_in_type(type: TypeProto) -> Iterator[str]:

@@ -11,9 +11,9 @@ import numpy as np
 from tilewright.composites import guards
 from tilewright.frontend.integers import Boolean, Integer, unwrap
 from tilewright.ir.dtypes import BOOL, Array, DType
-from tilewright.onnx import values
+from tilewright.layers.arrays import greater, lesser
 from tilewright.onnx.tensors import dtype_of
-from tilewright.onnx.values import LISTED_DTYPES, MOST_ENTRIES, Listed, boxed, entries_of
+from tilewright.onnx.values import LISTED_DTYPES, MOST_ENTRIES, Listed, boxed, choose, entries_of
 
 
 class _Unfoldable(Exception):
@@ -36,10 +36,10 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
     "Neg": operator.neg,
     "Div": _quotient,
     "Mod": lambda left, right: left - _quotient(left, right) * right,
-    "Abs": lambda x: values.greater(x, -x),
-    "Min": lambda *items: functools.reduce(values.lesser, items),
-    "Max": lambda *items: functools.reduce(values.greater, items),
-    "Where": values.choose,
+    "Abs": lambda x: greater(x, -x),
+    "Min": lambda *items: functools.reduce(lesser, items),
+    "Max": lambda *items: functools.reduce(greater, items),
+    "Where": choose,
 }
 _TESTS: dict[str, Callable[..., Any]] = {
     "Equal": operator.eq,

@@ -1,5 +1,6 @@
 """A model as a jitted function of its inputs."""
 
+import functools
 import inspect
 import pickle
 from collections import ChainMap
@@ -38,7 +39,7 @@ class Prepared(BackendRep):
         self.inputs = tuple(x for x in self._declared.values() if x.name not in model.weights)
         """Those that a run must give, in order."""
         self.outputs = tuple(map(Declared.of, model.graph.output))
-        self._results = namedtupledict("Outputs", [x.name for x in self.outputs])
+        self._results = _outputs_type(tuple(x.name for x in self.outputs))
         # The inputs that decide the program's structure, as an axis does. They are passed as bytes.
         self._structural: frozenset[str] = frozenset()
 
@@ -117,6 +118,18 @@ class Prepared(BackendRep):
             if error.arguments <= small.keys():
                 self._structural |= {small[buffer] for buffer in error.arguments}
             raise
+
+
+@functools.lru_cache
+def _outputs_type(names: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
+    """ONNX's named tuple, made fit to pickle, so that a worker process can return it."""
+    kind = namedtupledict("Outputs", list(names))
+    kind.__reduce__ = lambda self: (_outputs, (names, tuple(self)))  # type: ignore[method-assign, assignment]
+    return kind
+
+
+def _outputs(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _outputs_type(names)(*values)
 
 
 def _signature(inputs: tuple[Declared, ...]) -> inspect.Signature:

@@ -44,12 +44,23 @@ class Entry:
 
 # By name, and then by the first opset that each entry serves.
 OPERATORS: dict[str, dict[int, Entry]] = defaultdict(dict)
+REFUSALS: dict[str, Callable[..., str | None]] = {}
 
 
 def operator(*names: str, since: int = 1) -> Callable[[F], F]:
     def enter(function: F) -> F:
         for name in names:
             OPERATORS[name][since] = Entry(function)
+        return function
+
+    return enter
+
+
+def refusal(name: str) -> Callable[[F], F]:
+    """Enters a function of a node's count of outputs and its integer attributes, which names what we lack."""
+
+    def enter(function: F) -> F:
+        REFUSALS[name] = function
         return function
 
     return enter

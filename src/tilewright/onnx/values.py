@@ -87,14 +87,6 @@ def choose(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return wrap(unwrap(np.where(as_array(condition), chosen, otherwise)))
 
 
-def lesser(left: Any, right: Any) -> Any:
-    return wrap(sizes.lesser(unwrap(left), unwrap(right)))
-
-
-def greater(left: Any, right: Any) -> Any:
-    return wrap(sizes.greater(unwrap(left), unwrap(right)))
-
-
 class NeedsInputs(NeedsValue):
     """A value that decides a program's structure, such as an axis, is computed from these `arguments`."""
 

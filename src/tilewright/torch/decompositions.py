@@ -25,10 +25,9 @@ def _dropout(x: torch.Tensor, chance: float, train: bool | None) -> Any:
     if train is False or chance in (0, 1):
         keeps = train is False or chance == 0
         return x * keeps, torch.full_like(x, keeps, dtype=torch.bool)
-    blank = torch.empty_permuted(
-        x.shape, memory_order(torch.empty_like(x)), dtype=torch.bool, device=x.device
-    )
-    mask = aten.bernoulli.p(blank, 1 - chance)
+    order = memory_order(torch.empty_like(x))  # It fills the mask in the order of memory.
+    blank = torch.empty([x.shape[axis] for axis in order], dtype=torch.bool, device=x.device)
+    mask = aten.bernoulli.p(blank, 1 - chance).permute([order.index(axis) for axis in range(x.ndim)])
     return x * mask * (1 / (1 - chance)), mask
 
 

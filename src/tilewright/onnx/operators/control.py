@@ -15,10 +15,10 @@ from tilewright.frontend.tracer import Tracer
 from tilewright.ir.control import Carried
 from tilewright.ir.dtypes import BOOL, I64
 from tilewright.ir.symbolic import LARGEST_SIZE
-from tilewright.layers.arrays import constructor
+from tilewright.layers.arrays import constructor, greater
 from tilewright.onnx import flow
 from tilewright.onnx.table import operator
-from tilewright.onnx.values import Listed, boxed, choose, entries_of, greater, integer, known
+from tilewright.onnx.values import Listed, boxed, choose, entries_of, integer, known
 
 Tensors: TypeAlias = tuple[Any, ...]
 # From a trip's number and its state, to whether to go on, the next state, and one row of each output.

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright import layers
 from tilewright.ir import dtypes
-from tilewright.layers.arrays import per_channel, widened
+from tilewright.layers.arrays import per_channel, truncated_quotient, widened
 from tilewright.onnx.table import define, operator
 from tilewright.onnx.tensors import dtype_of
 
@@ -18,8 +18,7 @@ def cast(x: Any, dtype: dtypes.DType) -> Any:
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """Integers are rounded towards zero."""
-    return a / b if dtypes.is_float(a.dtype) else (a - np.fmod(a, b)) // b
+    return a / b if dtypes.is_float(a.dtype) else truncated_quotient(a, b)
 
 
 def _power(a: Any, b: Any) -> Any:

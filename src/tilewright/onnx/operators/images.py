@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tilewright import layers
-from tilewright.layers.arrays import arange, widened, zeros
+from tilewright.layers.arrays import arange, greater, widened, zeros
 from tilewright.layers.windows import per_axis, spans
 from tilewright.onnx.operators.elementwise import cast
-from tilewright.onnx.table import define, operator
-from tilewright.onnx.values import greater, integers
+from tilewright.onnx.table import define, operator, refusal
+from tilewright.onnx.values import integers
 
 
 def _shared_out(total: Any, auto_pad: str) -> tuple[Any, Any]:
@@ -93,11 +93,14 @@ def max_pool(x: Any, storage_order: int = 0, **rest: Any) -> Iterator[Any]:
 
 @operator("AveragePool")
 def average_pool(x: Any, count_include_pad: int = 0, **rest: Any) -> Any:
-    """What a last window overhangs never counts, as in PyTorch, whose pools have no dilations."""
-    pooling = _pooling(x, **rest)
-    if count_include_pad and pooling["ceil_mode"] and np.max(pooling["dilations"]) > 1:
-        raise NotImplementedError("runtimes disagree on count_include_pad with both ceil_mode and dilations")
-    return layers.average_pool(x, count_include_pad=bool(count_include_pad), **pooling)
+    return layers.average_pool(x, count_include_pad=bool(count_include_pad), **_pooling(x, **rest))
+
+
+@refusal("AveragePool")
+def _disputed(outputs: int, given: dict[str, int]) -> str | None:
+    """Runtimes disagree on whether an overhang counts. We follow PyTorch, whose pools have no dilations."""
+    is_disputed = given.get("count_include_pad") and given.get("ceil_mode") and given.get("dilations", 1) > 1
+    return "count_include_pad, ceil_mode and dilations together" if is_disputed else None
 
 
 @operator("LpPool")

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from tilewright.composites import sizes
 from tilewright.frontend.integers import unwrap
-from tilewright.ir import dtypes
 from tilewright.ir.dtypes import I64
 from tilewright.ir.symbolic import LARGEST_SIZE
-from tilewright.layers.arrays import arange, zeros
+from tilewright.layers.arrays import along, arange, greater, zeros
+from tilewright.layers.indexing import element_places, top_k
 from tilewright.onnx.table import define, operator
-from tilewright.onnx.values import choose, greater, integer, integers, known_axes
+from tilewright.onnx.values import choose, integer, integers, known_axes
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -22,11 +22,6 @@ define(
     Compress=lambda x, condition, axis=None: np.compress(condition, x, axis),
     NonZero=lambda x: np.argwhere(x).T,
 )
-
-
-def along(values: Any, axis: int, ndim: int) -> Any:
-    """A vector, shaped to broadcast along one axis."""
-    return values[(slice(None), *[None] * (ndim - 1 - normalize_axis_index(axis, ndim)))]
 
 
 @operator("Slice")
@@ -41,12 +36,6 @@ def take_slice(x: Any, starts: Any, ends: Any, axes: Any = None, steps: Any = No
             end = None
         key[axis] = slice(start, end, step)
     return x[tuple(key)]
-
-
-def _element_places(indices: Any, axis: int) -> tuple[Any, ...]:
-    places = [along(arange(size), k, indices.ndim) for k, size in enumerate(indices.shape)]
-    places[axis] = indices
-    return tuple(places)
 
 
 @operator("GatherElements")
@@ -73,7 +62,7 @@ def _scattered(x: Any, places: tuple[Any, ...], updates: Any, reduction: str) ->
 
 @operator("Scatter", "ScatterElements")
 def scatter_elements(x: Any, indices: Any, updates: Any, axis: int, reduction: str = "none") -> Any:
-    return _scattered(x, _element_places(indices, axis), updates, reduction)
+    return _scattered(x, element_places(indices, axis), updates, reduction)
 
 
 @operator("ScatterND")
@@ -105,15 +94,11 @@ def reverse_sequence(x: Any, lengths: Any, batch_axis: int, time_axis: int) -> A
 
 
 @operator("TopK")
-def top_k(x: Any, k: Any, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Any, Any]:
-    """Among equals, the first comes first. NaN counts as the largest."""
-    count, key = integer(k), x
-    if largest:
-        key = np.where(np.isnan(x), -np.inf, -x) if dtypes.is_float(x.dtype) else ~x
+def top(x: Any, k: Any, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Any, Any]:
+    count = integer(k)
     for room in (count, x.shape[axis] - count):
         sizes.ensure(unwrap(room), ValueError, "k must be between 0 and the axis's length")
-    places = np.moveaxis(np.moveaxis(np.argsort(key, axis), axis, -1)[..., :count], -1, axis)
-    return np.take_along_axis(x, places, axis), places
+    return top_k(x, count, axis, bool(largest))
 
 
 @operator("Unique")

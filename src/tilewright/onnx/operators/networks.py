@@ -9,11 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from tilewright import layers
-from tilewright.layers.arrays import arange, widened
+from tilewright.layers.arrays import along, arange, widened
 from tilewright.onnx.operators.elementwise import cast
-from tilewright.onnx.operators.indexing import along
 from tilewright.onnx.operators.reductions import log_sum_exp_parts
-from tilewright.onnx.table import define, operator
+from tilewright.onnx.table import define, operator, refusal
 
 define(
     MatMul=lambda a, b: cast(a @ b, a.dtype),
@@ -99,8 +98,11 @@ def batch_norm(
     is_test: int = 1,
     spatial: int = 1,
 ) -> Iterator[Any]:
-    if not spatial:
-        raise NotImplementedError("statistics for each pixel (spatial=0) aren't supported")
+    if not spatial:  # Each pixel may have statistics of its own.
+        rows = x.reshape(x.shape[0], mean.size, math.prod(x.shape[1 + mean.ndim :]))
+        mean, variance, scale, bias = map(np.ravel, (mean, variance, scale, bias))
+        yield layers.batch_norm(rows, mean, variance, scale, bias, epsilon).reshape(x.shape)
+        return
     if not training_mode:
         yield layers.batch_norm(x, mean, variance, scale, bias, epsilon)
         return
@@ -109,6 +111,12 @@ def batch_norm(
     yield layers.batch_norm(x, *present, scale, bias, epsilon)
     for old, new in zip((mean, variance), present, strict=True):
         yield cast(old * momentum + new * (1 - momentum), old.dtype)
+
+
+@refusal("BatchNormalization")
+def _trains_the_old_way(outputs: int, given: dict[str, int]) -> str | None:
+    is_old = outputs > 1 and not given.get("training_mode")
+    return "the training outputs of opsets before 14" if is_old else None
 
 
 @operator("LpNormalization")

@@ -7,10 +7,9 @@ import numpy as np
 from tilewright import layers
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F32, I32, U8, DType
-from tilewright.layers.arrays import arange, per_channel, widened
+from tilewright.layers.arrays import along, arange, per_channel, widened
 from tilewright.onnx.operators.elementwise import cast
 from tilewright.onnx.operators.images import convolution_geometry
-from tilewright.onnx.operators.indexing import along
 from tilewright.onnx.table import operator
 from tilewright.onnx.tensors import dtype_of
 

@@ -10,11 +10,10 @@ import numpy as np
 
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F64, I64
-from tilewright.layers.arrays import arange, widened
+from tilewright.layers.arrays import along, arange, greater, widened
 from tilewright.onnx.operators.elementwise import cast
-from tilewright.onnx.operators.indexing import along
 from tilewright.onnx.table import operator
-from tilewright.onnx.values import greater, integer, integers, known, known_axes
+from tilewright.onnx.values import integer, integers, known, known_axes
 
 _ROUNDINGS: dict[str, Callable[[Any], Any]] = {
     "floor": np.floor,

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir.dtypes import I64
-from tilewright.layers.arrays import arange, widened
+from tilewright.layers.arrays import along, arange, widened
 from tilewright.onnx.operators.elementwise import cast
-from tilewright.onnx.operators.indexing import along
 from tilewright.onnx.operators.resizing import cubic, linear
 from tilewright.onnx.table import operator
 

@@ -12,7 +12,8 @@ from tilewright.frontend.integers import Boolean, unwrap
 from tilewright.frontend.operands import as_array
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import F32, I64, Array
-from tilewright.layers.arrays import arange, constructor, widened
+from tilewright.layers.arrays import arange, constructor, greater, widened
+from tilewright.layers.indexing import on_axis
 from tilewright.onnx.table import define, operator
 from tilewright.onnx.tensors import dtype_of
 from tilewright.onnx.values import (
@@ -20,7 +21,6 @@ from tilewright.onnx.values import (
     boxed,
     choose,
     constant,
-    greater,
     integer,
     integers,
     known,
@@ -85,6 +85,10 @@ def reshape(x: Any, shape: Any, allowzero: int = 0) -> Any:
             choose(test, x.size // greater(others, 1), size)
             for test, size in zip(is_left, target, strict=True)
         ]
+    elif not allowzero and all(type(size) is int for size in given) and given.count(-1) == 1 and 0 in given:
+        # The sizes that are kept cancel, even that of an empty batch.
+        rest = math.prod(old for axis, old in enumerate(x.shape) if given[axis : axis + 1] != [0])
+        target[given.index(-1)] = rest // math.prod(size for size in given if size > 0)
     return x.reshape(target)
 
 
@@ -107,7 +111,7 @@ def pieces(x: Any, lengths: list[Any], axis: int) -> list[Any]:
     axis = normalize_axis_index(axis, x.ndim)
     ends = list(itertools.accumulate(lengths, initial=0))
     sizes.same_size(unwrap(ends[-1]), unwrap(x.shape[axis]), "the pieces don't add up to the axis's length")
-    return [x[(*[slice(None)] * axis, slice(*pair))] for pair in itertools.pairwise(ends)]
+    return [x[on_axis(x, axis, slice(*pair))] for pair in itertools.pairwise(ends)]
 
 
 @operator("Split")

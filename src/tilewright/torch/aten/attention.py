@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from tilewright import layers
-from tilewright.layers.arrays import arange, product, widened
+from tilewright.layers.arrays import product, widened
+from tilewright.layers.attention import attention_scale, attention_scores
 from tilewright.torch.aten.table import cast, lowers
 
 
@@ -13,18 +14,8 @@ def _for_each_query_head(x: Any, query: Any) -> Any:
     return np.repeat(x, query.shape[1] // x.shape[1], 1) if x.shape[1] != query.shape[1] else x
 
 
-def _scale(query: Any, scale: Any) -> Any:
-    return query.shape[-1] ** -0.5 if scale is None else scale
-
-
 def _scores(query: Any, key: Any, mask: Any, causal: bool, scale: Any) -> Any:
-    scores = product(query, _for_each_query_head(key, query).mT) * _scale(query, scale)
-    scores = scores if mask is None else scores + widened(mask)
-    return (
-        np.where(arange(query.shape[2])[:, None] >= arange(key.shape[2]), scores, -np.inf)
-        if causal
-        else scores
-    )
+    return attention_scores(query, _for_each_query_head(key, query), mask, causal, scale)
 
 
 def _log_of_total(scores: Any) -> Any:
@@ -65,7 +56,7 @@ def attend_backward(
     weights = np.exp(_scores(query, key, attn_mask, causal, scale) - log_of_total[..., None])
     of_weights = product(gradient, _for_each_query_head(value, query).mT)
     of_scores = weights * (of_weights - (widened(gradient) * widened(result)).sum(-1, keepdims=True))
-    of_products = cast(of_scores * _scale(query, scale), query.dtype)
+    of_products = cast(of_scores * attention_scale(query, scale), query.dtype)
 
     def summed_in_groups(x: Any) -> Any:
         return x.reshape(batch, groups, x.shape[1] // groups, *x.shape[2:]).sum(2)

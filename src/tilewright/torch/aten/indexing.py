@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir import dtypes
-from tilewright.layers.arrays import arange, widened, zeros
-from tilewright.torch.aten.table import along, cast, lowers
+from tilewright.layers.arrays import widened, zeros
+from tilewright.layers.indexing import element_places, on_axis
+from tilewright.torch.aten.table import cast, lowers
 from tilewright.torch.aten.views import copied
 
 _REDUCERS: dict[str, Any] = {
@@ -34,7 +35,7 @@ lowers("embedding")(lambda table, index, *_: table[_unsigned(index, table.shape[
 @lowers("index_select.default")
 def index_select(x: Any, dim: int, index: Any) -> Any:
     rows = np.atleast_1d(x)
-    chosen = rows[along(rows, dim, _unsigned(index.reshape(-1), rows.shape[dim]))]
+    chosen = rows[on_axis(rows, dim, _unsigned(index.reshape(-1), rows.shape[dim]))]
     return chosen if x.ndim else chosen.reshape(())
 
 
@@ -49,10 +50,7 @@ def index_put(x: Any, indices: Any, values: Any, accumulate: bool = False) -> An
 
 
 def _places(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
-    """The key that has `index` along `dim`, and each element's own place along the other axes."""
-    places = [arange(size)[(..., *[None] * (x.ndim - 1 - axis))] for axis, size in enumerate(index.shape)]
-    places[dim] = _unsigned(index, x.shape[dim])
-    return tuple(places)
+    return element_places(_unsigned(index, x.shape[dim]), dim)
 
 
 @lowers("gather.default")

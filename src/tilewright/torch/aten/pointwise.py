@@ -10,6 +10,7 @@ import torch
 from tilewright import layers
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import BOOL, DType, computed_as
+from tilewright.layers.arrays import truncated_quotient
 from tilewright.torch.aten.table import F, Rule, cast, lowers
 from tilewright.torch.examples import DTYPES, TORCH_DTYPES, dtype_of
 
@@ -77,7 +78,7 @@ lowers("sub", with_node=True)(functools.partial(_with_alpha, np.subtract))
 def divide(node: Any, x: Any, y: Any, rounding_mode: str | None = None) -> Any:
     x, y = _operand(x, dtype := dtype_of(node)), _operand(y, dtype)
     if rounding_mode == "trunc":
-        return (x - np.fmod(x, y)) // y if dtype.kind in "iu" else np.trunc(cast(x / y, dtype))
+        return truncated_quotient(x, y) if dtype.kind in "iu" else np.trunc(cast(x / y, dtype))
     return x // y if rounding_mode == "floor" else x / y
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir.dtypes import BOOL, computed_as
-from tilewright.layers.arrays import widened
-from tilewright.torch.aten.numbers import greater
-from tilewright.torch.aten.table import Rule, along, axes_of, cast, lowers
+from tilewright.layers.arrays import greater, widened
+from tilewright.layers.indexing import ranking, top_k
+from tilewright.torch.aten.table import Rule, axes_of, cast, lowers
 from tilewright.torch.examples import dtype_of
 
 
@@ -70,19 +70,12 @@ lowers("var.correction")(lambda *args, **named: variance_and_mean(*args, **named
 
 @lowers("sort.default sort.stable")
 def sort(x: Any, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
-    """Equal elements keep their order, and NaN is the greatest."""
     if not x.ndim:
         return x, 0
-    if descending:
-        order = x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim), dim)
-    else:
-        order = np.argsort(x, dim)
+    order = ranking(x, dim, descending)
     return (lambda: np.take_along_axis(x, order, dim)), order
 
 
 @lowers("topk")
 def top(x: Any, count: Any, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    if not x.ndim:
-        return x, 0
-    order = sort(x, dim, largest)[1][along(x, dim, slice(count))]
-    return (lambda: np.take_along_axis(x, order, dim)), order
+    return top_k(x, count, dim, largest) if x.ndim else (x, 0)

@@ -112,8 +112,3 @@ def axes_of(x: Any, dims: Any) -> tuple[int, ...]:
     """No dimensions stand for all of them. A tensor without any still takes 0 and -1."""
     dims = [dims] if isinstance(dims, int) else dims
     return tuple(dim % x.ndim for dim in dims) if dims and x.ndim else tuple(range(x.ndim))
-
-
-def along(x: Any, dim: int, index: Any) -> tuple[Any, ...]:
-    """What applies `index` to one axis."""
-    return (*[slice(None)] * (dim % x.ndim), index)

@@ -6,6 +6,7 @@ import numpy as np
 
 from tilewright import layers
 from tilewright.layers.arrays import product, widened
+from tilewright.layers.attention import attention_scores
 from tilewright.torch.aten.networks import add_product
 from tilewright.torch.aten.table import cast, lowers
 
@@ -40,7 +41,7 @@ def multi_head_attention(
             (query, key, value), np.split(in_weight, 3), np.split(in_bias, 3), strict=True
         )
     )
-    scores = product(q, k.mT) * (width // heads) ** -0.5
+    scores = attention_scores(q, k, None, False, None)
     if mask is not None:
         scores = np.where(mask[:, None, None] if mask_kind == _OF_PADDING else mask, -np.inf, scores)
     weights = layers.softmax(scores)

@@ -11,8 +11,9 @@ from tilewright.frontend.integers import unwrap
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.tensor import IndexMap
+from tilewright.layers.indexing import on_axis
 from tilewright.layers.windows import padded
-from tilewright.torch.aten.table import along, cast, lowers
+from tilewright.torch.aten.table import cast, lowers
 from tilewright.torch.examples import dtype_of, is_dense, likely, memory_order, value_of
 
 view = functools.partial(lowers, is_free=True)
@@ -25,7 +26,7 @@ view("permute")(lambda x, dims: x.transpose(dims))
 view("t")(lambda x: x.T)
 view("transpose.int")(lambda x, first, second: x.swapaxes(first, second) if x.ndim else x)
 view("unsqueeze")(np.expand_dims)
-view("select.int")(lambda x, dim, index: x[along(x, dim, index)])
+view("select.int")(lambda x, dim, index: x[on_axis(x, dim, index)])
 view("diagonal.default")(np.diagonal)
 
 
@@ -42,7 +43,7 @@ def expand(x: Any, shape: Any, implicit: bool = False) -> Any:
 
 
 def _span(x: Any, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> tuple[Any, ...]:
-    return along(x, dim, slice(start, None if type(end) is int and end == _NO_END else end, step))
+    return on_axis(x, dim, slice(start, None if type(end) is int and end == _NO_END else end, step))
 
 
 view("slice.Tensor")(lambda x, *span, **named: x[_span(x, *span, **named)])
@@ -93,7 +94,7 @@ lowers("copy.default")(
     lambda x, source, non_blocking=False: np.broadcast_to(copied(cast(source, x.dtype)), x.shape)
 )
 lowers("slice_scatter")(lambda x, values, *span, **named: _replaced(x, _span(x, *span, **named), values))
-lowers("select_scatter")(lambda x, values, dim, index: _replaced(x, along(x, dim, index), values))
+lowers("select_scatter")(lambda x, values, dim, index: _replaced(x, on_axis(x, dim, index), values))
 lowers("flip")(lambda x, dims: np.flip(x, tuple(dims)) if x.ndim else x)
 lowers("repeat")(np.tile)
 lowers("tril")(np.tril)
