@@ -123,9 +123,8 @@ class Prepared(BackendRep):
 @functools.lru_cache
 def _outputs_type(names: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
     """ONNX's named tuple, made fit to pickle, so that a worker process can return it."""
-    kind = namedtupledict("Outputs", list(names))
-    kind.__reduce__ = lambda self: (_outputs, (names, tuple(self)))  # type: ignore[method-assign, assignment]
-    return kind
+    methods = {"__reduce__": lambda self: (_outputs, (names, tuple(self)))}
+    return type("Outputs", (namedtupledict("Outputs", list(names)),), methods)
 
 
 def _outputs(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
