@@ -5,7 +5,7 @@ import inspect
 import pickle
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx.backend.base import BackendRep, namedtupledict
@@ -123,8 +123,9 @@ class Prepared(BackendRep):
 @functools.lru_cache
 def _outputs_type(names: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
     """ONNX's named tuple, made fit to pickle, so that a worker process can return it."""
-    methods = {"__reduce__": lambda self: (_outputs, (names, tuple(self)))}
-    return type("Outputs", (namedtupledict("Outputs", list(names)),), methods)
+    kind: Any = namedtupledict("Outputs", list(names))
+    kind.__reduce__ = lambda self: (_outputs, (names, tuple(self)))
+    return cast(type[tuple[Any, ...]], kind)
 
 
 def _outputs(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
