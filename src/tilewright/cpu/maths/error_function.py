@@ -1,7 +1,7 @@
 """The error function and its complement."""
 
+from tilewright import coefficients
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.maths import coefficients
 from tilewright.cpu.maths.exponentials import exp_precisely, tanh_of_moderate
 from tilewright.cpu.maths.floats import (
     FORMATS,

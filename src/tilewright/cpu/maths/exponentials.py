@@ -2,11 +2,11 @@
 
 import math
 
+from tilewright import coefficients
+from tilewright.coefficients import LN2
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.maths import coefficients
 from tilewright.cpu.maths.floats import (
     FORMATS,
-    LN2,
     absolute,
     at_least,
     at_most,

@@ -1,16 +1,12 @@
 """The small steps that every floating-point function is made of."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+from tilewright.coefficients import pieces
 from tilewright.cpu.llvm.builder import Operand, Value
 from tilewright.ir.dtypes import F32, F64, I32, I64, DType, unsigned_like
-
-LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
-LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
-PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 
 
 @dataclass(frozen=True)
@@ -112,17 +108,6 @@ def nearest_integer(x: Value, factor: float = 1.0, offset: int = 0) -> tuple[Val
 def power_of_two(biased_exponent: Value, dtype: DType) -> Value:
     """The float with this exponent field. Higher bits of the integer fall off."""
     return (biased_exponent << FORMATS[dtype].fraction_bits).view(dtype)
-
-
-def pieces(constant: Fraction, *widths: int) -> list[float]:
-    """Floats of the given numbers of significant bits, whose sum is nearest to `constant`."""
-    parts = []
-    for width in widths:
-        last_place = Fraction(2) ** (math.frexp(constant)[1] - width)
-        part = round(constant / last_place) * last_place
-        parts.append(float(part))
-        constant -= part
-    return parts
 
 
 def exponent_multiplier(constant: Fraction, dtype: DType) -> list[float]:

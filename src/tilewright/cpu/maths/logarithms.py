@@ -2,12 +2,11 @@
 
 import math
 
+from tilewright import coefficients
+from tilewright.coefficients import LN2, LN10
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.maths import coefficients
 from tilewright.cpu.maths.floats import (
     FORMATS,
-    LN2,
-    LN10,
     absolute,
     bits_of,
     exponent_multiplier,

@@ -2,8 +2,9 @@
 
 import math
 
+from tilewright import coefficients
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.maths import coefficients, exponentials, logarithms
+from tilewright.cpu.maths import exponentials, logarithms
 from tilewright.cpu.maths.floats import (
     FORMATS,
     absolute,

@@ -3,17 +3,16 @@
 import math
 from collections.abc import Callable
 
+from tilewright import coefficients
+from tilewright.coefficients import PI, pieces
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.maths import coefficients
 from tilewright.cpu.maths.floats import (
     FORMATS,
-    PI,
     absolute,
     minus_multiple,
     multiply_add,
     nearest_integer,
     odd_series,
-    pieces,
     polynomial,
     signbit,
     sqrt,

@@ -2,7 +2,7 @@
 
 import math
 
-from tilewright.cpu.maths import coefficients
+from tilewright import coefficients
 from tilewright.ir.dtypes import F32
 from tilewright.npu.lowering.arithmetic.terms import Term, call, odd_series, polynomial, where, with_sign
 

@@ -3,8 +3,8 @@
 import math
 from fractions import Fraction
 
-from tilewright.cpu.maths import coefficients
-from tilewright.cpu.maths.floats import PI, pieces
+from tilewright import coefficients
+from tilewright.coefficients import PI, pieces
 from tilewright.ir.dtypes import F32
 from tilewright.npu.lowering.arithmetic.functions import rint, sqrt
 from tilewright.npu.lowering.arithmetic.terms import Term, call, odd_series, polynomial, where, with_sign

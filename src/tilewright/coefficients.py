@@ -1,11 +1,30 @@
-"""Polynomial coefficients, lowest power first.
+"""The numbers in the back ends' elementary functions. Polynomials have their lowest power first.
 
 Each set minimises the greatest relative error of the formula above it. They were fitted on 300
 Chebyshev nodes by least squares in 60-digit arithmetic, then levelled by Lawson's reweighting.
 The float32 ones were rounded one at a time, lowest first, and the rest fitted again each time.
 """
 
+import math
+from fractions import Fraction
+
 from tilewright.ir.dtypes import F32, F64
+
+LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
+LN10 = Fraction("2.30258509299404568401799145468436420760110148862877297603333")
+PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
+
+
+def pieces(constant: Fraction, *widths: int) -> list[float]:
+    """Floats of the given numbers of significant bits, whose sum is nearest to `constant`."""
+    parts = []
+    for width in widths:
+        last_place = Fraction(2) ** (math.frexp(constant)[1] - width)
+        part = round(constant / last_place) * last_place
+        parts.append(float(part))
+        constant -= part
+    return parts
+
 
 # fmt: off
 
