@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-import ml_dtypes
-
 from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import BF16, F32, I8, I32, DType
 from tilewright.ir.statements import Assign
 from tilewright.passes import access
+
+LARGEST_BFLOAT16 = math.ldexp(255, 120)
 
 
 def narrowest(factor: ex.Expr, contraction: Assign) -> tuple[ex.Expr, DType]:
@@ -50,7 +50,7 @@ def split(x: ex.Expr, other: DType = F32) -> list[ex.Expr]:
     Against another float32, an infinity goes in the last, which meets only that one's first and so never a
     stray zero. Against a bfloat16 it goes in the first.
     """
-    most, one, zero = (ex.constant(value, F32) for value in (float(ml_dtypes.finfo(BF16).max), 1, 0))
+    most, one, zero = (ex.constant(value, F32) for value in (LARGEST_BFLOAT16, 1, 0))
     is_finite = ex.apply("less", ex.apply("absolute", x), ex.constant(math.inf, F32))
     clamped = ex.apply("maximum", ex.apply("minimum", x, most), ex.apply("negative", most))
     sign = ex.apply("where", ex.apply("less", x, zero), ex.apply("negative", one), one)
