@@ -3,9 +3,12 @@
 import numpy as np
 import pytest
 
+from tests.cuda_backend import races
 from tests.cuda_backend.test_programs import SMALL_GPU, on_gpu
 from tests.programs.comparing import assert_equals_numpy
+from tilewright.cuda import machines
 from tilewright.cuda.codegen import descriptors
+from tilewright.cuda.codegen.context import Context
 from tilewright.cuda.lowering.accumulation import accumulate_in_place
 from tilewright.cuda.lowering.windows import starts_afresh
 from tilewright.ir import expressions as ex
@@ -75,3 +78,17 @@ def test_scratch_is_reserved_only_for_programs_that_have_a_tile():
     source = assert_equals_numpy(function, lambda: arguments, target=SMALL_GPU).source()
     assert "_scratch" in source
     assert f"gpu.allocate({8 * SMALL_GPU.cores} * " not in source
+
+
+def recurrence(x):
+    for step in range(1, len(x)):
+        x[step] = x[step - 1, ::-1] * 0.5 + x[step]
+
+
+@pytest.mark.skipif(machines.has_gpu(), reason="it watches the interpreter")
+@races.watched()
+def test_threads_wait_for_each_others_stores(monkeypatch):
+    assert_equals_numpy(recurrence, lambda: [normal(9, 16)], target=SMALL_GPU)
+    monkeypatch.setattr(Context, "barrier", lambda context: None)
+    with pytest.raises(AssertionError, match="without a barrier"):
+        on_gpu(recurrence)(normal(10, 16))

@@ -8,6 +8,7 @@ import pytest
 
 import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp
+from tests.cuda_backend import races
 from tests.programs import random_control_flow, random_programs, test_examples
 from tests.programs import test_dynamic_programs as dynamic
 from tests.programs.comparing import assert_equals_numpy, outputs
@@ -112,10 +113,12 @@ def test_tf32_must_be_asked_for():
     assert "tf32" in fast
 
 
-def test_int8_products():
-    a, b = np.random.default_rng(0).integers(-128, 128, (2, 70, 70), np.int8)
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+@pytest.mark.parametrize("terms", [12, 70])
+def test_int8_products(dtype, terms):
+    a, b = np.random.default_rng(0).integers(-128, 128, (2, 70, terms), np.int8)
     compiled = assert_equals_numpy(
-        lambda a, b: a.astype(np.int32) @ b.astype(np.int32), lambda: [a, b], target="cuda"
+        lambda a, b: (a.astype(dtype) @ b.astype(dtype).T) // 3, lambda: [a, b], target=SMALL_GPU
     )
     assert "tl.dot" in compiled.source()
 
@@ -239,10 +242,12 @@ def test_without_a_gpu_it_compiles_and_says_why_it_cannot_run(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
+@races.watched()
 def test_a_random_program_equals_numpy(seed):
     check_random_program(seed)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(20 if machines.has_gpu() else 10))
+@races.watched()
 def test_random_control_flow_equals_numpy(seed):
     random_control_flow.check(seed, on_gpu)

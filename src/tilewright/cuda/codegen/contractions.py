@@ -12,7 +12,7 @@ from tilewright.cuda.codegen.tensors import Tensor, type_name
 from tilewright.cuda.lowering.windows import walkers
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import BF16, F32, DType
+from tilewright.ir.dtypes import BF16, F32, I32, DType
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
@@ -35,8 +35,11 @@ def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | Non
     def flat(*sides: Axes) -> tuple[int, ...]:
         return tuple(math.prod(frame.shape(side)) for side in sides)
 
-    zeros = f"tl.full({flat(rows, columns)}, 0, {type_name(stage.value.dtype)})"
-    total = frame.writer.define("total", matrix(first, rows, columns) if first else zeros)
+    # Sums of int8 are made in int32, which wraps round to the same values.
+    dtype, summed_as = stage.value.dtype, F32 if stage.value.dtype == F32 else I32
+    zeros = f"tl.full({flat(rows, columns)}, 0, {type_name(summed_as)})"
+    start = operators.cast(matrix(first, rows, columns), dtype, summed_as) if first else zeros
+    total = frame.writer.define("total", start)
     types = factors.factor_types(stage)
     is_mixed = set(types) == {F32, BF16} and not frame.context.is_fast
     small = frame.writer.define("small", zeros) if is_mixed else ""
@@ -54,7 +57,7 @@ def dot(frame: Frame, stage: Assign, starts: dict[Var, str], first: Tensor | Non
             _add(frame.context, stage, operand, total)
     if is_mixed:  # An infinity leaves NaN in the small products, and the large ones alone are then right.
         frame.writer.line(f"{total} = {total} + finite_or_zero({small})")
-    is_flat = len(rows + columns) > 2
+    total, is_flat = operators.cast(total, summed_as, dtype), len(rows + columns) > 2
     return Tensor(f"tl.reshape({total}, {frame.shape(rows + columns)})" if is_flat else total, rows + columns)
 
 

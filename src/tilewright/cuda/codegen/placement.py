@@ -13,7 +13,7 @@ from tilewright.cuda.lowering.scatters import is_atomic
 from tilewright.cuda.lowering.windows import walkers
 from tilewright.cuda.sizes import CHUNK, LARGEST_FACTOR, LARGEST_TILE, LEAST_TERMS, padded, padded_points
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import I32
+from tilewright.ir.dtypes import F32
 from tilewright.ir.statements import Assign, Statement, assignments, buffers_of, walk
 from tilewright.ir.symbolic import Var
 from tilewright.passes import access
@@ -116,7 +116,7 @@ def _dot_lanes(stage: Assign, fixed: Lanes) -> Lanes | None:
     # A small tile takes more terms at once, to keep as many bytes on their way.
     depth = factors.terms_at_once(stage) * (2 if height + width <= PRODUCT_SIDE else 1)
     _fill(lanes, terms, min(depth, LARGEST_FACTOR // max(height, width)))
-    least = LEAST_TERMS * (2 if stage.value.dtype == I32 else 1)
+    least = LEAST_TERMS * (1 if stage.value.dtype == F32 else 2)
     if (depth := _points(lanes, terms)) < least and terms[-1] not in fixed:
         lanes[terms[-1]] *= least // depth
     depth = _points(lanes, terms)
