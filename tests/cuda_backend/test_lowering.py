@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from triton.runtime.errors import InterpreterError
 
 from tests.cuda_backend import races
 from tests.cuda_backend.test_programs import SMALL_GPU, on_gpu
@@ -90,5 +91,5 @@ def recurrence(x):
 def test_threads_wait_for_each_others_stores(monkeypatch):
     assert_equals_numpy(recurrence, lambda: [normal(9, 16)], target=SMALL_GPU)
     monkeypatch.setattr(Context, "barrier", lambda context: None)
-    with pytest.raises(AssertionError, match="without a barrier"):
+    with pytest.raises(InterpreterError, match="without a barrier"):
         on_gpu(recurrence)(normal(10, 16))
