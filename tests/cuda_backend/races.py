@@ -15,7 +15,7 @@ from numpy.lib.array_utils import byte_bounds
 from tilewright import hosting
 from tilewright.cuda.runtime import interpreter
 
-CONFLICTS = {"load": ("store", "atomic"), "store": ("load", "store", "atomic"), "atomic": ("load", "store")}
+KINDS = {"load", "store", "atomic"}
 
 
 class Watch:
@@ -49,16 +49,27 @@ class Watch:
             self.program = program
             self.barrier()
         addresses, tile = set(addresses.ravel().tolist()), (program, self.tile)
-        for other in CONFLICTS[kind]:
+        for other in KINDS - {kind}:
             assert addresses.isdisjoint(self.recent[other]), f"a {kind} follows a {other} without a barrier"
         self.recent[kind] |= addresses
-        # Tiles may store one value to one place. Each program's scratch passes from tile to tile.
-        for other in set(CONFLICTS[kind]) - {kind}:
+        # Each program's scratch passes from tile to tile.
+        for other in KINDS - {kind}:
             rivals = {self.owners[other][address] for address in addresses & self.owners[other].keys()}
             if not self.is_cooperative or self.is_scratch(least):
                 rivals = {rival for rival in rivals if rival[0] != program}
             assert rivals <= {tile}, f"a {kind} meets another tile's {other}"
         self.owners[kind] |= dict.fromkeys(addresses - self.owners[kind].keys(), tile)
+
+    def store(self, pointers, value, mask=None):
+        """Points that meet may store one value to one place."""
+        earlier, before = set(self.recent["store"]), tl.load(pointers, mask=mask).handle.data
+        program = self.program
+        self.access("store", pointers, mask)
+        tl.store(pointers, value, mask=mask)
+        after = tl.load(pointers, mask=mask).handle.data
+        changed = pointers.handle.data[(before != after) & ((before == before) | (after == after))]
+        is_ordered = program != self.program or earlier.isdisjoint(changed.tolist())
+        assert is_ordered, "a store follows a store without a barrier"
 
     def is_scratch(self, address):
         return any(a <= address < b for a, b in self.scratch)
@@ -96,9 +107,9 @@ def watched():
             yield number
         watch.tile = None if is_over_tiles else watch.tile
 
-    language = {name: noted(name) for name in ("load", "store", "atomic_add", "atomic_max", "atomic_min")}
+    language = {name: noted(name) for name in ("load", "atomic_add", "atomic_max", "atomic_min")}
     with patches:
-        for name, function in {**language, "debug_barrier": watch.barrier}.items():
+        for name, function in {**language, "store": watch.store, "debug_barrier": watch.barrier}.items():
             patches.enter_context(
                 mock.patch.object(interpreter._Language, name, staticmethod(function), create=True)
             )
