@@ -1,8 +1,9 @@
 """Moving blocks between the batch axis and the spatial axes.
 
-Each is one index formula, which NumPy evaluates on arrays of indices and a trace keeps as a map.
+Both are index formulas, which NumPy evaluates on arrays of indices and a trace keeps as maps.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from tilewright.composites import sizes, views
+from tilewright.composites.indexing import Region
 from tilewright.frontend.diagnostics import perform
-from tilewright.frontend.integers import unwrap, wrap_all
+from tilewright.frontend.integers import unwrap
 from tilewright.frontend.operands import as_array, holds_traced, integers, symbolic_integers
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import IndexMap
+from tilewright.ir.tensor import Full, IndexMap
 
 Margins = list[tuple[Int, ...]]
 
@@ -89,21 +91,34 @@ def _to_space(x: Any, blocks: tuple[int, ...], crops: Margins) -> Any:
         for size, block, pair in zip(x.shape[1:], blocks, crops, strict=False)
     ]
 
-    def source(image: Any, *places: Any) -> list[Any]:
-        phase, rows = 0, []
-        for place, block, (before, _) in zip(places, blocks, crops, strict=True):
-            phase = phase * block + (place + before) % block
-            rows.append((place + before) // block)
-        return [phase * batch + image, *rows]
+    return _mapped(x, [batch, *space], functools.partial(_in_batch, batch, blocks, crops))
 
-    return _mapped(x, [batch, *space], source)
+
+def _in_batch(batch: Int, blocks: tuple[int, ...], margins: Margins, image: Any, *places: Any) -> list[Any]:
+    """Where an element of an image lies once its blocks are dealt out to the batch."""
+    phase, rows = 0, []
+    for place, block, (before, _) in zip(places, blocks, margins, strict=True):
+        phase = phase * block + (place + before) % block
+        rows.append((place + before) // block)
+    return [phase * batch + image, *rows]
 
 
 def _to_batch(x: Any, blocks: tuple[int, ...], pads: Margins) -> Any:
-    widths = [(0, 0), *map(wrap_all, pads), *[(0, 0)] * (x.ndim - 1 - len(blocks))]
-    padded = np.pad(x, widths, constant_values=np.zeros((), x.dtype))
-    batch, *space = map(unwrap, padded.shape)
-    rows = [_divided(size, block, "each padded axis") for size, block in zip(space, blocks, strict=False)]
+    batch, *space = map(unwrap, x.shape)
+    rows = [
+        _divided(size + sum(pair), block, "each padded axis")
+        for size, block, pair in zip(space, blocks, pads, strict=False)
+    ]
+    shape, count = (math.prod(blocks) * batch, *rows, *space[len(rows) :]), 1 + len(rows)
+    place = functools.partial(_in_batch, batch, blocks, pads)
+    if not isinstance(x, Tracer):
+        result = np.zeros(tuple(map(sym.static, shape)), x.dtype)
+        result[tuple(place(*np.ix_(*map(np.arange, x.shape[:count]))))] = x
+        return result
+    if any(width != 0 for pair in pads for width in pair):
+        axes = sym.axes_for(x.sizes)
+        written = Region(IndexMap(axes, (*place(*axes[:count]), *axes[count:])))
+        return Tracer.fresh(written.write(Full(0, shape, x.dtype), x.node))
     divisor = sizes.greater(batch, 1)
 
     def source(image: Any, *places: Any) -> list[Any]:
@@ -113,4 +128,4 @@ def _to_batch(x: Any, blocks: tuple[int, ...], pads: Margins) -> Any:
             *(row * block + image // divisor // unit % block for row, block, unit in digits),
         ]
 
-    return _mapped(padded, [math.prod(blocks) * batch, *rows], source)
+    return _mapped(x, shape[:count], source)
