@@ -23,6 +23,7 @@ from tilewright.npu.lowering import caching
 from tilewright.npu.lowering.arithmetic.composition import needs_vector_unit
 from tilewright.npu.lowering.contractions import for_the_cube
 from tilewright.npu.lowering.sequences import as_maps_and_reductions
+from tilewright.npu.lowering.skewing import skewed
 from tilewright.npu.machines import Ascend
 from tilewright.passes import access
 from tilewright.passes.blocks import assembled
@@ -37,7 +38,7 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Ascend) 
     kernel = caching.in_panels(kernel, machine)
     body = _laid_out(kernel.body, kernel)
     if not is_scalar_task(body, kernel.grid):
-        body = _laid_out(transform(body, _lowered), kernel)
+        body = _laid_out(transform(transform(body, _lowered), skewed), kernel)
     streamed = caching.bypassed(body, parameters, machine)
     return replace(assembled(kernel, body, parameters, machine), streamed=streamed)
 

@@ -1,7 +1,7 @@
 """Deals a block's instructions to its cube core and its vector cores, with signals where one needs the other.
 
-Both sides run the same loops and branches. A signal and its wait stand at the same point of the program,
-so their counts always match, and neither side can wait for something that lies behind its own wait.
+Both sides run the same loops and branches. A signal stands in the same body as its wait, and no later, so
+their counts always match, and neither side can wait for something that lies behind its own wait.
 """
 
 from collections.abc import Iterable, Sequence
@@ -85,7 +85,23 @@ def _dealt_inside(compound: Compound, pending: set[_Touch]) -> tuple[Streams, se
         after = _synchronise(after, _touches(compound), inside) | _touches(compound)
         if after <= pending:
             return inside, pending
-        pending = pending | after
+        pending = pending | _latest(after - pending, compound)
+
+
+def _latest(touches: set[_Touch], loop: Loop) -> set[_Touch]:
+    """All but the writes that a pipe follows with others: a signal for the last may serve for those too."""
+    in_order = (touch for statement in walk([loop]) for touch in _touches(statement) & touches)
+    last = {(touch.side, touch.pipe): touch for touch in in_order if touch.writes}
+    return {touch for touch in touches if not touch.writes or last[touch.side, touch.pipe] == touch}
+
+
+def _end_of_work(stream: list[Statement], pipe: Pipe) -> int:
+    """The place after the pipe's last instruction. A signal there isn't held up by the waits that follow."""
+
+    def works(statement: Statement) -> bool:
+        return pipe == "S" or any(getattr(inner, "pipe", None) == pipe for inner in walk([statement]))
+
+    return next((place for place in range(len(stream), 0, -1) if works(stream[place - 1])), 0)
 
 
 def _synchronise(pending: set[_Touch], coming: set[_Touch], streams: Streams) -> set[_Touch]:
@@ -97,7 +113,7 @@ def _synchronise(pending: set[_Touch], coming: set[_Touch], streams: Streams) ->
     }
     channels = [(number, *channel) for number, channel in enumerate(_CHANNELS) if channel in needed]
     for number, side, pipe in channels:
-        streams[side].append(Signal(number, pipe))
+        streams[side].insert(_end_of_work(streams[side], pipe), Signal(number, pipe))
     for number, side, _ in channels:
         streams[SIDES[side == "cube"]].append(Await(number))
     return {touch for touch in pending if (touch.side, touch.pipe) not in needed}

@@ -103,7 +103,7 @@ def _selected(
 ) -> list[Statement]:
     body = _with_vector_stages(body, lambda stage: in_strips(stage, allowance.strips))
     stages = list(assignments(body))
-    sharers = sum(stage.kind == "contract" for stage in stages)
+    sharers = len({stage.target.buffer for stage in stages if stage.kind == "contract"})
     values = (v for s in stages if s.kind != "contract" for v in (s.target, *s.expressions))
     narrowest = min(
         (v.dtype.itemsize for v in values if isinstance(v, Element) or v.dtype != BOOL), default=4

@@ -42,7 +42,13 @@ def estimate(tilings: Tilings, machine: Ascend, buffers: int | None) -> tuple[Am
             starts = sum(
                 first * tilings.repeats(s.variables) for s, (_, first) in zip(products, cube, strict=True)
             )
-            tile, ramp = busy + starts + tile + ramp + handovers, 0
+            in_turn = busy + starts + tile + ramp + handovers
+            # Skewing leaves two trips under way at once, but for the first and the last.
+            trips = tilings.repeats(products[0].variables) if _can_be_skewed(products, others) else 1
+            tile, ramp = (
+                np.maximum(np.maximum(busy, tile), in_turn / 2) * (trips - 1) / trips + in_turn / trips,
+                0,
+            )
         else:
             tile, ramp = np.maximum(busy, tile), np.minimum(busy, tile) + ramp + start
     tiles = math.prod(tilings.counts[axis] for axis in schedule.grid)
@@ -51,6 +57,11 @@ def estimate(tilings: Tilings, machine: Ascend, buffers: int | None) -> tuple[Am
     busiest = (ceil(tiles, cores) + bool(schedule.conditions)) * tile
     time = busiest + ramp + np.maximum(0, _dram_cycles(tilings, machine) - 0.8 * busiest)
     return tiles * tile, machine.dispatch_cycles + time + _combining(tilings, machine)
+
+
+def _can_be_skewed(products: list[Assign], others: list[Assign]) -> bool:
+    is_plain = all(isinstance(factor, Element) for factor in operands(products[0]))
+    return len(products) == 2 and is_plain and read_by(products[:1]).isdisjoint(written_by(others))
 
 
 def _vector_cycles(work: VectorWork, machine: Ascend, buffers: int | None) -> tuple[Amount, Amount]:
