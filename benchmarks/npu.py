@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import tilewright as tw
+from benchmarks import npu_batch_to_space
 from benchmarks.cases import Case
 from benchmarks.cells import Section, duration, percent, ratio
 
@@ -28,18 +29,26 @@ class Simulated:
         return Simulated(profile.seconds, *max(profile.use.items(), key=lambda item: item[1]))
 
 
+NpuResults = dict[str, dict[str, list[Simulated] | list[float]]]
+
+
 def product(a, b):
     return np.matmul(a, b, dtype=np.float32)
 
 
-def profile_product(size: int, tile: tuple[int, ...] | None):
+def compiled_product(size: int, tile: tuple[int, ...] | None):
     # A profile never reads these, so they need no values.
-    a, b = (np.empty((size, size), np.float16) for _ in range(2))
-    return tw.jit(product, target=CHIPS[0], tile=tile).compile(a, b).profile(a, b)
+    args = [np.empty((size, size), np.float16) for _ in range(2)]
+    return tw.jit(product, target=CHIPS[0], tile=tile).compile(*args), args
 
 
-def simulate(cases: Sequence[Case], announce: Callable[[str], None]) -> dict[str, dict[str, list[Simulated]]]:
-    """Products with the published and with automatic tiles, and each case on each chip."""
+def profile_product(size: int, tile: tuple[int, ...] | None):
+    program, args = compiled_product(size, tile)
+    return program.profile(*args)
+
+
+def simulate(cases: Sequence[Case], announce: Callable[[str], None]) -> NpuResults:
+    """Products with the published and with automatic tiles, each case on each chip, and BatchToSpace."""
     products, programs = {}, {}
     for size in HARDWARE_SECONDS:
         announce(f"Simulating a product of size {size}")
@@ -49,10 +58,15 @@ def simulate(cases: Sequence[Case], announce: Callable[[str], None]) -> dict[str
         args = case.arguments()
         compiled = (tw.jit(case.program, target=chip).compile(*args) for chip in CHIPS)
         programs[case.label] = [Simulated.of(program.profile(*args)) for program in compiled]
-    return {"products": products, "programs": programs}
+    announce("Simulating BatchToSpace")
+    return {
+        "products": products,
+        "programs": programs,
+        "batch_to_space": npu_batch_to_space.simulated_seconds(),
+    }
 
 
-def npu_sections(results: dict[str, dict[str, list[Simulated]]]) -> Iterator[Section]:
+def npu_sections(results: NpuResults) -> Iterator[Section]:
     yield Section(
         "Matrix products on the Ascend 910B, simulated",
         ["Size", "Vendor's hardware", "Simulated, same tiles", "Of hardware", "Simulated, automatic tiles"],
@@ -76,6 +90,15 @@ def npu_sections(results: dict[str, dict[str, list[Simulated]]]) -> Iterator[Sec
             for label, by_chip in results["programs"].items()
         ],
         ["Nothing has run on an NPU. L2 starts empty. The 950 takes the 910B's costs, and is uncalibrated."],
+    )
+    yield Section(
+        "BatchToSpace on the Ascend 950, simulated",
+        ["Case", "Compiled", "Vendor's schedule", "Gain"],
+        [
+            [label, duration(ours), duration(theirs), ratio(theirs / ours)]
+            for label, (ours, theirs) in results["batch_to_space"].items()
+        ],
+        [f"float16 {npu_batch_to_space.SHAPE}. A time from L2 is what a second run adds to the first."],
     )
 
 

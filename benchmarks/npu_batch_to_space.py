@@ -1,7 +1,6 @@
 """BatchToSpace on the Ascend 950, simulated: the compiler's schedule against that of the vendor's kernel.
 
 The vendor's is written here from its description, as instructions for the same simulator.
-Run `python -m benchmarks.npu_batch_to_space`.
 """
 
 import dataclasses
@@ -110,21 +109,11 @@ def vendor(ours: Schedule, crops) -> Schedule:
     return Schedule(dataclasses.replace(ours.tasks, body=(wave.replace(body=(launch,)),)), {block: routine})
 
 
-def simulated_seconds(shape, crops) -> dict[str, tuple[float, float]]:
-    """The compiler's and the vendor's."""
-    x = np.empty(shape, np.float16)
-    ours = compiled(x, crops)
-    both = ours, vendor(ours, crops)
-    return {
-        "from L2": tuple(schedule.seconds_from_l2(x) for schedule in both),
-        "from DRAM": tuple(schedule.profile(x).seconds for schedule in both),
-    }
-
-
-if __name__ == "__main__":
+def simulated_seconds() -> dict[str, list[float]]:
+    """The compiler's and the vendor's, for each case."""
+    x, seconds = np.empty(SHAPE, np.float16), {}
     for crops in CROPS:
-        for source, (ours, theirs) in simulated_seconds(SHAPE, crops).items():
-            print(
-                f"float16 {SHAPE}, crops {crops}, {source}, simulated: {ours * 1e6:.1f} us, "
-                f"and {theirs * 1e6:.1f} us with the vendor's schedule ({theirs / ours:.2f}x)"
-            )
+        both = (ours := compiled(x, crops)), vendor(ours, crops)
+        seconds[f"Crops {crops}, from L2"] = [schedule.seconds_from_l2(x) for schedule in both]
+        seconds[f"Crops {crops}, from DRAM"] = [schedule.profile(x).seconds for schedule in both]
+    return seconds

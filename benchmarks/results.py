@@ -14,7 +14,7 @@ from benchmarks.compile_time import CompileTime, CompileTimes
 from benchmarks.contenders import TILEWRIGHT
 from benchmarks.isolation import Failure
 from benchmarks.models.race import ModelResult, ModelResults
-from benchmarks.npu import Simulated
+from benchmarks.npu import NpuResults, Simulated
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.roofline import Bandwidth, Limits
@@ -48,7 +48,7 @@ class Results:
     symbolic: SymbolicCosts = field(default_factory=dict)
     extra_bytes: int | Failure | None = None
     models: ModelResults = field(default_factory=dict)
-    npu: dict[str, dict[str, list[Simulated]]] = field(default_factory=dict)
+    npu: NpuResults = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         path.write_text(json.dumps(asdict(self), indent=1) + "\n")

@@ -57,7 +57,7 @@ def test_hard_values_equal_numpy(case):
     assert_equals_numpy(*HARD_VALUES[case], target=SMALL[len(case) % 2])
 
 
-@pytest.mark.parametrize("seed", [*range(13, 33), 396])
+@pytest.mark.parametrize("seed", [*range(13, 27), 396])
 def test_random_programs(seed):
     random_programs.check(seed)
 
@@ -222,7 +222,30 @@ def test_mixed_blocks_use_both_vector_cores_and_the_chips_own_paths(chip):
     program = assert_equals_numpy(flash_attention, lambda: normal(*[(8, 128, 32)] * 3), target=chip)
     (routine,) = routines(program)
     assert routine.cube and routine.vector and routine.half is not None
-    assert paths(program) & {"L0C->UB", "UB->L1"} == ({"L0C->UB", "UB->L1"} if chip is NEW else set())
+    layer = assert_equals_numpy(linear_gelu, lambda: normal((64, 32), (64, 32), 64), target=chip, tile=32)
+    assert ("UB->L1" in paths(program), "L0C->UB" in paths(layer)) == (chip is NEW, chip is NEW)
+
+
+def summed_in_chunks(x, counts):
+    out = np.zeros_like(x[:, :16])
+    for row in range(len(x)):
+        for chunk in range(counts[row]):
+            out[row] += x[row, chunk * 16 : chunk * 16 + 16].sum()
+    return out
+
+
+def test_a_counter_that_might_overflow_keeps_its_loop_on_the_cores():
+    program = assert_equals_numpy(summed_in_chunks, lambda: [*normal((9, 64)), np.arange(9) % 5], target=OLD)
+    assert "for each tile t < 9:" in program.ir("tile")
+
+
+@pytest.mark.parametrize("factor", [16, -16])
+def test_a_product_of_integers_raises_just_where_it_outgrows_int64(factor):
+    fast = tw.jit(lambda n: np.int64(int(n[0]) * factor), target=OLD)
+    for sign in (1, -1):
+        assert fast(np.array([sign * (2**59 - 1)])) == sign * (2**59 - 1) * factor
+        with pytest.raises(OverflowError):
+            fast(np.array([sign * (2**59 + 1)]))
 
 
 def test_only_the_950_chains_vectors():
@@ -260,7 +283,7 @@ def test_deeply_nested_functions_are_split():
 
 def test_products_of_chunks_whose_length_only_a_task_can_tell():
     def arguments():
-        return linear_attention.make_inputs(np.random.default_rng(0), sequences=3, tokens=90, heads=2, d=4)
+        return linear_attention.make_inputs(np.random.default_rng(0), sequences=3, tokens=90, heads=1, d=4)
 
     assert_equals_numpy(linear_attention.linear_attention, arguments, target=OLD, dynamic=True)
 

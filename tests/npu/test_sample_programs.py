@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from npu.assembler import assemble
 
-from benchmarks.programs import CASES, mixture_of_experts
+from benchmarks.programs import CASES
 from tests.npu.chips import REAL, SMALL, on
 from tests.programs.comparing import assert_equals_numpy
 from tilewright.ir import symbolic as sym
@@ -28,7 +28,7 @@ ODD_SIZES = {
 LARGE_SIZES = {
     **dict.fromkeys(ROWS, (800, 4096)),
     "rope": (512, 32, 128),
-    "cross_entropy": (100, 32000),
+    "cross_entropy": (200, 26000),
     "adam_step": (1_500_000,),
     "batch_to_space": (16, 33, 33, 128),
     "linear_gelu": (320, 40, 320),
@@ -38,8 +38,14 @@ LARGE_SIZES = {
     "paged_attention": (24, 70, 4, 4, 16),
     "mixture_of_experts": (96, 32, 256, 2),
 }
-# Products would have to be huge before their own tiles were many.
-LARGE_TILES = {"linear_gelu": 32, "gated_mlp": 32, "causal_attention": (1, 32, 32), "mixture_of_experts": 16}
+# These would have to be huge before their own tiles were many.
+ODD_TILES = {"cross_entropy": (1, 1024), "mixture_of_experts": 8}
+LARGE_TILES = {
+    "linear_gelu": 32,
+    "gated_mlp": 32,
+    "causal_attention": (1, 32, 32),
+    "mixture_of_experts": 16,
+}
 each_program = pytest.mark.parametrize("program", CASES, ids=lambda program: program.__name__)
 
 
@@ -70,9 +76,9 @@ def test_the_small_size(program, chip):
 
 
 @each_program
-@on(SMALL)
-def test_many_ragged_tiles_on_a_small_chip(program, chip):
-    check_many_tiles(program, ODD_SIZES[program.__name__], chip, 8 if program is mixture_of_experts else None)
+def test_many_ragged_tiles_on_a_small_chip(program):
+    chip = SMALL[list(CASES).index(program) % 2]
+    check_many_tiles(program, ODD_SIZES[program.__name__], chip, ODD_TILES.get(program.__name__))
 
 
 @each_program

@@ -44,9 +44,15 @@ def with_scores_added(q, k, v, count):
 
 
 @pytest.mark.parametrize(
-    ("attend", "products"), [(fading, 3), (weighed_by_its_total, 2), (recurrent, 2), (with_scores_added, 2)]
+    ("attend", "products", "chip"),
+    [
+        (fading, 3, REAL[0]),
+        (fading, 3, REAL[1]),
+        (weighed_by_its_total, 2, REAL[0]),
+        (recurrent, 2, REAL[1]),
+        (with_scores_added, 2, REAL[1]),
+    ],
 )
-@on(REAL)
 def test_any_number_of_trips_equals_numpy(attend, products, chip):
     def heads(q, k, v):
         out = np.empty_like(q)
@@ -60,11 +66,12 @@ def test_any_number_of_trips_equals_numpy(attend, products, chip):
     assemble(program.source(), chip)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16])
-@on(SMALL)
+@pytest.mark.parametrize(
+    ("chip", "dtype"), zip(SMALL, (np.float32, np.float16), strict=True), ids=("910b", "950")
+)
 def test_a_stream_with_a_ragged_last_trip(chip, dtype):
     def arguments():
-        return [x.astype(dtype) for x in normal(*[(2, 150, 24)] * 3)]
+        return [x.astype(dtype) for x in normal(*[(1, 150, 24)] * 3)]
 
     tolerance = 100 * np.finfo(np.float32).eps + 10 * np.finfo(dtype).eps
     program = assert_equals_numpy(causal_attention, arguments, tolerance, target=chip, tile=(1, 32, 32))

@@ -15,11 +15,13 @@ from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.trace import require_active
 from tilewright.frontend.traced import NeedsValue, Traced, TracedNumber
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import F64
+from tilewright.ir.dtypes import F64, I64
 from tilewright.ir.symbolic import Int, Sym
 from tilewright.ir.tensor import Node
 
 __all__ = ["Boolean", "Integer", "NeedsValue", "unwrap", "wrap", "wrap_all"]
+
+_TOO_LARGE = "this integer doesn't fit in an int64"
 
 
 class Integer(TracedNumber):
@@ -97,7 +99,17 @@ def unwrap(obj: Any) -> Int:
 
 
 def require_int64(estimate: Node) -> None:
-    require(el.less(el.absolute(estimate), 2.0**63), OverflowError, "this integer doesn't fit in an int64")
+    require(el.less(el.absolute(estimate), 2.0**63), OverflowError, _TOO_LARGE)
+
+
+def require_int64_product(left: Int, right: Int) -> None:
+    """A constant factor needs no float64, which would keep a loop off the cores of a chip that has none."""
+    number, factor = (right, left) if isinstance(left, int) else (left, right)
+    if isinstance(factor, int):
+        node, most = el.as_node(number, I64), (2**63 - 1) // abs(factor)
+        require(el.both(el.less_equal(-most, node), el.less_equal(node, most)), OverflowError, _TOO_LARGE)
+    else:
+        require_int64(el.multiply(el.as_node(left, F64), el.as_node(right, F64)))
 
 
 def comparable(number: Any) -> Int:

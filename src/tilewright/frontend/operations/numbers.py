@@ -12,7 +12,14 @@ from tilewright.composites import guards, sizes
 from tilewright.composites.checks import require
 from tilewright.frontend.dispatch import method
 from tilewright.frontend.floats import TracedFloat
-from tilewright.frontend.integers import Boolean, comparable, require_int64, unwrap, wrap
+from tilewright.frontend.integers import (
+    Boolean,
+    comparable,
+    require_int64,
+    require_int64_product,
+    unwrap,
+    wrap,
+)
 from tilewright.frontend.operations.reals import OPERATORS, as_node, in_floats
 from tilewright.frontend.traced import TracedNumber, is_parameter
 from tilewright.ir import symbolic as sym
@@ -164,7 +171,7 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
 def _multiply(left: Int, right: Int) -> Int:
     """Python's ints never overflow. A product that only the run knows raises where an int64 would."""
     if guards.example(product := left * right) is None and not sizes.fits(product):
-        require_int64(el.multiply(el.as_node(left, F64), el.as_node(right, F64)))
+        require_int64_product(left, right)
     return product
 
 

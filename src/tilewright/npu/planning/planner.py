@@ -66,7 +66,10 @@ class NpuPlanner(Planner):
         return 8 * runs >= self.machine.cores
 
     def always_merges(self, group: Group) -> bool:
-        return not _mixes_doubles(group)
+        """A reduction across the tiles can cost the reductions within them their stream."""
+        across = {stage for stage in group.stages for axis in group.axes if axis.of(stage) in stage.over}
+        within = {stage for stage in group.stages if stage.reduces} - across
+        return not (_mixes_doubles(group) or (across and within))
 
     def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
         lanes = frozenset(stage.axes[-1] for stage in group.stages if stage.kind == "contract")
