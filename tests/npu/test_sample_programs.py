@@ -8,6 +8,8 @@ from benchmarks.programs import CASES
 from tests.npu.chips import REAL, SMALL, on
 from tests.programs.comparing import assert_equals_numpy
 from tilewright.ir import symbolic as sym
+from tilewright.ir.statements import If, walk
+from tilewright.npu.isa import SetFlag, WaitFlag
 
 ROWS = ["add_rms_norm", "layer_norm", "softmax", "swiglu", "quantise_rows"]
 # Ragged sizes, at which each core of a small chip gets many tiles.
@@ -55,6 +57,10 @@ def check(program, size, chip, **options):
     )
 
 
+def flags(kind, branch):
+    return sorted((s.source, s.target, s.number) for s in walk(branch.body) if isinstance(s, kind))
+
+
 def check_many_tiles(program, size, chip, tile):
     """Some launch gives each core several tiles."""
     result = check(program, size, chip, tile=tile)
@@ -72,7 +78,11 @@ def check_many_tiles(program, size, chip, tile):
 @each_program
 @on(REAL)
 def test_the_small_size(program, chip):
-    assemble(check(program, CASES[program][1][0], chip).source(), chip)
+    result = check(program, CASES[program][1][0], chip)
+    assemble(result.source(), chip)
+    bodies = (body for routine in result._compiled.routines.values() for body in routine.bodies.values())
+    for branch in (statement for body in bodies for statement in walk(body) if isinstance(statement, If)):
+        assert flags(SetFlag, branch) == flags(WaitFlag, branch)
 
 
 @each_program

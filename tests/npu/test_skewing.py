@@ -67,7 +67,7 @@ def test_any_number_of_trips_equals_numpy(attend, products, chip):
 
 
 @pytest.mark.parametrize(
-    ("chip", "dtype"), zip(SMALL, (np.float32, np.float16), strict=True), ids=("910b", "950")
+    ("chip", "dtype"), [(SMALL[0], np.float32), (SMALL[1], np.float16)], ids=("910b", "950")
 )
 def test_a_stream_with_a_ragged_last_trip(chip, dtype):
     def arguments():
