@@ -61,6 +61,7 @@ class Executor:
         self._waits = module.waits or any(output.is_late for output in plan.outputs)
         self._needs = functools.lru_cache(MOST_REMEMBERED)(functools.partial(_needs, plan))
         self._rehearsals: dict[tuple[Any, ...], Rehearsal] = {}
+        self._streams: set[int] = set()
         self._replays = functools.lru_cache(MOST_REMEMBERED)(lambda key: _Replay())
         constants = [buffer.data for buffer in module.buffers if buffer.data is not None]
         with torch.cuda.device(device):
@@ -82,6 +83,10 @@ class Executor:
         )
         if not is_captured and self in _captured:
             self._raise_replayed_failure(stream)
+        if self._constants and not is_captured and stream not in self._streams:
+            self._streams.add(stream)
+            for constant in self._constants:  # Torch then waits for this stream before it reuses them.
+                constant.tensor.record_stream(torch.cuda.current_stream())
         sizes, copies = values[len(self._plan.inputs) :], list[tuple[Copy, bool]]()
         arguments, low_bits = self._arguments(values, copies, stream, is_captured)
         kernels = self._unaligned() if low_bits % DIVISOR else self._kernels

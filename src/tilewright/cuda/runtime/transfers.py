@@ -16,15 +16,15 @@ class Copy:
     def __init__(self, array: Array, device: Any, stream: int) -> None:
         start, stop = byte_bounds(array)
         self._array, self._nbytes, self._offset = array, stop - start, array.ctypes.data - start
-        self._tensor = device_bytes(self._nbytes, device)
-        self.address = int(self._tensor.data_ptr()) + self._offset
+        self.tensor = device_bytes(self._nbytes, device)
+        self.address = int(self.tensor.data_ptr()) + self._offset
         if array.size:
-            driver.upload(self._tensor.data_ptr(), start, self._nbytes, stream)
+            driver.upload(self.tensor.data_ptr(), start, self._nbytes, stream)
 
     def write_back(self, stream: int) -> None:
         """Only the array's own elements, as another array may lie between them."""
         if (array := self._array).size:
-            flat = downloaded(self._tensor.data_ptr(), self._nbytes, stream)
+            flat = downloaded(self.tensor.data_ptr(), self._nbytes, stream)
             array[...] = np.ndarray(array.shape, array.dtype, flat, self._offset, array.strides)
 
 
