@@ -17,12 +17,14 @@ from tests.programs.test_hard_values import masked_attention
 from tests.programs.test_sample_programs import ODD_SIZES, maker
 from tilewright.cuda import machines
 from tilewright.cuda.lowering import sorting, splitting
+from tilewright.cuda.runtime import assembling
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.ir.dtypes import BF16, F16, F32
 
 # With few cores tiles are large, as they are for large inputs.
 SMALL_GPU = dataclasses.replace(machines.current(), cores=3, dispatch_cycles=100)
 GPUS = [SMALL_GPU, machines.current(), SMALL_GPU, SMALL_GPU]
+H100 = assembling.Target(90, machines.H100.nearest.size)
 SIZES = ODD_SIZES | {program.__name__: size for program, size in dynamic.ODD_SIZES.items()}
 each_program = pytest.mark.parametrize("program", CASES, ids=dynamic.name_of)
 on_gpu = functools.partial(tw.jit, target=SMALL_GPU)
@@ -67,7 +69,7 @@ def test_it_compiles_for_sm_90(program, monkeypatch):
     loaded = Loaded(module)
     for entry in module.entries:
         pointers = [place for place, kind in enumerate(entry.signature.values()) if kind.startswith("*")]
-        assert ".target sm_90" in loaded.build(entry, pointers, 90, machines.H100.nearest.size).asm["ptx"]
+        assert ".target sm_90" in loaded.build(entry, pointers, H100).asm["ptx"]
 
 
 @pytest.mark.parametrize("dtype", [F16, BF16], ids=str)
@@ -104,6 +106,18 @@ def test_chained_products_of_every_width(dtype, width, tile):
     rng = np.random.default_rng(0)
     q, k, v = (rng.standard_normal(shape).astype(dtype) for shape in ((150, 20), (170, 20), (170, width)))
     assert_equals_numpy(masked_attention(-30, 5), lambda: [q, k, v], 3e-2, target=SMALL_GPU, tile=tile)
+
+
+@pytest.mark.parametrize("driver", [12, 13])
+def test_a_faulty_assembler_gets_no_product_from_registers(driver, monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setattr(assembling, "MENDED_PTX", (99, 0))
+    q = np.ones((128, 32), np.float16)
+    module = tw.jit(causal_attention, machines.H100, tile=64).compile(q, q, q)._compiled.module
+    kernel = Loaded(module).build(module.entries[0], [], H100._replace(driver=driver))
+    is_mended = driver == 13 and assembling.mended_assembler() is not None
+    assert assembling.is_at_risk(kernel.asm["ptx"]) == is_mended == bool(kernel.metadata.ptx_options)
+    assert "mma" in kernel.asm["ptx"]
 
 
 def test_tf32_must_be_asked_for():

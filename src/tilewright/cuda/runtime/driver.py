@@ -17,7 +17,8 @@ def _checked(outcome: tuple[Any, ...]) -> Any:
 
 
 def version() -> int:
-    return int(_checked(driver.cuDriverGetVersion()))
+    """The major version of CUDA."""
+    return int(_checked(driver.cuDriverGetVersion())) // 1000
 
 
 def clear(address: int, nbytes: int, stream: int) -> None:

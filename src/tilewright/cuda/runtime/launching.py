@@ -8,8 +8,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewright.cuda.codegen import Module
 from tilewright.cuda.runtime import driver
-from tilewright.cuda.runtime.loading import DIVISOR, HOPPER, Loaded
-from tilewright.errors import CompileError
+from tilewright.cuda.runtime.assembling import Target
+from tilewright.cuda.runtime.loading import DIVISOR, Loaded
 from tilewright.ir.symbolic import round_up
 from tilewright.passes.memory import Arena
 
@@ -21,9 +21,9 @@ class Kernels(Loaded):
 
     def __init__(self, module: Module, device: Any) -> None:
         super().__init__(module)
-        self.device, self._gpu = device, torch.cuda.get_device_properties(device)
-        if 10 * self._gpu.major + self._gpu.minor == HOPPER and driver.version() < 13000:
-            raise CompileError("this GPU needs a driver for CUDA 13, which is release 580 or later")
+        gpu = torch.cuda.get_device_properties(device)
+        self.device, self._cores = device, gpu.multi_processor_count
+        self._target = Target(10 * gpu.major + gpu.minor, gpu.shared_memory_per_block_optin, driver.version())
         self._entries = {id(self.names[entry.name]): entry for entry in module.entries}
         self._variants: dict[tuple[int, ...], tuple[Any, int]] = {}
 
@@ -31,10 +31,10 @@ class Kernels(Loaded):
         """The kernel for these arguments, and the most programs that it may have."""
         key = id(function), *[place for place, v in enumerate(values) if type(v) is int and not v % DIVISOR]
         if key not in self._variants:
-            entry, gpu = self._entries[key[0]], self._gpu
-            kernel = self.build(entry, key[1:], 10 * gpu.major + gpu.minor, gpu.shared_memory_per_block_optin)
+            entry = self._entries[key[0]]
+            kernel = self.build(entry, key[1:], self._target)
             kernel[1, 1, 1]  # This loads it.
-            resident = driver.resident_per_core(kernel) * gpu.multi_processor_count
+            resident = driver.resident_per_core(kernel) * self._cores
             self._variants[key] = kernel, resident if entry.cooperative else 1 << 31
         return self._variants[key]
 

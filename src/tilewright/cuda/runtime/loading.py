@@ -1,41 +1,21 @@
 """From a module's text to Triton's functions, and from those to machine code. Neither needs a GPU."""
 
 import builtins
-import functools
-import importlib.metadata
 import itertools
 import linecache
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
-import triton
-from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from tilewright.cuda.codegen import Entry, Module
+from tilewright.cuda.runtime.assembling import Target, compiled
 from tilewright.errors import CompileError
 
 # Triton uses wide loads only for addresses and sizes that it knows to be multiples of this.
 DIVISOR = 16
-# Assemblers before CUDA 13.3, which Triton bundles, can misplace the operands of Hopper's tensor cores.
-HOPPER = 90
-_LOCK = threading.Lock()
 _file_numbers = itertools.count()
-
-
-@functools.cache
-def _assembler() -> str:
-    files = importlib.metadata.files("nvidia-cuda-nvcc") or ()
-    return next(str(file.locate()) for file in files if file.stem == "ptxas")
-
-
-def _compile(source: Any, capability: int, options: dict[str, Any]) -> Any:
-    with _LOCK, triton.knobs.nvidia.scope():
-        if capability == HOPPER:
-            triton.knobs.nvidia.ptxas = _assembler()
-        return triton.compile(source, GPUTarget("cuda", capability, 32), options)
 
 
 class Loaded:
@@ -54,7 +34,7 @@ class Loaded:
         error: Exception = getattr(builtins, failure.error)(str(failure))
         return error
 
-    def build(self, entry: Entry, divisible: Iterable[int], capability: int, shared_bytes: int) -> Any:
+    def build(self, entry: Entry, divisible: Iterable[int], target: Target) -> Any:
         """A compiled kernel, for calls whose arguments at the `divisible` places are so."""
         attributes = {(place,): [["tt.divisibility", DIVISOR]] for place in divisible}
         source = ASTSource(self.names[entry.name], entry.signature, attrs=attributes)
@@ -63,13 +43,13 @@ class Loaded:
         options["launch_cooperative_grid"] = entry.cooperative
         fitting = []
         for stages in range(entry.stages, 0, -1):
-            kernel = _compile(source, capability, {**options, "num_stages": stages})
-            if kernel.metadata.shared <= shared_bytes // entry.sharers:
+            kernel = compiled(source, target, {**options, "num_stages": stages})
+            if kernel.metadata.shared <= target.shared_bytes // entry.sharers:
                 return kernel
-            fitting += [kernel] * (kernel.metadata.shared <= shared_bytes)
+            fitting += [kernel] * (kernel.metadata.shared <= target.shared_bytes)
         if fitting:
             return fitting[0]
         raise CompileError(
-            f"a tile needs {kernel.metadata.shared} bytes of shared memory, and the GPU has {shared_bytes}. "
-            "Give a smaller `tile`."
+            f"a tile needs {kernel.metadata.shared} bytes of shared memory, and the GPU has "
+            f"{target.shared_bytes}. Give a smaller `tile`."
         )
