@@ -1,4 +1,4 @@
-"""Tilewright compiles NumPy functions to fused, vectorised, multi-threaded native code.
+"""Tilewright compiles NumPy functions and models to fused code for CPUs, GPUs and NPUs.
 
 Start with `tilewright.jit`.
 """
