@@ -1,7 +1,10 @@
 """`tw.jit`: keeps a function's compiled programs, and compiles another when none fits a call."""
 
+import dataclasses
 import functools
+import logging
 import pkgutil
+import time
 import warnings
 from collections.abc import Callable, Hashable, Mapping
 from types import FunctionType, MethodType
@@ -23,6 +26,8 @@ MOST_PROGRAMS = 64
 MOST_TRACES = 3
 # State that is set up on first use soon settles. State that is still changing after this many calls won't.
 CALLS_TO_SETTLE = 8
+
+logger = logging.getLogger("tilewright")
 
 
 class Jitted(Inlined):
@@ -57,6 +62,10 @@ class Jitted(Inlined):
                     return program
             raise state_error(program.name, str(state))
 
+    def with_options(self, **changes: Any) -> "Jitted":
+        """The same function, with some of the options of `tw.jit` changed."""
+        return Jitted(self.__wrapped__, dataclasses.replace(self._options, **changes))
+
     def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
         """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""
         self._history.update(foreseen(sizes))
@@ -70,11 +79,21 @@ class Jitted(Inlined):
         for program in self._candidates():
             if program.fits(*args, **kwargs):
                 return program, None
+        start, cause = time.perf_counter(), logger.isEnabledFor(logging.INFO) and self._cause(args, kwargs)
         program, state = self._build(args, kwargs)
+        if cause:
+            message, seconds = "compiled %s in %.3f s, as program %d%s: %s", time.perf_counter() - start
+            symbolic = f" with {', '.join(map(str, program.sizes))} symbolic" if program.sizes else ""
+            logger.info(message, program.name, seconds, self.compilations + 1, symbolic, cause)
         if state is None:
             self._programs = [program, *self._programs][:MOST_PROGRAMS]
         self.compilations += 1
         return program, state
+
+    def _cause(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        if self._programs:
+            return f"for the latest program, {self._programs[0].misfit(*args, **kwargs)}"
+        return "it changes state that it computes with" if self.compilations else "the first call"
 
     def _build(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Program, str | None]:
         dynamic = self._options.dynamic

@@ -3,15 +3,18 @@
 import bisect
 import dataclasses
 import os
+import reprlib
 import threading
 from types import FunctionType
 from typing import Any, cast
 
+import numpy as np
+
 from tilewright.backend import Compiled, Hosted
-from tilewright.cpu.launcher import Launcher, Table, answering, running
+from tilewright.cpu.launcher import Launcher, Table, answering, fetching, running
 from tilewright.dynamo import hidden
 from tilewright.profiles import Profile
-from tilewright.steps import Op, Plan
+from tilewright.steps import WRITEABLE, Op, Plan
 
 # One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
 COMPILE_LOCK = threading.RLock()
@@ -38,6 +41,11 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<tilewright.Program {self.name}>"
+
+    @property
+    def written(self) -> set[str]:
+        """The names of the arrays that a call writes in place."""
+        return self._plan.written
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
@@ -90,7 +98,20 @@ class Program:
         def fails_by(last: int) -> bool:
             return not Launcher([answering(guards[: last + 1], True)], _nothing).call(*args, **kwargs)
 
-        return guards[bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)].expectation()
+        failing = bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)
+        step = guards[failing]
+        if step.op not in (Op.HAS_TYPE, Op.EQUALS, Op.HAS_BITS, Op.HAS_VALUE, Op.HAS_LAYOUT):
+            return step.expectation()
+        found = Launcher([fetching(guards[:failing], step.source)], _nothing).call(*args, **kwargs)
+        return step.expectation() + "".join(f", but it is {_described(x)}" for x in found or ())
+
+
+def _described(value: object) -> str:
+    if not isinstance(value, np.ndarray):
+        is_simple = value is None or isinstance(value, bool | int | float | str | np.generic | tuple)
+        return reprlib.repr(value) if is_simple else f"of type {type(value).__name__}"
+    flags = "" if value.flags.num & WRITEABLE else "read-only "
+    return f"{flags}{value.dtype} of shape {value.shape} and strides {value.strides}"
 
 
 def _nothing(*args: Any, **kwargs: Any) -> None:

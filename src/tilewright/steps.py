@@ -142,3 +142,9 @@ class Plan:
     sizes: tuple[Var, ...] = ()
     reported: tuple[Var, ...] = ()
     device: str = "cpu"
+
+    @property
+    def written(self) -> set[str]:
+        """The arrays that a call writes in place, in the user's terms."""
+        layouts = (step for step in self.guards if step.op is Op.HAS_LAYOUT)
+        return {step.subject for step in layouts if static(step.numbers[0]) & WRITEABLE}

@@ -1,10 +1,10 @@
-"""The `tilewright` command. Each of its commands has a module, and `models` has what several share."""
+"""The `tilewright` command. `options` is how every command is given a program and its inputs."""
 
 import typer
 
-from tilewright.cli import demo, run
+from tilewright.cli import cache, demo, run, show
 
-app = typer.Typer(no_args_is_help=True, add_completion=False)
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 
 @app.callback()
@@ -12,5 +12,9 @@ def main() -> None:
     """Compiles NumPy functions and models to fused, vectorised, multi-threaded native code."""
 
 
-app.command()(demo.demo)
 app.command()(run.run)
+app.command()(show.ir)
+app.command()(show.emit)
+app.command()(show.profile)
+app.add_typer(cache.app, name="cache")
+app.command()(demo.demo)

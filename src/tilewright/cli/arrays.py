@@ -29,6 +29,10 @@ def require_writable(path: Path, count: int) -> None:
     """Call this before the work whose `count` results go there."""
     if path.suffix != ".npz" and (path.suffix, count) != (".npy", 1):
         raise ValueError(f"{path} must end in .npz, or in .npy if there is only one output")
+    require_folder(path)
+
+
+def require_folder(path: Path) -> None:
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {path.parent}")
 

@@ -1,8 +1,10 @@
 """Progress and errors go to the standard error stream, so that the output holds only results."""
 
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import typer
 from rich.console import Console
@@ -18,7 +20,9 @@ _USER_ERRORS = (
     ImportError,
     IndexError,
     MemoryError,
+    NotImplementedError,
     OSError,
+    SyntaxError,
     TypeError,
     ValueError,
 )
@@ -26,7 +30,11 @@ _USER_ERRORS = (
 
 def plain(text: object) -> Text:
     """Names come from files, so they must not pass for markup or steer the terminal."""
-    return Text("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text)))
+    return Text(printable(text))
+
+
+def printable(text: object) -> str:
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in str(text))
 
 
 @contextmanager
@@ -41,9 +49,18 @@ def step(doing: str) -> Iterator[None]:
 
 
 @contextmanager
-def reporting_errors() -> Iterator[None]:
+def reporting_errors(source: Path | None = None) -> Iterator[None]:
+    """Whatever the code in the file `source` raises is the user's too."""
     try:
         yield
-    except _USER_ERRORS as error:
-        Console(stderr=True, soft_wrap=True).print(Text("Error:", "bold red"), plain(error))
+    except (typer.Exit, BrokenPipeError):
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        places = [f"{source}:{frame.lineno}" for frame in frames if frame.filename == str(source)]
+        if not places and not isinstance(error, _USER_ERRORS):
+            raise
+        is_plain = isinstance(error, CompileError) or not places
+        message = error if is_plain else f"{places[-1]}: {type(error).__name__}: {error}"
+        Console(stderr=True, soft_wrap=True).print(Text("Error:", "bold red"), plain(message))
         raise typer.Exit(1) from None

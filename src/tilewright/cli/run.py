@@ -1,6 +1,5 @@
 """`tilewright run`."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,53 +8,37 @@ import rich
 import typer
 from rich.table import Column, Table
 
-from tilewright.cli import arrays, models
-from tilewright.cli.console import plain, reporting_errors, step
-from tilewright.ir.dtypes import Array
+from tilewright.cli import arrays
+from tilewright.cli.console import plain, step
+from tilewright.cli.inputs import shown
+from tilewright.cli.options import Request, on_a_program
 
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="Saves the outputs, as .npz or .npy.")]
 
 
-def run(
-    model: models.Model,
-    inputs: models.Inputs = None,
-    sizes: models.Sizes = None,
-    target: models.Target = "cpu",
-    output: Output = None,
-    seed: models.Seed = 0,
-) -> None:
-    """Compile an ONNX model, run it once, and summarise its outputs."""
-    with reporting_errors():
-        if output:
-            arrays.require_writable(output, 1)
-        prepared, given, _ = models.compiled(model, inputs, sizes, target, seed)
-        with step("Running"):
-            results = prepared.run(given)
-        named = dict(
-            pair for x, value in zip(prepared.outputs, results, strict=True) for pair in _parts(x.name, value)
-        )
-        figures = (Column(name, justify="right") for name in ("min", "mean", "max"))
-        table = Table("", Column("name", overflow="fold"), "dtype", "shape", *figures, box=None)
-        for role, group in (("input" if inputs else "random", given), ("output", named)):
-            for name, array in group.items():
-                table.add_row(
-                    role, plain(name), str(array.dtype), "x".join(map(str, array.shape)), *_summary(array)
-                )
-        rich.print(table)
-        if output:
-            arrays.require_writable(output, len(named))
-            arrays.write(output, named)
+@on_a_program
+def run(request: Request, output: Output = None) -> None:
+    """Run a program once, and summarise its inputs and outputs."""
+    if output:
+        arrays.require_writable(output, 1)
+    call = request.compiled()
+    figures = (Column(name, justify="right") for name in ("min", "mean", "max"))
+    table = Table("", Column("name", overflow="fold"), "dtype", "shape", *figures, box=None)
+    for name, value in call.inputs.items():
+        table.add_row("random" if name in call.random else "input", plain(name), *_summary(value))
+    with step("Running"):
+        results = call.run()
+    for name, value in results.items():
+        table.add_row("output", plain(name), *_summary(value))
+    rich.print(table)
+    if output:
+        arrays.require_writable(output, len(results))
+        arrays.write(output, {name: np.asarray(value) for name, value in results.items()})
 
 
-def _parts(name: str, value: Any) -> Iterator[tuple[str, Array]]:
-    """A sequence's tensors are numbered, and an empty optional has none."""
-    if isinstance(value, list):
-        yield from ((f"{name}[{place}]", item) for place, item in enumerate(value))
-    elif value is not None:
-        yield name, value
-
-
-def _summary(array: Array) -> list[str]:
+def _summary(value: Any) -> list[Any]:
+    if not isinstance(value, np.ndarray):
+        return [type(value).__name__, "", "", plain(value)]
     with np.errstate(all="ignore"):
-        figures = (array.min(), array.mean(dtype=float), array.max()) if array.size else ()
-    return [f"{float(figure):.4g}" for figure in figures]
+        figures = (value.min(), value.mean(dtype=float), value.max()) if value.size else ()
+    return [str(value.dtype), shown(value.shape), *(f"{float(figure):.4g}" for figure in figures)]

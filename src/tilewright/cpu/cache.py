@@ -84,13 +84,18 @@ def _write(entry: Path, code: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def _sweep(directory: Path) -> None:
-    """Deletes the least recently used entries, leaving room for what comes before the next sweep."""
+def own_files(directory: Path) -> dict[Path, os.stat_result]:
     files = {}
-    for path in directory.iterdir():
-        if _OWN_FILE.fullmatch(path.name):
+    for path in directory.glob("*"):
+        if _OWN_FILE.fullmatch(path.name) and path.is_file():
             with contextlib.suppress(FileNotFoundError):
                 files[path] = path.stat()
+    return files
+
+
+def _sweep(directory: Path) -> None:
+    """Deletes the least recently used entries, leaving room for what comes before the next sweep."""
+    files = own_files(directory)
     room = MOST_BYTES * (1 - 4 * SWEEP_SHARE)
     for path in sorted(files, key=lambda path: files[path].st_mtime, reverse=True):
         room -= files[path].st_size

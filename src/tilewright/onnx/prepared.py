@@ -38,6 +38,8 @@ class Prepared(BackendRep):
         self._declared = {value.name: Declared.of(value) for value in model.graph.input}
         self.inputs = tuple(x for x in self._declared.values() if x.name not in model.weights)
         """Those that a run must give, in order."""
+        self.replaceable = tuple(x for x in self._declared.values() if x.name in model.weights)
+        """The initializers that a run may replace, by name."""
         self.outputs = tuple(map(Declared.of, model.graph.output))
         self._results = _outputs_type(tuple(x.name for x in self.outputs))
         # The inputs that decide the program's structure, as an axis does. They are passed as bytes.
@@ -67,6 +69,12 @@ class Prepared(BackendRep):
         """The `tw.Program` for such inputs, compiled now unless there is one already. Runs nothing."""
         program: Program = self._call(self._jitted.compile, inputs)
         return program
+
+    def as_call(self, inputs: Any) -> tuple[Jitted, tuple[Any, ...], dict[str, Any]]:
+        """The jitted function, and the arguments that it and its program take for these inputs."""
+        self.compile(inputs)
+        args, kwargs = self._call(lambda *args, **kwargs: (args, kwargs), inputs)
+        return self._jitted, args, kwargs
 
     def _call(self, function: Callable[..., Any], inputs: Any) -> Any:
         named = self._named(inputs)

@@ -9,10 +9,10 @@ from tilewright.cpu import machines
 from tilewright.cpu.cache import cached_object
 from tilewright.cpu.launcher import cpython
 from tilewright.cpu.launcher.generator import launcher_module
-from tilewright.cpu.launcher.tables import Table, answering, running
+from tilewright.cpu.launcher.tables import Table, answering, fetching, running
 from tilewright.cpu.llvm.engine import Library
 
-__all__ = ["Launcher", "Table", "answering", "running"]
+__all__ = ["Launcher", "Table", "answering", "fetching", "running"]
 
 
 class _MethodDefinition(ctypes.Structure):

@@ -93,6 +93,11 @@ def answering(guards: Sequence[Step], answer: object) -> Table:
     return _encode(guards, [Step(Op.HELD, held=answer)])
 
 
+def fetching(guards: Sequence[Step], slot: int) -> Table:
+    """A table that runs nothing, and returns a tuple of what `guards` put in `slot`."""
+    return _encode(guards, [Step(Op.TUPLE, numbers=(slot,))])
+
+
 def running(plan: Plan, executor: Native | Hosted) -> Table:
     """A table that makes the whole call."""
     return _calling_python(plan, executor) if callable(executor) else _calling_native(plan, executor)
