@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from tilewright.frontend.blocking import batch_to_space, space_to_batch
     from tilewright.frontend.capture import constant
     from tilewright.frontend.flow import parallel, tiles
+    from tilewright.frontend.scopes import scope
     from tilewright.jitted import jit
     from tilewright.machine import Machine
     from tilewright.program import Program
@@ -25,6 +26,7 @@ __all__ = [
     "constant",
     "jit",
     "parallel",
+    "scope",
     "space_to_batch",
     "tiles",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "Machine": "machine",
     "Program": "program",
     "parallel": "frontend.flow",
+    "scope": "frontend.scopes",
     "space_to_batch": "frontend.blocking",
     "tiles": "frontend.flow",
 }

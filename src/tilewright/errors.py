@@ -1,22 +1,62 @@
-"""Errors that point at the user's own code."""
+"""Places in the user's own code, and errors that point at them."""
 
 import linecache
-from typing import NamedTuple
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import NamedTuple, TypeAlias
+
+Tile: TypeAlias = int | tuple[int, ...] | None
+
+
+class UserScope(NamedTuple):
+    """What `tw.scope` says of a part of a kernel."""
+
+    name: str
+    tile: Tile = None
+    buffers: int | None = None
 
 
 class Location(NamedTuple):
-    """A line of the user's source."""
+    """A line of the user's source. A statement's also has the lines that were `inlined` in it."""
 
     file: str
     line: int
+    scope: UserScope | None = None
+    inlined: tuple["Location", ...] = ()
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"
+
+    @property
+    def brief(self) -> str:
+        return f"{PurePath(self.file).name}:{self.line}"
+
+    @property
+    def parts(self) -> tuple["Location", ...]:
+        """Each line by itself, in the order that they ran."""
+        return (*self.inlined, self._replace(inlined=())) if self.inlined else (self,)
 
     def describe(self, message: str) -> str:
         """`message`, prefixed with this place and followed by its source text."""
         text = linecache.getline(self.file, self.line).strip()
         return f"{self}: {message}" + (f"\n    {text}" if text else "")
+
+
+def scope_names(locations: Iterable[Location]) -> list[str]:
+    return list(dict.fromkeys(part.scope.name for place in locations for part in place.parts if part.scope))
+
+
+def printable(text: str) -> str:
+    """The user's text on one line, with escapes for whatever isn't a visible character."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def check_tile_and_buffers(tile: Tile, buffers: int | None) -> None:
+    sizes = tile if isinstance(tile, tuple) and tile else (tile,)
+    if tile is not None and not all(type(size) is int and size > 0 for size in sizes):
+        raise ValueError(f"tile must be a positive int or a tuple of them, not {tile!r}")
+    if not (buffers is None or (type(buffers) is int and 0 <= buffers <= 2)):
+        raise ValueError(f"buffers must be None, 0, 1 or 2, not {buffers!r}")
 
 
 class CompileError(Exception):

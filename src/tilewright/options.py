@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tilewright import targets
 from tilewright.backend import Compiled, Tuning
-from tilewright.errors import CompileError
+from tilewright.errors import CompileError, check_tile_and_buffers
 from tilewright.ir.tensor import Graph
 from tilewright.machine import Machine
 from tilewright.passes.planning import Tile
@@ -24,11 +24,7 @@ class Options:
             raise CompileError(f"the target {self.target!r} is not supported. Use {names} or a tw.Machine.")
         if not (self.dynamic is None or isinstance(self.dynamic, bool)):
             raise ValueError(f"dynamic must be None, True or False, not {self.dynamic!r}")
-        sizes = self.tile if isinstance(self.tile, tuple) and self.tile else (self.tile,)
-        if self.tile is not None and not all(type(size) is int and size > 0 for size in sizes):
-            raise ValueError(f"tile must be a positive int or a tuple of them, not {self.tile!r}")
-        if not (self.buffers is None or (type(self.buffers) is int and 0 <= self.buffers <= 2)):
-            raise ValueError(f"buffers must be None, 0, 1 or 2, not {self.buffers!r}")
+        check_tile_and_buffers(self.tile, self.buffers)
         if self.precision not in (None, "fast"):
             raise ValueError(f'precision must be None or "fast", not {self.precision!r}')
 

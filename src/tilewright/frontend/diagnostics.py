@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tilewright.errors import CompileError, Location
+from tilewright.frontend.scopes import in_current_scope
 from tilewright.ir import tensor
 
 T = TypeVar("T")
@@ -72,7 +73,7 @@ def compile_error(message: str, kind: type | None = None, location: Location | N
 def perform(operation: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Runs one operation of the user's program."""
     try:
-        with tensor.located(user_location()):
+        with tensor.located(in_current_scope(user_location())):
             return operation(*args, **kwargs)
     except CompileError:
         raise

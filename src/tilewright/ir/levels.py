@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tilewright.errors import Location
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Allocate, Compound, Loop, Statement, walk
+from tilewright.ir.statements import Allocate, Compound, Loop, Statement, assignments, walk
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Graph
 
@@ -58,6 +59,12 @@ class Kernel(Compound):
     def binds(self) -> tuple[Var, ...]:
         return self.grid
 
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        """The user's lines that it computes."""
+        places = filter(None, (stage.location for stage in assignments(self.body)))
+        return tuple(dict.fromkeys(part for place in places for part in place.parts))
+
 
 @dataclass(frozen=True)
 class TileProgram:
@@ -96,12 +103,20 @@ class Block:
 
 @dataclass(frozen=True, eq=False)
 class Call(Statement):
-    """A block over its whole grid. Calls of equal blocks share one `Block` object."""
+    """A block over its whole grid. Calls of equal blocks share one `Block` object.
+
+    So a block's own locations are those of its first call. `kernel` is what this call was lowered from.
+    """
 
     block: Block
     arguments: tuple[Buffer, ...]
     cycles: float
     scalars: tuple[Int, ...] = ()
+    kernel: Kernel | None = None
+
+    @property
+    def locations(self) -> tuple[Location, ...]:
+        return self.kernel.locations if self.kernel else ()
 
     @property
     def integers(self) -> tuple[Int, ...]:

@@ -152,7 +152,8 @@ class _ProgramPrinter(Speller):
                     self.declare(buffers_of(body), ("local",), {})
                     self.statements(body)
             case Call():
-                self.line(self._call(statement), comment=f"{statement.cycles:,.0f} cycles")
+                remarks = self.scopes(statement.locations), f"{statement.cycles:,.0f} cycles"
+                self.line(self._call(statement), comment="; ".join(filter(None, remarks)))
             case Wave(launches, surplus):
                 how = "in parallel" if statement.may_share else "in order"
                 with self.suite(how if isinstance(surplus, int) else f"{how} if {self.integer(surplus)} > 0"):
@@ -191,4 +192,4 @@ class _ProgramPrinter(Speller):
             for wait in launch.waits:
                 producer = self._launches[wave.body[wait.launch]]
                 self.line(f"wait({producer}[{self.integer(wait.start)}:{self.integer(wait.stop)}])")
-            self.line(self._call(launch.call))
+            self.line(self._call(launch.call), comment=self.scopes(launch.call.locations))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import Location
+from tilewright.errors import Location, UserScope
 from tilewright.ir import control, dtypes, levels, statements, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -30,7 +30,7 @@ def _name(kind: type) -> str:
 _CLASSES: dict[str, Any] = {
     _name(kind): kind
     for kind in (
-        *(Location, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
+        *(Location, UserScope, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
         *(ex.Constant, ex.Index, ex.NonNegative, ex.Element, ex.Apply, ex.Guarded, ex.Failure, ex.Lookup),
         *(tensor.Input, tensor.Full, tensor.Iota, tensor.Map, tensor.View, tensor.Gather, tensor.Update),
         *(tensor.Checked, tensor.Reduce, tensor.Scan, tensor.Contract, tensor.IndexMap, tensor.Graph),

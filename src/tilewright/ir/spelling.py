@@ -4,9 +4,8 @@ import collections
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import PurePath
 
-from tilewright.errors import Location
+from tilewright.errors import Location, printable, scope_names
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -65,9 +64,13 @@ class Speller:
         self._spelt: dict[ex.Expr, str] = {}
 
     def line(self, code: str, location: Location | None = None, comment: str = "") -> None:
-        place = location and f"{repr(PurePath(location.file).name)[1:-1]}:{location.line}"
+        place = location and f"{printable(location.brief)} {self.scopes([location])}".rstrip()
         remarks = "; ".join(filter(None, (place, comment)))
         self.lines.append("    " * self._depth + code + (remarks and f"  # {remarks}"))
+
+    def scopes(self, locations: Iterable[Location]) -> str:
+        names = ", ".join(map(repr, scope_names(locations)))
+        return names and f"in {names}"
 
     @contextmanager
     def suite(self, heading: str, comment: str = "", location: Location | None = None) -> Iterator[None]:

@@ -29,7 +29,8 @@ def to_blocks(program: TileProgram, machine: Machine, lower: Lowering) -> BlockP
             lowered[form.text, form.free] = first_call(kernel), form
         first, its_form = lowered[form.text, form.free]
         in_place_of = dict(zip(its_form.buffers, form.buffers, strict=True))
-        return [first.replace(arguments=tuple(in_place_of[buffer] for buffer in first.arguments))]
+        arguments = tuple(in_place_of[buffer] for buffer in first.arguments)
+        return [first.replace(arguments=arguments, kernel=kernel)]
 
     def first_call(kernel: Kernel) -> Call:
         own = {

@@ -14,7 +14,7 @@ from tilewright.ir.control import Carried, Control, Require, Result, Scalar
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Full, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
+from tilewright.ir.tensor import Full, Gather, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
 from tilewright.passes.access import LARGEST_PADDED
 from tilewright.passes.inlining import stored_nodes
 from tilewright.passes.rewriting import controls, outwards, users
@@ -148,6 +148,10 @@ class _Stager:
         self._statements.append(statement)
 
     def _emit(self, stage: Assign) -> None:
+        computed = (node.location for node, _ in self._elements if isinstance(node, Map | Gather))
+        inlined = tuple(dict.fromkeys(place for place in computed if place and place != stage.location))
+        if inlined and stage.location:
+            stage = stage.replace(location=stage.location._replace(inlined=inlined))
         self._elements.clear()
         self._statements += without_empty_axes(stage)
 

@@ -25,6 +25,10 @@ class Chip:
     records: bool = True
     timeline: defaultdict[Track, list[Span]] = field(default_factory=lambda: defaultdict(list))
     bytes_moved: Counter[str] = field(default_factory=Counter)
+    # Each task's launch, and the cycles at which it started and ended.
+    tasks: list[tuple[int, float, float]] = field(default_factory=list)
+    # How often each launch has run.
+    runs: Counter[int] = field(default_factory=Counter)
     # The cycles of each instruction that has run, by its description.
     priced: dict[str, float] = field(default_factory=dict)
 

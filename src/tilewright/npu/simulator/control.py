@@ -22,6 +22,7 @@ from tilewright.npu.simulator.scalars import evaluator
 from tilewright.npu.simulator.steering import steering
 from tilewright.npu.simulator.tasks import Code, Job, scalar_routine
 from tilewright.npu.simulator.waves import Dispatcher, Ticket
+from tilewright.profiles import titles
 
 
 class ControlProcessor:
@@ -31,6 +32,8 @@ class ControlProcessor:
         self, chip: Chip, tasks: TaskGraph, routines: Mapping[Block, Routine], skips_values: bool
     ) -> None:
         self._chip, self._tasks, self._skips_values = chip, tasks, skips_values
+        self._numbers = {launch: number for number, launch in enumerate(tasks.launches)}
+        self._titles = titles(tasks)
         calls = list(calls_in(tasks.body))
         blocks = dict.fromkeys(call.block for call in calls)
         every = {block: routines.get(block) or scalar_routine(block) for block in blocks}
@@ -95,7 +98,8 @@ class ControlProcessor:
 
     def _tickets(self, launch: Launch, core: Core, starts: list[int], in_order: bool) -> list[Ticket]:
         """`starts` numbers the first ticket of each launch so far, and of this one."""
-        call = launch.call
+        call, number = launch.call, self._numbers[launch]
+        self._chip.runs[number] += 1
         tiles, grain, count, *scalars = evaluator(call.tiles, launch.grain, launch.task.size, *call.scalars)(
             core
         )
@@ -110,5 +114,7 @@ class ControlProcessor:
             own = range(min(task * grain, tiles), min((task + 1) * grain, tiles))
             needs = stretches(call.block, job.tensors, own) if waits else ()
             name = f"task {task} of {call.block.name}"
-            tickets.append(Ticket(job, name, own, list(filter(None, waits)), needs))
+            tickets.append(
+                Ticket(job, name, own, list(filter(None, waits)), needs, number, self._titles[number])
+            )
         return tickets

@@ -4,7 +4,7 @@ import os
 import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from tilewright.npu.simulator.control import ControlProcessor
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.tasks import Code, Job
 from tilewright.npu.simulator.waves import Dispatcher, Ticket
-from tilewright.profiles import Profile
+from tilewright.profiles import TASKS, Profile, Tally, block_times, shared_out
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +63,19 @@ def profile(
     """The time of a call that starts with an empty L2. It looks for no hazards."""
     chip = Chip(machine, checks=False)
     end = ControlProcessor(chip, tasks, routines, skips_values=True).run(arrays, sizes)
-    return _summary(tasks.signature.name, chip, end.end)
+    blocks = block_times(tasks, sizes, _tallies(chip, len(tasks.launches)))
+    return replace(_summary(tasks.signature.name, chip, end.end), blocks=blocks)
+
+
+def _tallies(chip: Chip, launches: int) -> list[Tally]:
+    numbers, starts, ends = np.array(chip.tasks).reshape(-1, 3).T
+    cycles, tasks = (
+        np.bincount(numbers.astype(int), each, launches) for each in (shared_out(starts, ends), None)
+    )
+    return [
+        Tally((n,), float(cycles[n] / chip.machine.hertz), chip.runs[n], int(tasks[n]))
+        for n in range(launches)
+    ]
 
 
 def run_routine(
@@ -93,7 +105,7 @@ def _summary(name: str, chip: Chip, cycles: float) -> SimulatedProfile:
 
     def position(core: str, unit: str) -> tuple[int, int, int]:
         kind, number = core.split()
-        return list(cores).index(kind), int(number), ("tasks", *PIPES).index(unit)
+        return list(cores).index(kind), int(number), (TASKS, *PIPES).index(unit)
 
     timeline = {
         t: chip.timeline[t] for t in sorted(chip.timeline, key=lambda t: position(*t)) if chip.timeline[t]

@@ -13,16 +13,22 @@ from tilewright.npu.simulator.global_memory import Stretch
 from tilewright.npu.simulator.ordering import Turn
 from tilewright.npu.simulator.release import Producers
 from tilewright.npu.simulator.tasks import Job, Unit
+from tilewright.profiles import TASKS
 
 
 class Ticket(NamedTuple):
-    """A task to run. It waits for ranges of earlier tickets to have done with what it `needs`."""
+    """A task to run. It waits for ranges of earlier tickets to have done with what it `needs`.
+
+    Faults give its `name`. A profile counts it for the `launch` of that number, and shows it by `title`.
+    """
 
     job: Job
     name: str
     tiles: range
     waits: Sequence[range] = ()
     needs: Sequence[Stretch] = ()
+    launch: int = 0
+    title: str = ""
 
 
 @dataclass
@@ -105,7 +111,11 @@ class Dispatcher:
             self._at(time, partial(self._resume, running))
 
     def _running(self, number: int, cores: list[tuple[Unit, int]], start: float) -> Iterator[float]:
-        chip, (job, name, tiles, *_), before = self._chip, self._tickets[number], self._before[number]
+        chip, (job, name, tiles, *_, launch, title), before = (
+            self._chip,
+            self._tickets[number],
+            self._before[number],
+        )
         if job not in self._prefetched:
             self._prefetched.add(job)
             for tensor in job.prefetched:
@@ -114,8 +124,11 @@ class Dispatcher:
         task = job.start(chip, turn, tiles, [f"{unit} {core}" for unit, core in cores], start)
         yield from job.advance(task)
         for core in task.cores:
-            chip.spans(core.name, "tasks").append((name, start, core.end))
-        end = max(core.end for core in task.cores) + self._costs.completion_cycles
+            chip.spans(core.name, TASKS).append((title or name, start, core.end))
+        end = max(core.end for core in task.cores)
+        if chip.records:
+            chip.tasks.append((launch, start, end))
+        end += self._costs.completion_cycles
         self._end = max(self._end, end)
         self._at(end, partial(self._free, cores, end))
         before.add(turn.bit, start, task.finished_with)

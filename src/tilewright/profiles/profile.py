@@ -1,12 +1,18 @@
-"""Where the time of one call goes, on any target."""
+"""What `program.profile` gives."""
 
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
+from tilewright.errors import printable
+from tilewright.profiles.blocks import BlockTime
+from tilewright.profiles.table import block_table, duration
+
+# The unit whose spans are whole tasks, each named by the title of its block.
+TASKS = "tasks"
 # What ran, and the ticks at which it started and ended.
 Span: TypeAlias = tuple[str, float, float]
 
@@ -22,8 +28,10 @@ class Track(NamedTuple):
 class Profile:
     """What `program.profile(*args)` gives. Print it for a summary.
 
+    `blocks` has each launch of the execute level, in order. One that never ran has no `runs`.
     `use` is the share of the time that each kind of unit was busy, over all of the machine's cores.
     `bytes_moved` is by path, such as "GM->UB". `simulated` says that no hardware was timed.
+    Of a very long call, the `timeline` may have only a part. `note` then says so.
     """
 
     name: str
@@ -34,6 +42,8 @@ class Profile:
     use: Mapping[str, float]
     bytes_moved: Mapping[str, int]
     timeline: Mapping[Track, Sequence[Span]]
+    blocks: Sequence[BlockTime] = field(default=(), kw_only=True)
+    note: str = field(default="", kw_only=True)
 
     @property
     def seconds(self) -> float:
@@ -42,7 +52,7 @@ class Profile:
     @property
     def title(self) -> str:
         how = "simulated" if self.simulated else "measured"
-        return f"{self.name} on {self.target}: {self.seconds * 1e6:,.1f} us, {how}"
+        return f"{printable(self.name)} on {self.target}: {duration(self.seconds)}, {how}"
 
     def __repr__(self) -> str:
         return f"<tilewright.Profile {self.title}>"
@@ -50,11 +60,12 @@ class Profile:
     def __str__(self) -> str:
         busy = (f"  {unit:<12}{share:>9.1%} busy" for unit, share in self.use.items())
         moved = (f"  {path:<12}{count / 1e6:>9,.3f} MB" for path, count in self.bytes_moved.items())
-        return "\n".join([self.title, *busy, *moved])
+        table = block_table(self.blocks, self.seconds) if self.blocks else []
+        return "\n".join([self.title, *table, *busy, *moved, *[f"  {self.note}"] * bool(self.note)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the timeline in the Trace Event format, which Perfetto opens."""
-        about = {"title": self.title, "simulated": self.simulated}
+        about = {"title": self.title, "simulated": self.simulated, "note": self.note}
         trace = {"traceEvents": list(self._events()), "displayTimeUnit": "ns", "otherData": about}
         Path(path).write_text(json.dumps(trace, separators=(",", ":")))
 
