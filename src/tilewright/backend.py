@@ -2,10 +2,11 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias, TypeVar
 
+from tilewright.errors import Tile
 from tilewright.ir import printer
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, BlockProgram, Kernel, Level, TaskGraph
@@ -14,7 +15,8 @@ from tilewright.ir.verifier import verify
 from tilewright.machine import Machine
 from tilewright.passes import pipeline
 from tilewright.passes.blocks import to_blocks
-from tilewright.passes.planning import Planner, Tile
+from tilewright.passes.choices import Choices
+from tilewright.passes.planning import Planner
 from tilewright.passes.schedule import schedule
 from tilewright.profiles import Profile
 from tilewright.steps import Plan
@@ -24,11 +26,15 @@ SomeLevel = TypeVar("SomeLevel", bound=Level)
 
 @dataclass(frozen=True)
 class Tuning:
-    """The options of `tw.jit` that steer a back end."""
+    """The options of `tw.jit` that steer a back end, and the `choices` of `tw.tune`, by kernel and machine.
+
+    A `Compiled.tuning` has only the choices that it took. It fits JSON, and builds the same code again.
+    """
 
     tile: Tile = None
     buffers: int | None = None
     precision: str | None = None
+    choices: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 class Native(Protocol):
@@ -51,7 +57,9 @@ class Compiled(ABC):
 
     def __init__(self, graph: Graph, machine: Machine, tuning: Tuning) -> None:
         self.machine, self.tuning = machine, tuning
-        simplified, tiles = pipeline.to_tiles(_verified(graph), self.planner())
+        choices = Choices(tuning.choices)
+        simplified, tiles = pipeline.to_tiles(_verified(graph), replace(self.planner(), last_word=choices))
+        self.tuning, self.questions = replace(tuning, choices=choices.took), choices.questions
         _verified(simplified)
         blocks = _verified(to_blocks(_verified(tiles), machine, self.lower))
         self.tasks = _verified(self.schedule(blocks))

@@ -42,6 +42,20 @@ class Location(NamedTuple):
         return f"{self}: {message}" + (f"\n    {text}" if text else "")
 
 
+class Overrides(NamedTuple):
+    """The options of `tw.jit` that a scope can set for its own part."""
+
+    tile: Tile = None
+    buffers: int | None = None
+
+
+def overrides_at(location: Location | None) -> Overrides:
+    return Overrides(*location.scope[1:]) if location and location.scope else _NO_OVERRIDES
+
+
+_NO_OVERRIDES = Overrides()
+
+
 def scope_names(locations: Iterable[Location]) -> list[str]:
     return list(dict.fromkeys(part.scope.name for place in locations for part in place.parts if part.scope))
 

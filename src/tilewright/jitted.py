@@ -12,12 +12,12 @@ from typing import Any, overload
 
 from tilewright.cpu.launcher import Launcher
 from tilewright.dynamo import hidden, is_tracing
+from tilewright.errors import Tile
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, Inlined, capture, foreseen, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.machine import Machine
 from tilewright.options import Options
-from tilewright.passes.planning import Tile
 from tilewright.program import COMPILE_LOCK, Program
 
 # A function keeps this many of its latest programs.

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from tilewright import targets
 from tilewright.backend import Compiled, Tuning
-from tilewright.errors import CompileError, check_tile_and_buffers
+from tilewright.errors import CompileError, Tile, check_tile_and_buffers
 from tilewright.ir.tensor import Graph
 from tilewright.machine import Machine
-from tilewright.passes.planning import Tile
+from tilewright.winners import Winners
 
 
 @dataclass(frozen=True)
@@ -36,4 +36,5 @@ class Options:
                 f"{graph.name} has arguments on {device}, but its target is {machine.name}. "
                 "Move them to the CPU, or leave the target out."
             )
-        return targets.compile_graph(graph, machine, Tuning(self.tile, self.buffers, self.precision))
+        tuning = Tuning(self.tile, self.buffers, self.precision, Winners())
+        return targets.compile_graph(graph, machine, tuning)

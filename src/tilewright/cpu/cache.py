@@ -36,14 +36,25 @@ def folder() -> Path:
 
 def cached_object(key: str, machine: Machine, write: Callable[[], Module]) -> bytes:
     """The object code of `write()`, which `key` must determine."""
-    name = hashlib.sha256(repr((key, machine.traits, _compiler_version())).encode()).hexdigest()
-    entry = folder() / f"{name}.tile"
-    code = _read(entry)
+    code = recall((key, machine.traits))
     if code is None:
         code = engine.object_code(str(write()), machine)
         with contextlib.suppress(OSError):
-            _write(entry, code)
+            remember((key, machine.traits), code)
     return code
+
+
+def recall(key: tuple[str, ...]) -> bytes | None:
+    """What this version of the compiler stored, if it is still there and whole."""
+    return _read(_entry(key))
+
+
+def remember(key: tuple[str, ...], contents: bytes) -> None:
+    _write(_entry(key), contents)
+
+
+def _entry(key: tuple[str, ...]) -> Path:
+    return folder() / f"{hashlib.sha256(repr((*key, _compiler_version())).encode()).hexdigest()}.tile"
 
 
 @functools.cache

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.errors import Overrides, overrides_at
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block
-from tilewright.ir.statements import Loop, Statement, walk
+from tilewright.ir.statements import Assign, Loop, Statement, walk
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 
 # Code never depends on a constant's contents, which it gets by address.
-IGNORED = ("name", "location", "data")
+IGNORED = ("name", "location", "data", "plans")
 
 
 def fingerprint(block: Block, machine: Machine) -> str:
@@ -62,6 +63,7 @@ def _spelt(root: object) -> tuple[str, list[Any]]:
         rows.append(
             type(value).__name__
             + "!" * watches
+            + (_overrides(value) if isinstance(value, Assign) else "")
             + ",".join([spell(getattr(value, field)) for field in fields])
         )
         parts.append(value)
@@ -69,6 +71,12 @@ def _spelt(root: object) -> tuple[str, list[Any]]:
 
     spell(root)
     return "\n".join(rows), parts
+
+
+def _overrides(stage: Assign) -> str:
+    """A back end reads these from the location, so they count though a scope's name doesn't."""
+    overrides = overrides_at(stage.location)
+    return "" if overrides == Overrides() else repr(overrides)
 
 
 @functools.cache

@@ -44,12 +44,14 @@ class Kernel(Compound):
 
     `cycles` estimates the work of all tiles together. `lanes` are the variables, one to a
     contraction, that the tile sizes were chosen to put along the matrix unit's columns.
+    `plans` names the choices of tile sizes that shaped it, for `tw.tune`.
     """
 
     grid: tuple[Var, ...]
     body: tuple[Statement, ...]
     cycles: float
     lanes: frozenset[Var] = frozenset()
+    plans: tuple[str, ...] = ()
 
     @property
     def integers(self) -> tuple[Int, ...]:

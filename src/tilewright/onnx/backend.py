@@ -5,12 +5,12 @@ from typing import Any
 
 from onnx import ModelProto, NodeProto, TypeProto, ValueInfoProto, defs, helper
 
+from tilewright.errors import Tile
 from tilewright.machine import Machine
 from tilewright.onnx.errors import UnsupportedModel
 from tilewright.onnx.loading import Source, load
 from tilewright.onnx.prepared import Prepared
 from tilewright.options import Options
-from tilewright.passes.planning import Tile
 
 _TARGETS = {"CPU": "cpu", "CUDA": "cuda", "CUDA:0": "cuda"}
 

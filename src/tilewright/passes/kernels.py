@@ -7,8 +7,10 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from tilewright.errors import overrides_at
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -76,11 +78,15 @@ class KernelFormer:
         }
 
     def _fused(self, stages: list[Assign], planner: Planner) -> Iterator[Statement]:
+        for overrides, run in itertools.groupby(stages, lambda stage: overrides_at(stage.location)):
+            yield from self._kernels(list(run), planner.within(overrides))
+
+    def _kernels(self, stages: list[Assign], planner: Planner) -> Iterator[Statement]:
         private = self._private(stages)
         for plan in fuse([part for stage in stages for part in planner.parts(stage)], private, planner):
             steps, finishing = to_kernel(plan, planner.machine)
-            yield from steps
-            yield from self._fused(finishing, planner)
+            for step in (*steps, *self._fused(finishing, planner)):
+                yield step.replace(plans=(plan.name,)) if isinstance(step, Kernel) else step
 
     def _absorbed(self, loop: Statement, planner: Planner) -> list[Statement]:
         """A parallel loop of small stages becomes one more axis of each."""
@@ -153,14 +159,16 @@ class KernelFormer:
 
     def _task(self, grid: tuple[Var, ...], body: Sequence[Statement], private: set[Buffer]) -> Kernel:
         """One kernel whose tiles each run `body`, with the kernels in it as plain loops."""
-        lanes = frozenset().union(*(s.lanes for s in walk(body) if isinstance(s, Kernel)))
+        kernels = [statement for statement in walk(body) if isinstance(statement, Kernel)]
+        lanes = frozenset().union(*(kernel.lanes for kernel in kernels))
+        plans = tuple(dict.fromkeys(name for kernel in kernels for name in kernel.plans))
         flat = transform(body, lambda s: _as_loops(s) if isinstance(s, Kernel) else [s])
         # The partial results of a split reduction are new, and so private too.
         own = [
             b for b in buffers_of(flat) if b in private or (b.space == "workspace" and b not in self._touches)
         ]
         locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides) for b in own}
-        return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes)
+        return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes, plans)
 
 
 def _can_sink(ahead: list[Statement], loop: Loop) -> bool:

@@ -1,12 +1,14 @@
 """Chooses how a group runs: the schedule and the tile sizes that the cost model likes best."""
 
+import functools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from tilewright.errors import Overrides, Tile
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import NonNegative
@@ -24,8 +26,6 @@ from tilewright.passes.streaming import Stream, find_stream
 MOST_TILINGS = 4000
 LONGEST_KEPT_ROW = 256
 
-Tile = int | tuple[int, ...] | None
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -33,19 +33,32 @@ class Plan:
     sizes: dict[Axis, Int | None]  # None leaves an axis whole.
     work: float
     time: float
+    name: str = ""  # Of its kind of group on this machine, once it is final.
 
 
 @dataclass(frozen=True)
 class Planner:
     """Plans for a core with caches. Other back ends override its prices and its choices.
 
-    `tile` fixes sizes: see `tw.jit`.
+    `tile` fixes sizes: see `tw.jit`. `last_word` may replace each final plan: see `choices.Choices`.
     """
 
     machine: Machine
     tile: Tile = None
+    last_word: "Callable[[str, Planner, Plan, set[Buffer]], Plan] | None" = field(
+        default=None, kw_only=True, repr=False
+    )
     # From this length, a row is multiplied by its divisor's reciprocal.
     shortest_reciprocal_row: ClassVar[float] = SHORTEST_ROW
+
+    @functools.cached_property
+    def traits(self) -> str:
+        """Everything of its own that can affect a plan."""
+        return repr(self)
+
+    def within(self, overrides: Overrides) -> Self:
+        """The planner for the part of a program that a scope steers."""
+        return self if overrides.tile is None else replace(self, tile=overrides.tile)
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         """The program's stages, once every intermediate has its layout."""
@@ -54,7 +67,8 @@ class Planner:
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
         """Only the group touches `private` buffers. The time is infinite if a core can't hold a tile."""
-        return min(map(self._best_sizes, self.schedules(group, private)), key=lambda plan: plan.time)
+        plans = (self.best_of(each, self.options(each)) for each in self.schedules(group, private))
+        return min(plans, key=lambda plan: plan.time)
 
     def demoted(self, stage: Assign) -> Assign:
         """A contraction that the matrix unit can't help with is an ordinary sum."""
@@ -114,7 +128,8 @@ class Planner:
                 settled[cut[-1]] = sym.maximum(1, sym.minimum(rows, cut[-1].size))
         return settled
 
-    def _best_sizes(self, schedule: Schedule) -> Plan:
+    def options(self, schedule: Schedule) -> dict[Axis, list[int]]:
+        """The sizes to price for each axis."""
         options = {axis: self.candidates(axis, schedule) for axis in schedule.axes}
         split = [axis for axis in schedule.grid if schedule.group.reduces(axis)]
         # Parts of one term each would leave all the work to the stage that combines them.
@@ -130,9 +145,17 @@ class Planner:
             longest = max(options, key=lambda axis: len(options[axis]))
             sizes = options[longest]
             options[longest] = [*sizes[:-1:2], sizes[-1]] if len(sizes) > 2 else sizes[-1:]
+        return options
+
+    def prices(self, schedule: Schedule, options: dict[Axis, list[int]]) -> tuple[Any, Any]:
+        """The estimate's work and time, as arrays with a dimension for each axis."""
         grids = np.ix_(*(np.array(sizes, np.float64) for sizes in options.values()))
         tilings = Tilings(schedule, dict(zip(options, grids, strict=True)), self.machine)
         work, time, *_ = np.broadcast_arrays(*self.estimate(tilings), *grids)
+        return work, time
+
+    def best_of(self, schedule: Schedule, options: dict[Axis, list[int]]) -> Plan:
+        work, time = self.prices(schedule, options)
         best = np.unravel_index(np.argmin(time), time.shape)
         chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
         return Plan(schedule, self.settled(chosen, schedule), float(work[best]), float(time[best]))

@@ -21,20 +21,31 @@ class Precedents:
 
     def like(self, group: Group, private: set[Buffer]) -> Plan:
         """The plan of this group, or of an earlier one that differs only in its buffers and variables."""
+        return self._like(group, private)[1]
+
+    def _like(self, group: Group, private: set[Buffer]) -> tuple[Hashable, Plan]:
+        """Also gives the group's structure, which is the same in any process."""
         forms: list[Form] = list(map(self._form, group.stages))
         numbers: dict[Buffer, int] = {}
-        key = (
-            tuple((form.text, form.free) for form in forms),
+        structure = (
+            tuple(form.text for form in forms),
             tuple(numbers.setdefault(buffer, len(numbers)) for form in forms for buffer in form.buffers),
             tuple(buffer in private for buffer in numbers),
             tuple(_places(axis.variables, group) for axis in group.axes),
         )
+        key = structure, tuple(form.free for form in forms)
         if key not in self._plans:
             self._plans[key] = self._planner.plan(group, private)
-        return self._plans[key]
+        return structure, self._plans[key]
 
     def plan(self, group: Group, private: set[Buffer]) -> Plan:
-        earlier = self.like(group, private)
+        """The final plan of a kernel."""
+        structure, earlier = self._like(group, private)
+        plan = self._adapted(earlier, group, private)
+        last_word = self._planner.last_word
+        return last_word(repr(structure), self._planner, plan, private) if last_word else plan
+
+    def _adapted(self, earlier: Plan, group: Group, private: set[Buffer]) -> Plan:
         if earlier.schedule.group is group:
             return earlier
         for schedule in self._planner.schedules(group, private):

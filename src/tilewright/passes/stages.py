@@ -18,6 +18,7 @@ from tilewright.ir.tensor import Full, Gather, Graph, Input, Map, Node, Reduce, 
 from tilewright.passes.access import LARGEST_PADDED
 from tilewright.passes.inlining import stored_nodes
 from tilewright.passes.rewriting import controls, outwards, users
+from tilewright.passes.scopes import leaving_their_scope
 from tilewright.passes.simplify import lineage
 
 
@@ -68,7 +69,7 @@ class _Stager:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.nodes()
         self._graph, self._users, self._last_use = graph, users(nodes), _last_uses(graph, nodes)
-        self._stored = stored_nodes(graph, nodes)
+        self._stored = stored_nodes(graph, nodes) | leaving_their_scope(nodes)
         self._members: dict[Scope | None, list[Node]] = defaultdict(list)
         for node in nodes:
             self._members[node.scope].append(node)

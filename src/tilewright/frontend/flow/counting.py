@@ -13,6 +13,7 @@ from tilewright.composites import guards, sizes
 from tilewright.frontend.diagnostics import perform
 from tilewright.frontend.flow.session import current_compilation
 from tilewright.frontend.integers import unwrap, wrap
+from tilewright.frontend.scopes import current_scope
 from tilewright.frontend.trace import current_trace
 from tilewright.frontend.tracer import is_array
 from tilewright.ir import symbolic as sym
@@ -106,12 +107,12 @@ _ON_COUNTED: dict[object, Callable[..., Counted]] = {enumerate: _enumerate, reve
 def tiles(n: Any, size: Any = None) -> Iterable[slice]:
     """Slices that cover `range(n)`, each of `size` elements but perhaps the last.
 
-    Without a size, they take the option `tile` of `tw.jit`, or else 64.
+    Without a size, they take the option `tile` of `tw.scope` or of `tw.jit`, or else 64.
 
     >>> list(tiles(5, 2))
     [slice(0, 2, None), slice(2, 4, None), slice(4, 5, None)]
     """
-    end, step = unwrap(n), current_compilation().tile if size is None else operator.index(size)
+    end, step = unwrap(n), _open_size() if size is None else operator.index(size)
     if step < 1:
         raise ValueError(f"the size of a tile must be positive, not {step}")
 
@@ -120,6 +121,12 @@ def tiles(n: Any, size: Any = None) -> Iterable[slice]:
         return slice(wrap(start), wrap(start + step if is_full else sym.minimum(start + step, end)))
 
     return Counted(sym.ceil_divide(end, step), tile)
+
+
+def _open_size() -> int:
+    scope = current_scope()
+    tile = scope and scope.tile
+    return tile[0] if isinstance(tile, tuple) else tile or current_compilation().tile
 
 
 def parallel(n: Any) -> Iterable[int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tilewright.backend import Tuning
+from tilewright.errors import overrides_at
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -43,7 +44,10 @@ def to_routine(block: Block, machine: Ascend, tuning: Tuning) -> Routine:
     is_mixed = len({stage.kind == "contract" for stage in assignments(body)}) == 2
     halves = halved(body, half) if is_mixed and machine.vectors_per_cube == 2 else None
     body = _simplified(halves or body)
-    levels = scheduling.LEVELS[::-1] if tuning.buffers is None else (tuning.buffers,)
+    # A user's loop may hold several scopes, but its block has one buffer plan.
+    asked = {overrides_at(stage.location).buffers for stage in assignments(block.body)}
+    fixed = min((level for level in asked if level is not None), default=tuning.buffers)
+    levels = scheduling.LEVELS[::-1] if fixed is None else (fixed,)
     first, stop = (Var(name, block.tiles + 1) for name in ("first", "stop"))
     for allowance in _allowances(body, machine):
         tile_loop = _tile_loop(block, first, stop, _selected(body, half, allowance, machine, tuning))
@@ -111,7 +115,8 @@ def _selected(
     code = Code(machine, residents(body, half, allowance.resident), half, BLOCK_BYTES // min(narrowest, 4))
 
     def tiles(stage: Assign) -> CubeTiles:
-        sizes = tuning.tile if isinstance(tuning.tile, tuple) else ()
+        tile = overrides_at(stage.location).tile or tuning.tile
+        sizes = tile if isinstance(tile, tuple) else ()
         return tiles_of(stage, sharers, machine, sizes[-1] if len(sizes) > len(stage.axes) else None)
 
     select(body, code, tiles, allowance.keeps)

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
+from tilewright.errors import Overrides
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Allocate, Assign, Loop, Statement, assignments, walk
@@ -37,6 +39,10 @@ class NpuPlanner(Planner):
     buffers: int | None = None
     # Dividing takes less than the two products that a safe reciprocal needs.
     shortest_reciprocal_row = math.inf
+
+    def within(self, overrides: Overrides) -> Self:
+        planner = super().within(overrides)
+        return planner if overrides.buffers is None else replace(planner, buffers=overrides.buffers)
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         return super().laid_out(narrow_factors(with_unwritten_zeroed(body)))

@@ -1,0 +1,21 @@
+"""Keeps the parts of a program apart for which `tw.scope` overrides the tuning."""
+
+from collections import defaultdict
+
+from tilewright.errors import Overrides, overrides_at
+from tilewright.ir.tensor import Gather, Map, Node, View
+
+
+def leaving_their_scope(nodes: list[Node]) -> set[Node]:
+    """The values that need memory, as inlining would compute them under other overrides than their own."""
+    if all(overrides_at(node.location) == Overrides() for node in nodes):
+        return set()
+    readers: dict[Node, set[Overrides]] = defaultdict(set)
+    leaving = set()
+    for node in reversed(nodes):
+        own = overrides_at(node.location)
+        if isinstance(node, Map | Gather) and own != Overrides() and readers[node] - {own}:
+            leaving.add(node)
+        for operand in node.operands:
+            readers[operand] |= readers[node] if isinstance(node, View) else {own}
+    return leaving
