@@ -8,7 +8,8 @@ import numpy as np
 
 from tilewright.composites import elementwise as el
 from tilewright.composites.checks import checked
-from tilewright.composites.constants import integer_bounds, uniform_value
+from tilewright.composites.constants import uniform_value
+from tilewright.composites.ranges import integer_bounds
 from tilewright.composites.views import broadcast_shape, broadcast_to
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import BOOL, U8, U64, DType

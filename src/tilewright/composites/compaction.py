@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from tilewright.composites import elementwise as el
-from tilewright.composites import indexing, reductions, sizes, sorting, views
+from tilewright.composites import guards, indexing, reductions, sizes, sorting, views
 from tilewright.composites.checks import checked
+from tilewright.composites.ranges import limits
 from tilewright.composites.views import Span
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I64
+from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, IndexMap, Iota, Node, Scan
 
@@ -57,11 +58,18 @@ def tally(bins: Node, length: Int, weights: Node | None = None) -> Node:
 
 
 def bincount(bins: Node, least_length: Int, weights: Node | None) -> Node:
-    bins = _checked_sizes(bins, "a value to count is negative, or too large")
-    needed = el.maximum(_greatest(el.add(bins, 1)), least_length)
-    low = max(int(sym.bounds(least_length)[0]), 0)
-    length = sizes.read(needed, low, sym.LARGEST_SIZE + 1, sym.typical(least_length) or None)
-    return tally(bins, length, weights)
+    low, high = limits(bins := el.cast(bins, I64))
+    if guards.proved(low) and guards.presume_within(high + 1, least_length):
+        return tally(bins, least_length, weights)
+    # Only the extremes are checked, so the bins need no checked copy.
+    narrow = el.cast(bins, I32) if sizes.fits(low, I32) and sizes.fits(high, I32) else bins
+    least, top = (el.cast(reductions.reduce(end, narrow, [0]), I64) for end in ("minimum", "maximum"))
+    valid = el.both(el.less_equal(0, least), el.less(top, sym.LARGEST_SIZE))
+    needed = checked(el.add(top, 1), valid, ValueError, "a value to count is negative, or too large")
+    shortest = max(int(sym.bounds(least_length)[0]), 0)
+    longest = min(max(sym.most(high) + 1, sym.most(least_length)), sym.LARGEST_SIZE)
+    hint = sym.typical(least_length) or None
+    return tally(bins, sizes.read(el.maximum(needed, least_length), shortest, longest + 1, hint), weights)
 
 
 def repeat(x: Node, counts: Node, axis: int) -> Node:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from tilewright.ir import control, dtypes
+from tilewright.ir import control
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array, Number
 from tilewright.ir.evaluator import evaluate
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Full, Graph, IndexMap, Input, Iota, Map, Node, View, inside, located
+from tilewright.ir.tensor import Full, Graph, IndexMap, Input, Map, Node, inside, located
 
 
 def constant(array: Array) -> Node:
@@ -82,22 +82,6 @@ def uniform_value(x: Node) -> Number | None:
     if isinstance(x, Map) and x.to is not None and np.can_cast(x.inputs[0].dtype, x.to):
         return uniform_value(x.inputs[0])
     return x.value if isinstance(x, Full) else None
-
-
-def integer_bounds(x: Node) -> sym.Bounds:
-    """Limits on the elements of an integer tensor, found without computing it."""
-    least, greatest = dtypes.limits(x.dtype)
-    low, high = least, greatest
-    match x:
-        case Full(value) if value is not None:
-            low = high = value
-        case Iota(formula):
-            low, high = sym.bounds(formula.index[0])
-        case Input(Buffer(data=data)) if data is not None and data.size:
-            low, high = int(data.min()), int(data.max())
-        case View(source) | Map("cast", (source,)) if not dtypes.is_float(source.dtype):
-            low, high = integer_bounds(source)
-    return (low, high) if least <= low and high <= greatest else (least, greatest)
 
 
 def same_value(left: Node, right: Node) -> bool:

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from tilewright.composites import elementwise as el
 from tilewright.composites import guards, sizes, slices
 from tilewright.composites.checks import checked
-from tilewright.composites.constants import integer_bounds, same_value
+from tilewright.composites.constants import same_value
+from tilewright.composites.ranges import limits
 from tilewright.composites.views import broadcast_shape, broadcast_to, broadcasting, reshape, view
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I64
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Gather, IndexMap, Iota, Node, Shape, Sort, Update, View
+from tilewright.ir.tensor import Gather, IndexMap, Node, Shape, Update
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,7 @@ class Region:
 
 def position(index: Node, size: Int, axis: int) -> Node:
     """A user's index as a safe position: a negative one counts from the end, and one out of range raises."""
-    low, high = _limits(index := el.cast(index, I64))
+    low, high = limits(index := el.cast(index, I64))
     if not guards.proved(low):
         index = slices.from_the_end(index, size)
     if guards.proved(low + size) and guards.presume_within(high + 1, size):
@@ -65,19 +66,6 @@ def require_elements(index: Node, size: Int, axis: int) -> None:
     """Raises if `index` picks from an empty axis, where even position 0 isn't safe."""
     wanted = functools.reduce(sym.minimum, (1, *index.shape))
     sizes.ensure(size - wanted, IndexError, slices.out_of_bounds(axis, size))
-
-
-def _limits(index: Node) -> tuple[Int, Int]:
-    """No element is less than the first or greater than the second, for all values of their variables."""
-    match index:
-        case View(source) | Gather(source):
-            return _limits(source)
-        case Sort(keys):
-            return 0, keys.shape[-1] - 1
-        case Iota(formula):
-            return formula.index[0], formula.index[0]
-    low, high = integer_bounds(index)
-    return int(low), int(high)
 
 
 def picking(shape: Shape, positions: Mapping[int, Node], place: int) -> Region:

@@ -85,7 +85,8 @@ def position_of_extreme(reducer: str, x: Node, axis: int) -> Node:
         found = el.either(found, isnan(x))
     narrow = I32 if guards.presume(2**31 - 1 - length) else I64
     positions = el.cast(el.iota(x.shape, lambda *index: index[axis]), narrow)
-    return el.cast(reduce("minimum", el.where(found, positions, length), [axis]), I64)
+    # Some element is always found. With the last place for the others, the result is plainly a safe index.
+    return el.cast(reduce("minimum", el.where(found, positions, length - 1), [axis]), I64)
 
 
 def _less_maximum(x: Node, axes: Sequence[int]) -> Node:

@@ -5,8 +5,9 @@ import operator
 from collections.abc import Callable, Sequence
 
 from tilewright.composites.checks import earlier_effects, record, require
-from tilewright.composites.constants import integer_bounds, is_constant, same_value, value_of
+from tilewright.composites.constants import is_constant, same_value, value_of
 from tilewright.composites.guards import decide, decide_equal, example, presume, presume_equal, proved
+from tilewright.composites.ranges import integer_bounds
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.control import Scalar
@@ -80,7 +81,7 @@ def as_int(node: Node) -> Int:
             formula = expand(node)
             if formula is None:
                 low, high = integer_bounds(node if node.dtype != dtypes.U64 else Map("cast", (node,), I64))
-                formula = read(node, int(low), int(high) + 1)
+                formula = read(node, low, high + 1)
             formulas[node] = formula
         return formulas[node]
 

@@ -1,0 +1,66 @@
+"""Indices that come from data: their ranges, their checks, and the gathers and scatters that use them."""
+
+import numpy as np
+import pytest
+
+import tilewright as tw
+from tests.programs.comparing import assert_equals_numpy
+
+EXTREMES = [0, 1, -1, 7, 255, 256, -257, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
+
+
+def table_and_keys():
+    return [np.arange(256.0), np.array(EXTREMES)]
+
+
+def safe_indices(table, keys):
+    narrow, n = keys.astype(np.uint8), len(table)
+    indices = (
+        keys % n,
+        np.clip(keys, -n, n - 1),
+        (keys[:, None] * np.arange(1, 4)).argmax(0) % n,
+        np.where(keys < 0, narrow.astype(int) % n, n - 1),
+        np.minimum((narrow >> 4).astype(int) * 16 + (keys & 15), n - 1),
+    )
+    return (*(table[index] for index in indices), table[(table[:, None] - keys[:4]).argmin(0)])
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_index_that_is_plainly_in_range_has_no_check(dynamic):
+    program = assert_equals_numpy(safe_indices, table_and_keys, dynamic=dynamic)
+    assert "checked(" not in program.ir("tensor")
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda keys: keys % 257,
+        lambda keys: (keys & 255) + 1,
+        lambda keys: (keys & 255) - 257,
+        lambda keys: np.minimum(np.maximum(keys, 0) + 1, 255),
+        lambda keys: np.minimum(np.maximum(keys, 0) * 2, 255),
+        lambda keys: np.where(keys < 0, 0, 256),
+    ],
+)
+def test_an_index_that_may_leave_its_range_or_wrap_round_is_checked(index):
+    for function in (lambda table, keys: table[index(keys)], tw.jit(lambda table, keys: table[index(keys)])):
+        with pytest.raises(IndexError):
+            function(*table_and_keys())
+
+
+def test_counts_of_bounded_values_have_a_known_length():
+    def counts(x):
+        return np.bincount(x.ravel(), minlength=256), np.bincount(x.argmax(1), minlength=x.shape[1])
+
+    program = assert_equals_numpy(
+        counts, lambda: [np.random.default_rng(0).integers(0, 256, (40, 9), np.uint8)]
+    )
+    assert " = int(" not in program.ir("tensor")
+
+
+def test_counts_refuse_values_at_either_extreme():
+    fast = tw.jit(np.bincount, dynamic=True)
+    np.testing.assert_array_equal(fast(np.array([3, 0, 3])), [1, 0, 0, 2])
+    for bad in (-1, 2**63 - 1):
+        with pytest.raises(ValueError, match="negative, or too large"):
+            fast(np.array([3, bad, 3]))
