@@ -1,6 +1,5 @@
 """Whole programs on the CUDA target, against NumPy."""
 
-import dataclasses
 import functools
 
 import numpy as np
@@ -8,9 +7,10 @@ import pytest
 
 import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp
-from tests.cuda_backend import races
-from tests.programs import random_control_flow, random_programs, test_examples
+from tests.fuzz.seeded import check_seed
+from tests.fuzz.targets import target
 from tests.programs import test_dynamic_programs as dynamic
+from tests.programs import test_examples
 from tests.programs.comparing import assert_equals_numpy, outputs
 from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_hard_values import masked_attention
@@ -21,18 +21,11 @@ from tilewright.cuda.runtime import assembling
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.ir.dtypes import BF16, F16, F32
 
-# With few cores tiles are large, as they are for large inputs.
-SMALL_GPU = dataclasses.replace(machines.current(), cores=3, dispatch_cycles=100)
-GPUS = [SMALL_GPU, machines.current(), SMALL_GPU, SMALL_GPU]
+SMALL_GPU = target("cuda").machines[0]
 H100 = assembling.Target(90, machines.H100.nearest.size)
 SIZES = ODD_SIZES | {program.__name__: size for program, size in dynamic.ODD_SIZES.items()}
 each_program = pytest.mark.parametrize("program", CASES, ids=dynamic.name_of)
 on_gpu = functools.partial(tw.jit, target=SMALL_GPU)
-
-
-def check_random_program(seed):
-    """The interpreter takes about a millisecond for each operation on a tile."""
-    random_programs.check(seed, GPUS, **({} if machines.has_gpu() else {"most_elements": 1500}))
 
 
 @each_program
@@ -256,12 +249,10 @@ def test_without_a_gpu_it_compiles_and_says_why_it_cannot_run(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(60))
-@races.watched()
 def test_a_random_program_equals_numpy(seed):
-    check_random_program(seed)
+    check_seed("cuda", seed)
 
 
 @pytest.mark.parametrize("seed", range(20 if machines.has_gpu() else 10))
-@races.watched()
 def test_random_control_flow_equals_numpy(seed):
-    random_control_flow.check(seed, on_gpu)
+    check_seed("cuda", seed, steers=True)

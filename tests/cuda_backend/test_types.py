@@ -8,8 +8,8 @@ from triton._C.libtriton import ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, make_backend
 
-from tests.cuda_backend.test_programs import GPUS, on_gpu
-from tests.programs import random_control_flow, random_programs
+from tests.cuda_backend.test_programs import on_gpu
+from tests.fuzz.seeded import check_seed
 from tilewright.cuda.backend import CudaCompiled
 from tilewright.cuda.runtime.loading import Loaded
 
@@ -32,8 +32,8 @@ def check_types(compiled, plan):
 
 
 CALLS = {
-    **{f"program {n}": functools.partial(random_programs.check, n, GPUS) for n in range(5000, 5016)},
-    **{f"control flow {n}": functools.partial(random_control_flow.check, n, on_gpu) for n in range(4)},
+    **{f"program {n}": functools.partial(check_seed, "cuda", n) for n in range(5000, 5016)},
+    **{f"control flow {n}": functools.partial(check_seed, "cuda", n, steers=True) for n in range(4)},
     "int8 product": lambda: on_gpu(np.matmul)(*np.ones((2, 64, 64), np.int8)),
 }
 

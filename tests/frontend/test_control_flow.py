@@ -11,7 +11,6 @@ import pytest
 
 import tilewright as tw
 from tests.frontend.oracle import assert_same, program_of
-from tests.programs import random_control_flow
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, capture
 from tilewright.ir import control, tensor
@@ -508,8 +507,3 @@ def test_identity_sees_through_stand_ins():
     compiled = tw.jit(questions)
     for arguments in ((X, X, Model()), (X, X.copy(), Model()), (X, X, Base()), (X, X[:], Model())):
         assert compiled(*arguments) == questions(*arguments)
-
-
-@pytest.mark.parametrize("seed", [*range(12), 29, 43, 533, 568])
-def test_random_programs(seed):
-    random_control_flow.check(seed)

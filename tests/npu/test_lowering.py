@@ -11,7 +11,7 @@ from npu.assembler import assemble
 import tilewright as tw
 from benchmarks.programs import causal_attention, flash_attention, gelu, linear_gelu, softmax
 from examples import linear_attention
-from tests.npu import random_programs
+from tests.fuzz.seeded import check_seed
 from tests.npu.chips import REAL, SMALL, on
 from tests.programs import test_hard_values
 from tests.programs.comparing import assert_close, assert_equals_numpy
@@ -57,9 +57,14 @@ def test_hard_values_equal_numpy(case):
     assert_equals_numpy(*HARD_VALUES[case], target=SMALL[len(case) % 2])
 
 
-@pytest.mark.parametrize("seed", [*range(13, 27), 396])
+@pytest.mark.parametrize("seed", range(24))
 def test_random_programs(seed):
-    random_programs.check(seed)
+    check_seed("npu", seed)
+
+
+@pytest.mark.parametrize("seed", [16, 20, 24, 396])
+def test_random_control_flow(seed):
+    check_seed("npu", seed, steers=True)
 
 
 def copied_half_written(x):
