@@ -7,6 +7,7 @@ import numpy as np
 from tilewright.ir import control
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Collective
 from tilewright.ir.dtypes import Array, Number
 from tilewright.ir.evaluator import evaluate
 from tilewright.ir.symbolic import Int, Var
@@ -42,11 +43,11 @@ def _integers_in(node: Node) -> Iterator[Int]:
 
 
 def unknowns(x: Node) -> Iterator[Buffer | Var | Node]:
-    """The arguments, integers and results of control flow that `x` depends on."""
+    """The arguments, integers, and results of control flow and of collectives that `x` depends on."""
     for node in upstream(x):
         if isinstance(node, Input) and node.buffer.data is None:
             yield node.buffer
-        elif isinstance(node, control.Carried | control.Result):
+        elif isinstance(node, control.Carried | control.Result | Collective):
             yield node
         yield from (variable for value in _integers_in(node) for variable in sym.free(value))
 
@@ -92,7 +93,7 @@ def same_value(left: Node, right: Node) -> bool:
         match pair := pending.pop():
             case a, b if a is b or pair in compared:
                 pass
-            case control.Carried() | control.Control(), _:
+            case control.Carried() | control.Control() | Collective(), _:
                 return False
             case Node() as a, Node() as b if type(a) is type(b):
                 compared.add(pair)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from tilewright.ir import control, dependence, tensor
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Collective, Start, Transfer
 from tilewright.ir.formulas import ENDLESS
 from tilewright.ir.levels import (
     Block,
@@ -23,6 +24,7 @@ from tilewright.ir.levels import (
 from tilewright.ir.spelling import Speller
 from tilewright.ir.statements import Statement, buffers_of
 from tilewright.ir.symbolic import Int, Var
+from tilewright.transport.messages import Exchange
 
 _SITES = {
     "folded": "folded",
@@ -36,6 +38,12 @@ def text(level: Level) -> str:
     printer = _GraphPrinter(level) if isinstance(level, tensor.Graph) else _ProgramPrinter(level)
     printer.write()
     return "\n".join(printer.lines) + "\n"
+
+
+def _exchanging(exchange: Exchange, operands: Iterable[str]) -> str:
+    options = {"by": exchange.reducer, "ranks": exchange.ranks, "group": exchange.group}
+    given = (f"{name}={value!r}" for name, value in options.items() if value)
+    return f"{exchange.kind}({', '.join([*operands, *given])})"
 
 
 class _GraphPrinter(Speller):
@@ -83,6 +91,9 @@ class _GraphPrinter(Speller):
                     self._control(node)
                 case control.Result(control.Control(parameters=parameters), place):
                     self._define(node, self._name(parameters[place]))
+                case Collective(source, exchange, sent, received):
+                    operands = (source, sent, received) if sent else (source,)
+                    self._define(node, _exchanging(exchange, map(self._attribute, operands)))
                 case tensor.Map(operator, inputs):
                     self._define(node, f"{operator}({self._listed(inputs)})")
                 case _:
@@ -154,6 +165,11 @@ class _ProgramPrinter(Speller):
             case Call():
                 remarks = self.scopes(statement.locations), f"{statement.cycles:,.0f} cycles"
                 self.line(self._call(statement), comment="; ".join(filter(None, remarks)))
+            case Start(exchange, source, target, counts, location):
+                operands = self._name(source), f"[{self.integers(counts)}]"
+                self.line(f"start {self._name(target)} = {_exchanging(exchange, operands)}", location)
+            case Transfer():
+                self.line(f"finish {self._name(statement.target)}", statement.location)
             case Wave(launches, surplus):
                 how = "in parallel" if statement.may_share else "in order"
                 with self.suite(how if isinstance(surplus, int) else f"{how} if {self.integer(surplus)} > 0"):

@@ -67,6 +67,12 @@ class Compound(Statement):
     body: tuple[Statement, ...]
 
 
+class HostCall(Statement):
+    """A step of a control program that enters Python, and writes `target`."""
+
+    target: Buffer
+
+
 @dataclass(frozen=True, eq=False)
 class Assign(Statement):
     """`target = value` for every point of `axes`, in any order; the kinds differ in what `over` does.
@@ -299,8 +305,12 @@ def buffers_of(statements: Iterable[Statement]) -> list[Buffer]:
 
 
 def written_by(statements: Iterable[Statement]) -> set[Buffer]:
-    writers = (statement for statement in walk(statements) if isinstance(statement, Assign | Allocate))
-    return {s.target.buffer if isinstance(s, Assign) else s.buffer for s in writers}
+    written = set()
+    for statement in walk(statements):
+        match statement:
+            case Assign(target=Element(buffer)) | Allocate(buffer) | HostCall(target=buffer):
+                written.add(buffer)
+    return written
 
 
 def read_by(statements: Iterable[Statement]) -> set[Buffer]:

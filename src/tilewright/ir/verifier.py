@@ -8,6 +8,7 @@ import numpy as np
 from tilewright.ir import control, dependence, dtypes, formulas, interpreter, rules, tensor
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Finish, Start, Transfer, transfers_in
 from tilewright.ir.levels import (
     Block,
     BlockProgram,
@@ -23,7 +24,7 @@ from tilewright.ir.levels import (
     workspace_lives,
 )
 from tilewright.ir.rules import Scope, require, within
-from tilewright.ir.statements import Assign, Nest, Statement, buffers_of, written_by
+from tilewright.ir.statements import Assign, Compound, Nest, Statement, buffers_of, written_by
 from tilewright.ir.symbolic import Var
 
 _LEVELS = {tensor.Graph: "tensor", TileProgram: "tile", BlockProgram: "block", TaskGraph: "execute"}
@@ -177,6 +178,7 @@ class _Program:
             _reachable(
                 buffer, self._passed, ("constant", "workspace", *["local"] * isinstance(program, TileProgram))
             )
+        _flights(program.body)
         if isinstance(program, TaskGraph):
             _workspace(program)
 
@@ -195,6 +197,11 @@ class _Program:
                         self._call(launch.call, scope)
                         scope.uses(frozenset().union(*map(sym.free, (*wave.integers, *launch.integers))))
                         _launch(launch, launches[:number])
+            case _, Transfer(_, source, target, counts):
+                scope.uses(frozenset().union(*map(sym.free, counts)))
+                _writable([target])
+                for buffer in (source, target):
+                    require(buffer.layout == sym.dense_strides(buffer.shape), "{} isn't dense", buffer.name)
             case _:
                 require(False, "its control program can't hold a {}", type(statement).__name__)
 
@@ -221,6 +228,21 @@ class _Program:
             )
             require(fits, "{} is {}, but is passed as {}", argument.name, theirs, ours)
             _writable([argument] * (parameter in self._written[block]))
+
+
+def _flights(body: Sequence[Statement]) -> None:
+    """Each collective finishes in the body that started it, and has its memory to itself until then."""
+    busy: set[Buffer] = set()
+    for statement in body if transfers_in(body) else ():
+        touched = set(buffers_in([statement]))
+        if isinstance(statement, Finish):
+            require(touched <= busy, "nothing has started the collective into {}", statement.target.name)
+            busy -= touched
+            continue
+        require(not (used := {b.name for b in touched & busy}), "a collective is still using {}", used)
+        busy |= touched if isinstance(statement, Start) else set()
+        _flights(statement.body if isinstance(statement, Compound) else ())
+    require(not busy, "nothing finishes the collective on {}", {buffer.name for buffer in busy})
 
 
 def _workspace(graph: TaskGraph) -> None:

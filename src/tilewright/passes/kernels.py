@@ -14,12 +14,14 @@ from tilewright.errors import overrides_at
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import transfers_in
 from tilewright.ir.levels import Kernel
 from tilewright.ir.statements import (
     Allocate,
     Assign,
     Check,
     Compound,
+    HostCall,
     If,
     Let,
     Loop,
@@ -60,10 +62,11 @@ class KernelFormer:
                 continue
             # What doesn't need the stages so far goes ahead of them, and lets them fuse with later ones.
             touched = buffers_of(stages) if isinstance(statement, Allocate) else written_by(stages)
-            if isinstance(statement, Compound) or not set(touched).isdisjoint(buffers_of([statement])):
+            is_barrier = isinstance(statement, Compound | HostCall)
+            if is_barrier or not set(touched).isdisjoint(buffers_of([statement])):
                 yield from self._fused(stages, planner)
                 stages = []
-            if isinstance(statement, Loop) and not planner.stays_in_control(statement):
+            if isinstance(statement, Loop) and not _stays_in_control(statement, planner):
                 yield from self._loop(statement, planner)
             else:
                 yield self._form_inside(statement, planner)
@@ -90,7 +93,7 @@ class KernelFormer:
 
     def _absorbed(self, loop: Statement, planner: Planner) -> list[Statement]:
         """A parallel loop of small stages becomes one more axis of each."""
-        if not isinstance(loop, Loop) or planner.stays_in_control(loop):
+        if not isinstance(loop, Loop) or _stays_in_control(loop, planner):
             return [loop]
         stages = [part for statement in loop.body for part in self._absorbed(statement, planner)]
         counter = loop.variable
@@ -169,6 +172,10 @@ class KernelFormer:
         ]
         locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides) for b in own}
         return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes, plans)
+
+
+def _stays_in_control(loop: Loop, planner: Planner) -> bool:
+    return bool(transfers_in(loop.body)) or planner.stays_in_control(loop)
 
 
 def _can_sink(ahead: list[Statement], loop: Loop) -> bool:

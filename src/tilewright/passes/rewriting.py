@@ -8,6 +8,7 @@ from typing import Any
 
 from tilewright.ir import control, tensor
 from tilewright.ir import symbolic as sym
+from tilewright.ir.collectives import Collective
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Graph, IndexMap, Node, Scope
 
@@ -18,7 +19,7 @@ Rule = Callable[[Node, Node], Node]
 DEEPEST_INDEX = 4
 
 # Two of these differ even if they look alike.
-UNIQUE = (control.Carried, control.Control, control.Scalar, control.Require, tensor.Checked)
+UNIQUE = (control.Carried, control.Control, control.Scalar, control.Require, tensor.Checked, Collective)
 
 
 def rewrite(graph: Graph, rule: Rule) -> Graph:

@@ -10,6 +10,7 @@ from tilewright.ir import dtypes, formulas
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Collective, transfers
 from tilewright.ir.control import Carried, Control, Require, Result, Scalar
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
@@ -119,6 +120,8 @@ class _Stager:
                 self._update(node)
             elif isinstance(node, Control):
                 self._control(node)
+            elif isinstance(node, Collective):
+                self._collective(node)
             elif isinstance(node, Scalar | Require):
                 self._add(formulas.effect(node, self._read))
             elif (
@@ -231,6 +234,13 @@ class _Stager:
             stage = formulas.define(node, home, self._read)
         self._emit(stage)
         self._settle(node, home)
+
+    def _collective(self, node: Collective) -> None:
+        start, finish = transfers(node, self._wanted.get(node))
+        self._emit(formulas.copy(node.source, start.source, self._read))
+        self._add(start)
+        self._add(finish)
+        self._settle(node, start.target)
 
     def _control(self, node: Control) -> None:
         ends = {user.place: user for user in self._users.get(node, ()) if isinstance(user, Result)}

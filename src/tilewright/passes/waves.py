@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from tilewright.ir.dependence import Footprint, Footprints
 from tilewright.ir.levels import Call
-from tilewright.ir.statements import Compound, Statement
+from tilewright.ir.statements import Compound, HostCall, Statement
 
 
 def gathered(
@@ -27,6 +27,9 @@ def gathered(
             elif isinstance(statement, Compound):
                 yield from launched(pending)
                 yield statement.replace(body=tuple(gather(statement.body)))
+                pending = []
+            elif isinstance(statement, HostCall):  # Its place was chosen for what overlaps with it.
+                yield from (*launched(pending), statement)
                 pending = []
             else:
                 needed = _needed(footprint(statement), pending, footprint)

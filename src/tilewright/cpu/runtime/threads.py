@@ -10,14 +10,21 @@ MOST_THREADS = 1024
 
 
 def thread_count() -> int:
-    """`TILEWRIGHT_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    """`TILEWRIGHT_NUM_THREADS`, or else this process's share of the CPUs that it may use."""
     if setting := os.environ.get("TILEWRIGHT_NUM_THREADS"):
         if not (setting.strip().isdecimal() and 1 <= int(setting) <= MOST_THREADS):
             raise ValueError(
                 f"TILEWRIGHT_NUM_THREADS is {setting!r}, but must be a whole number from 1 to {MOST_THREADS}"
             )
         return int(setting)
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # Ranks share what their launcher has, so one that is pinned to its own part keeps all of that.
+    if (ranks := os.environ.get("LOCAL_WORLD_SIZE", "")).isdecimal() and int(ranks) > 1:
+        return min(_cpus_of(0), max(1, _cpus_of(os.getppid()) // int(ranks)))
+    return _cpus_of(0)
+
+
+def _cpus_of(process: int) -> int:
+    cpus = len(os.sched_getaffinity(process)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return math.ceil(min(cpus, cpu_quota(), MOST_THREADS))
 
 

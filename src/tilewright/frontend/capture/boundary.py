@@ -40,6 +40,9 @@ class Boundary:
         )
         return value if is_own or issubclass(type(value), (*_CONTAINERS, *_CALLABLES, *CONSUMABLE)) else None
 
+    def watched(self, question: abc.Callable[[Any], Any], value: object, name: str) -> Any:
+        return self._lifter.ledger.held(self._lifter.unwrap(value)).through(question, name).require_value()
+
     def assigned_globals(self) -> list[Any]:
         return self._lifter.functions.assigned_globals()
 

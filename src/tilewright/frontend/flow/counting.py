@@ -22,11 +22,15 @@ from tilewright.ir.symbolic import Int
 
 @dataclass(frozen=True)
 class Counted:
-    """`item(0)`, `item(1)` and so on below `extent`, which is negative for some empty ranges."""
+    """`item(0)`, `item(1)` and so on below `extent`, which is negative for some empty ranges.
+
+    The extent `is_tunable` if an option, and not the function, decides it.
+    """
 
     extent: Int
     item: Callable[[Int], Any]
     is_independent: bool = False
+    is_tunable: bool = False
 
     @property
     def length(self) -> Int:
@@ -42,7 +46,7 @@ class Counted:
         return iter(_reversed(self))
 
     def rest(self) -> Counted:
-        return Counted(self.extent - 1, lambda place: self.item(place + 1), self.is_independent)
+        return dataclasses.replace(self, extent=self.extent - 1, item=lambda place: self.item(place + 1))
 
 
 def as_counted(iterable: Any) -> Counted | None:
@@ -79,7 +83,8 @@ def _zip(*parts: Counted, strict: bool = False) -> Counted:
     for part in parts[1:] if strict else ():
         perform(sizes.same_size, parts[0].length, part.length, "zip() arguments differ in length")
     extent = functools.reduce(sizes.lesser, (part.extent for part in parts))
-    return Counted(extent, lambda place: tuple(part.item(place) for part in parts))
+    is_tunable = any(part.is_tunable for part in parts)
+    return Counted(extent, lambda place: tuple(part.item(place) for part in parts), is_tunable=is_tunable)
 
 
 def iterator(function: Any) -> Any:
@@ -120,7 +125,7 @@ def tiles(n: Any, size: Any = None) -> Iterable[slice]:
         start, is_full = step * place, sym.known_divisor(end) % step == 0
         return slice(wrap(start), wrap(start + step if is_full else sym.minimum(start + step, end)))
 
-    return Counted(sym.ceil_divide(end, step), tile)
+    return Counted(sym.ceil_divide(end, step), tile, is_tunable=size is None)
 
 
 def _open_size() -> int:

@@ -15,7 +15,7 @@ from tilewright.frontend.flow.choices import Choice, both, guard, truth
 from tilewright.frontend.flow.counting import Counted, as_counted
 from tilewright.frontend.flow.exceptions import postpone
 from tilewright.frontend.flow.frames import JUMP, Frame, Site, Way
-from tilewright.frontend.flow.session import SideEffect, current_compilation
+from tilewright.frontend.flow.session import SideEffect, current_compilation, current_session
 from tilewright.frontend.integers import wrap
 from tilewright.frontend.traced import NeedsValue
 
@@ -30,17 +30,21 @@ MOST_UNSURE_TRIPS = 256
 class Trip:
     """The user's code runs the body inside `with trip as item`."""
 
-    def __init__(self, frame: Frame, item: object, is_traced: bool) -> None:
-        self._frame, self._item, self._is_traced = frame, item, is_traced
+    def __init__(self, frame: Frame, item: object, is_traced: bool, is_tunable: bool) -> None:
+        self._frame, self._item, self._is_traced, self._is_tunable = frame, item, is_traced, is_tunable
         self.error: BaseException | None = None
 
     def __enter__(self) -> Any:
         # Inside a body that the loop has opened, no jump can be Python's own.
         self._frame.loop_depths.append(-1 if self._is_traced else self._frame.depth)
+        if self._is_tunable:
+            current_session().open_tunable_trips += 1
         return self._item
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         self._frame.loop_depths.pop()
+        if self._is_tunable:
+            current_session().open_tunable_trips -= 1
         self.error = error if self._is_traced else None
         return self._is_traced
 
@@ -62,9 +66,11 @@ class Looping:
         self._frame, self._site, self._depth = frame, Site(*site), frame.depth
         self._between_trips = self._site._replace(onward=self._site.at_continue)
         self._needs, self._is_nest, self._has_else = needs, is_nest, has_else
+        self._is_tunable = False
 
     def over(self, iterable: Any) -> Trips:
         counted = as_counted(iterable)
+        self._is_tunable = counted is not None and counted.is_tunable
         return self._unrolled(iterable) if counted is None else self._counted(counted)
 
     def as_long_as(self, test: Callable[[], Any]) -> Trips:
@@ -85,7 +91,7 @@ class Looping:
                 yield from self._while(test(), test)
 
     def _trip(self, item: object) -> Trips:
-        yield (trip := Trip(self._frame, item, self._frame.depth > self._depth))
+        yield (trip := Trip(self._frame, item, self._frame.depth > self._depth, self._is_tunable))
         if trip.error:
             raise trip.error
         self._frame.land(Way.CONTINUE)

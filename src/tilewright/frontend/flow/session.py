@@ -36,6 +36,9 @@ class Boundary(Protocol):
     def identical(self, left: object, right: object) -> Any:
         """Whether the two stand for one object."""
 
+    def watched(self, question: Callable[[Any], Any], value: object, name: str) -> Any:
+        """`question(value)`, which every call asks again. The program holds while the answer is equal."""
+
     def inspectable(self, value: object) -> Any:
         """The object that holds the state of `value`, or None if the trace can't change that unnoticed."""
 
@@ -85,6 +88,7 @@ class Session:
 
     boundary: Boundary
     open_tries: int = 0
+    open_tunable_trips: int = 0
     raised: tuple[BaseException, Location | None] | None = None
     escaped: BaseException | None = None
     last_checks: list[Callable[[], None]] = field(default_factory=list)
