@@ -1,7 +1,8 @@
 """Runs a program of any level on NumPy: the reference that passes and back ends are tested against."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,31 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.interpreter import Memory, integer, run
 from tilewright.ir.levels import Call, Kernel, Level, Signature, TaskGraph, Wave
-from tilewright.ir.literal import literal_statements
+from tilewright.ir.literal import Literal
 from tilewright.ir.statements import Statement
 from tilewright.ir.symbolic import Var
 
 
+@dataclass(frozen=True, eq=False)
+class Visit(Statement):
+    """Lets a tool see, or change, the memory at this point of a run. Only the evaluator runs one."""
+
+    action: Callable[[Memory, dict[Var, Any]], None]
+
+
 def evaluate(program: Level, arguments: Sequence[Array], sizes: Sequence[int] = ()) -> list[Array]:
     """The program's results. Arguments that it writes are updated in place."""
-    signature = Signature.of(program) if isinstance(program, tensor.Graph) else program.signature
+    results, variables = flat_results(program, arguments, sizes)
+    buffers = Signature.of(program).results
+    return [_shaped(buffer, flat, variables) for buffer, flat in zip(buffers, results, strict=True)]
+
+
+def flat_results(
+    program: Level, arguments: Sequence[Array], sizes: Sequence[int]
+) -> tuple[list[Array], dict[Var, Any]]:
+    """The memory of each result, and the variables that its shape may need."""
+    program = Literal(program).program() if isinstance(program, tensor.Graph) else program
+    signature = program.signature
     memory = Memory(dict(zip(signature.arguments, arguments, strict=True)))
     variables: dict[Var, Any] = dict(zip(signature.sizes, sizes, strict=True))
     for buffer in signature.results:
@@ -28,9 +46,8 @@ def evaluate(program: Level, arguments: Sequence[Array], sizes: Sequence[int] = 
     with np.errstate(all="ignore"):
         if isinstance(program, TaskGraph):
             memory.plan(program.workspace, program.workspace_bytes)
-        body = literal_statements(program) if isinstance(program, tensor.Graph) else program.body
-        variables = run(body, memory, variables, _run_grid)
-    return [_shaped(buffer, memory[buffer], variables) for buffer in signature.results]
+        variables = run(program.body, memory, variables, _run_grid)
+    return [memory[buffer] for buffer in signature.results], variables
 
 
 def _shaped(buffer: Buffer, flat: Array, variables: dict[Var, Any]) -> Array:
@@ -51,6 +68,8 @@ def _run_grid(statement: Statement, memory: Memory, variables: dict[Var, Any]) -
             run(statement.body, memory, point, _run_grid)
             for buffer in [buffer for buffer in memory if buffer.space == "local"]:
                 del memory[buffer]
+    elif isinstance(statement, Visit):
+        statement.action(memory, variables)
     elif isinstance(statement, Wave):
         _run_wave(statement, memory, variables)
     else:

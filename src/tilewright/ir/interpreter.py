@@ -21,6 +21,7 @@ from tilewright.ir.statements import Allocate, Assign, Check, If, Let, Loop, Nes
 from tilewright.ir.symbolic import Int, Var
 
 POISON = 0xFF
+LARGEST_WITHOUT_BLAS = 1 << 16
 
 
 def _poisoned(size: int) -> Array:
@@ -116,9 +117,15 @@ def integer(value: Int, variables: dict[Var, Any]) -> Any:
     return Values(Memory(), variables).integer(value)
 
 
-def _assign(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> None:
+def at_every_point(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> tuple[Values, list[int]]:
+    """Values with a dimension for each of the assignment's variables, and the sizes of those."""
     shape = [Values(memory, outer).integer(variable.size) for variable in assign.variables]
-    scope = Values(memory, outer | dict(zip(assign.variables, np.indices(shape, sparse=True), strict=True)))
+    points = dict(zip(assign.variables, np.indices(shape, sparse=True), strict=True))
+    return Values(memory, outer | points), shape
+
+
+def _assign(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> None:
+    scope, shape = at_every_point(assign, memory, outer)
     kept, over = shape[: len(assign.axes)], tuple(range(len(assign.axes), len(shape)))
     if min(kept if assign.reduces else shape, default=1) <= 0:
         return
@@ -134,7 +141,7 @@ def _assign(assign: Assign, memory: Memory, outer: dict[Var, Any]) -> None:
     else:
         value = np.broadcast_to(scope.value(assign.value), shape)
     if assign.kind == "scan":
-        value = combine.accumulate(value, over[0], value.dtype)
+        value = combine.accumulate(value, over[0], _accumulator(assign)).astype(value.dtype)
     index = tuple(np.broadcast_to(entry, value.shape) for entry in index)
     if assign.kind == "scatter" and assign.reducer:
         combine.at(array, index, value)
@@ -148,13 +155,28 @@ def _reduced(assign: Assign, scope: Values, shape: list[int], over: tuple[int, .
     if 0 in shape:
         return np.full(kept, identity(assign.reducer, dtype), dtype)
     if assign.kind == "contract" and isinstance(assign.value, ex.Apply):
-        # einsum never builds the product, which has a dimension for every variable.
-        labels = list(range(len(shape)))
-        left, right = (np.broadcast_to(scope.value(factor), shape) for factor in assign.value.operands)
-        wide = np.float64 if dtypes.is_float(dtype) else dtype
-        return np.asarray(np.einsum(left, labels, right, labels, labels[: len(kept)], dtype=wide), dtype)
+        left, right = (scope.value(factor).astype(_accumulator(assign)) for factor in assign.value.operands)
+        return np.asarray(_contracted(left, right, shape, len(kept)), dtype)
     values = np.broadcast_to(scope.value(assign.value), shape)
-    return np.asarray(getattr(np, assign.reducer).reduce(values, over, dtype))
+    return np.asarray(getattr(np, assign.reducer).reduce(values, over, _accumulator(assign)), dtype)
+
+
+def _accumulator(assign: Assign) -> dtypes.DType:
+    """A reference's sums should be more exact than those that it judges."""
+    dtype = assign.value.dtype
+    return dtypes.F64 if assign.reducer == "add" and dtypes.is_float(dtype) else dtype
+
+
+def _contracted(left: Array, right: Array, shape: list[int], kept: int) -> Any:
+    """einsum never builds the product, which has a dimension for every variable."""
+    left, right = (np.array(factor, copy=None, ndmin=len(shape)) for factor in (left, right))
+    whole = [
+        size if theirs == 1 else ours
+        for size, ours, theirs in zip(shape, left.shape, right.shape, strict=True)
+    ]
+    labels = list(range(len(shape)))
+    is_large = bool(math.prod(shape) > LARGEST_WITHOUT_BLAS)
+    return np.einsum(np.broadcast_to(left, whole), labels, right, labels, labels[:kept], optimize=is_large)
 
 
 # Runs a kernel, a call or whatever else a level adds to the common statements.

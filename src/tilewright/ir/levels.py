@@ -29,7 +29,9 @@ class Signature:
         return tuple(sorted(used.difference(self.sizes), key=lambda variable: variable.order))
 
     @staticmethod
-    def of(graph: Graph) -> "Signature":
+    def of(graph: "Level") -> "Signature":
+        if not isinstance(graph, Graph):
+            return graph.signature
         return Signature(
             graph.name,
             graph.arguments,

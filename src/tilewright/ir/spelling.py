@@ -11,6 +11,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.formulas import ENDLESS
 from tilewright.ir.levels import Signature
+from tilewright.ir.naming import reduction_name
 from tilewright.ir.statements import Allocate, Assign, Check, If, Let, Loop, Nest, Statement
 from tilewright.ir.symbolic import Int, Var
 
@@ -22,7 +23,6 @@ _INFIX = {
     "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^", "left_shift": "<<", "right_shift": ">>",
 }  # fmt: skip
-_REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
 
 
 def _identifier(name: str) -> str:
@@ -160,7 +160,7 @@ class Speller:
         definitions = self._name_subexpressions(assign)
         target, value = self._spell(assign.target), self._spell(assign.value)
         if assign.kind != "map" and assign.over:
-            combine = _REDUCTIONS.get(assign.reducer or "", assign.reducer or "last")
+            combine = reduction_name(assign.reducer or "last")
             functions = {
                 "reduce": combine,
                 "contract": "contract",
