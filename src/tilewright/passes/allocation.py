@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.levels import TileProgram
 from tilewright.ir.statements import (
     Allocate,
     Check,
@@ -30,6 +31,19 @@ def touches(statements: Iterable[Statement]) -> Counter[Buffer]:
     """How many statements touch each buffer."""
     alone = (s.replace(body=()) if isinstance(s, Compound) else s for s in walk(statements))
     return Counter(buffer for statement in alone for buffer in buffers_of([statement]))
+
+
+def with_allocations(program: TileProgram) -> TileProgram:
+    """The program, with an Allocate for just the intermediates and results that can't be planned ahead."""
+    reported = program.signature.reported
+
+    def needs_memory(buffer: Buffer) -> bool:
+        if buffer.space == "result":
+            return any(not sym.free(size).isdisjoint(reported) for size in buffer.shape)
+        return is_unbounded(buffer)
+
+    body = allocate(program.body, lambda buffer: buffer.space in ("workspace", "result"), needs_memory)
+    return TileProgram(program.signature, body)
 
 
 def allocate(

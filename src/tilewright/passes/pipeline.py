@@ -1,11 +1,15 @@
-"""The passes from the tensor level to the tile level, in order."""
+"""The passes from a traced graph to the execute level, in order."""
 
-from tilewright.ir import symbolic as sym
-from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import Signature, TileProgram
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tilewright.ir.levels import BlockProgram, Level, Signature, TaskGraph, TileProgram
+from tilewright.ir.statements import Statement
 from tilewright.ir.tensor import Graph
-from tilewright.passes.allocation import allocate, is_unbounded
+from tilewright.passes.allocation import with_allocations
 from tilewright.passes.arithmetic import relax_arithmetic
+from tilewright.passes.blocks import Lowering, to_blocks
 from tilewright.passes.folding import fold_constants
 from tilewright.passes.hoisting import hoist
 from tilewright.passes.kernels import KernelFormer
@@ -15,19 +19,61 @@ from tilewright.passes.simplify import simplify
 from tilewright.passes.stages import to_stages
 
 
-def to_tiles(graph: Graph, planner: Planner) -> tuple[Graph, TileProgram]:
+class Target(NamedTuple):
+    """What the passes ask of a back end."""
+
+    planner: Planner
+    lower: Lowering
+    schedule: Callable[[BlockProgram], TaskGraph]
+
+
+class Pass(NamedTuple):
+    """`apply` takes what the pass before it gave. The last pass of a level `completes` it."""
+
+    name: str
+    apply: Callable[[Any, Target], Level]
+    completes: str | None = None
+
+
+def _with(program: TileProgram, body: Iterable[Statement]) -> TileProgram:
+    return replace(program, body=tuple(body))
+
+
+PASSES = [
+    Pass("simplify", lambda graph, _: simplify(graph)),
+    Pass("fold constants", lambda graph, _: fold_constants(graph)),
+    Pass("hoist", lambda graph, _: hoist(graph)),
+    Pass(
+        "relax arithmetic",
+        lambda graph, target: relax_arithmetic(graph, target.planner.shortest_reciprocal_row),
+        completes="tensor",
+    ),
+    Pass("form stages", lambda graph, _: TileProgram(Signature.of(graph), tuple(to_stages(graph)))),
+    Pass("undo reshapes", lambda p, _: _with(p, undo_reshapes(p.body))),
+    Pass("lay out", lambda p, target: _with(p, target.planner.laid_out(p.body))),
+    Pass("fuse and tile", lambda p, target: _with(p, KernelFormer(p.body).form(p.body, target.planner))),
+    Pass("allocate", lambda p, _: with_allocations(p), completes="tile"),
+    Pass(
+        "lower to blocks",
+        lambda p, target: to_blocks(p, target.planner.machine, target.lower),
+        completes="block",
+    ),
+    Pass("schedule", lambda blocks, target: target.schedule(blocks), completes="execute"),
+]
+
+
+def run(graph: Graph, target: Target) -> Iterator[tuple[Pass, Level]]:
+    """Each pass with what it gives. A later pass may still settle the layouts of an earlier one's buffers."""
+    program: Level = graph
+    for step in PASSES:
+        program = step.apply(program, target)
+        yield step, program
+
+
+def to_tiles(graph: Graph, planner: Planner) -> tuple[Any, Any]:
     """The graph as it is after its own rewrites, and its kernels."""
-    graph = relax_arithmetic(hoist(fold_constants(simplify(graph))), planner.shortest_reciprocal_row)
-    signature = Signature.of(graph)
-    body = undo_reshapes(to_stages(graph))
-    body = planner.laid_out(body)
-    body = tuple(KernelFormer(body).form(body, planner))
-
-    def needs_memory(buffer: Buffer) -> bool:
-        if buffer.space == "result":
-            return any(not sym.free(size).isdisjoint(signature.reported) for size in buffer.shape)
-        return is_unbounded(buffer)
-
-    return graph, TileProgram(
-        signature, allocate(body, lambda b: b.space in ("workspace", "result"), needs_memory)
-    )
+    levels = {}
+    for step, levels[step.completes] in run(graph, Target(planner, None, None)):  # type: ignore
+        if step.completes == "tile":
+            break
+    return levels["tensor"], levels["tile"]
