@@ -4,7 +4,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
 
 from tilewright.errors import Tile
 from tilewright.ir import printer
@@ -18,7 +18,7 @@ from tilewright.passes.blocks import to_blocks
 from tilewright.passes.choices import Choices
 from tilewright.passes.planning import Planner
 from tilewright.passes.schedule import schedule
-from tilewright.profiles import Profile
+from tilewright.profiles import Timing
 from tilewright.steps import Plan
 
 SomeLevel = TypeVar("SomeLevel", bound=Level)
@@ -50,13 +50,17 @@ class Native(Protocol):
 
 # An executor in Python. It takes one tuple, of a plan's inputs and then its sizes, and gives its outputs.
 Hosted: TypeAlias = Callable[[tuple[Any, ...]], Sequence[Any]]
+# It takes the same, and makes the call once.
+Timer: TypeAlias = Callable[[tuple[Any, ...]], Timing]
 
 
 class Compiled(ABC):
     """A program at all four levels. No code is generated until it is asked for."""
 
+    is_simulated: ClassVar[bool] = False
+
     def __init__(self, graph: Graph, machine: Machine, tuning: Tuning) -> None:
-        self.machine, self.tuning = machine, tuning
+        self.graph, self.machine, self.tuning = graph, machine, tuning
         choices = Choices(tuning.choices)
         simplified, tiles = pipeline.to_tiles(_verified(graph), replace(self.planner(), last_word=choices))
         self.tuning, self.questions = replace(tuning, choices=choices.took), choices.questions
@@ -93,12 +97,17 @@ class Compiled(ABC):
         """Whether `load` can succeed on this computer."""
         return True
 
+    @property
+    def times_its_target(self) -> bool:
+        """Whether a timer tells how fast the target is, or is simulated to be. An interpreter's doesn't."""
+        return True
+
     @abstractmethod
     def load(self, plan: Plan) -> Native | Hosted: ...
 
-    def profiler(self, plan: Plan) -> Callable[[tuple[Any, ...]], Profile]:
-        """Takes what a `Hosted` takes, and changes none of it."""
-        raise NotImplementedError(f"only the Ascend targets have profiles, and this is {self.machine.name}")
+    @abstractmethod
+    def timer(self, plan: Plan) -> Timer:
+        """Loads the program anew, in a form that times its tasks."""
 
 
 def _verified(level: SomeLevel) -> SomeLevel:

@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 import os
 import reprlib
 import threading
@@ -10,12 +11,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from tilewright.backend import Compiled, Hosted
+from tilewright.backend import Compiled
 from tilewright.cpu.launcher import Launcher, Table, answering, fetching, running
 from tilewright.dynamo import hidden
 from tilewright.profiles import Profile
 from tilewright.steps import WRITEABLE, Op, Plan
+from tilewright.trials import Trials
 
+# A profile repeats the call for about this long.
+PROFILE_SECONDS = 0.1
 # One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
 COMPILE_LOCK = threading.RLock()
 os.register_at_fork(
@@ -65,10 +69,17 @@ class Program:
         return self._compiled.source()
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """Where the time of this call would go. The arguments are left as they are."""
+        """Where the time of this call goes, once it is warm. The arguments are left as they are."""
+        trials = self.trials(*args, **kwargs)
+        with COMPILE_LOCK:
+            timer = self._compiled.timer(self._plan)
+        return trials.typical(timer, PROFILE_SECONDS).profile()
+
+    def trials(self, /, *args: Any, **kwargs: Any) -> Trials:
+        """This call, to be repeated without changing its arguments."""
         bare = dataclasses.replace(self._plan, outputs=(), epilogue=())
-        table = running(bare, cast(Hosted, self._compiled.profiler(self._plan)))
-        return cast(Profile, Launcher([table], self._refuse).call(*args, **kwargs))
+        table = running(bare, functools.partial(Trials, self._compiled, self._plan))  # type: ignore[arg-type]
+        return cast(Trials, Launcher([table], self._refuse).call(*args, **kwargs))
 
     def load(self) -> Table:
         """Makes the code ready to run, and gives a launcher's instructions for running it."""

@@ -49,9 +49,7 @@ def test_a_profile_gives_time_use_and_bytes_and_says_that_it_is_simulated(tmp_pa
     assert max(e["ts"] + e["dur"] for e in slices) == pytest.approx(result.seconds * 1e6, rel=0.05)
 
 
-def test_other_targets_and_calls_that_do_not_fit_are_refused():
-    with pytest.raises(NotImplementedError, match="only the Ascend targets"):
-        profile(add, blank(2, 8), "cpu")
+def test_a_call_that_does_not_fit_is_refused():
     with pytest.raises(TypeError, match="doesn't fit"):
         tw.jit(add, target=CHIP).compile(*blank(2, 8)).profile(*blank(2, 9))
 

@@ -2,12 +2,14 @@
 
 import functools
 
-from tilewright.backend import Compiled
+from tilewright.backend import Compiled, Timer
 from tilewright.cpu import codegen, lowering, machines
 from tilewright.cpu.llvm import engine
 from tilewright.cpu.planning import CpuPlanner
+from tilewright.cpu.profiling import CpuTimer
 from tilewright.cpu.runtime import linking
 from tilewright.cpu.runtime.executable import BlockCode, Executable, control_units
+from tilewright.cpu.runtime.timing import Log
 from tilewright.errors import CompileError
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, Kernel
@@ -35,7 +37,10 @@ class CpuCompiled(Compiled):
     def runs_here(self) -> bool:
         return machines.runs_here(self.machine)
 
-    def load(self, plan: Plan) -> Executable:
+    def timer(self, plan: Plan) -> Timer:
+        return CpuTimer(self.tasks, self.machine, plan, functools.partial(self.load, plan))
+
+    def load(self, plan: Plan, log: Log | None = None) -> Executable:
         if not self.runs_here:
             raise CompileError(
                 f"this computer can't run code for {self.machine.name} ({self.machine.triple}, "
@@ -43,7 +48,7 @@ class CpuCompiled(Compiled):
             )
         if not any(buffer.packed for launch in self.tasks.launches for buffer in launch.call.arguments):
             _standard_routines(self.machine)
-        return Executable(self.tasks, self._blocks(), self.machine)
+        return Executable(self.tasks, self._blocks(), self.machine, log)
 
     def _blocks(self) -> dict[Block, BlockCode]:
         blocks = dict.fromkeys(launch.call.block for launch in self.tasks.launches)

@@ -3,10 +3,11 @@
 import functools
 from collections.abc import Sequence
 
-from tilewright.backend import Compiled, Hosted
+from tilewright.backend import Compiled, Hosted, Timer
 from tilewright.cuda import lowering, machines
 from tilewright.cuda.codegen import Module, write_module
 from tilewright.cuda.planning import GpuPlanner
+from tilewright.cuda.stopwatch import CudaTimer
 from tilewright.errors import CompileError
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -51,13 +52,29 @@ class CudaCompiled(Compiled):
     def runs_here(self) -> bool:
         return machines.is_interpreted() or machines.has_gpu()
 
+    @property
+    def times_its_target(self) -> bool:
+        return not machines.is_interpreted()
+
     def load(self, plan: Plan) -> Hosted:
+        self._require_gpu()
+        from tilewright.cuda import runtime
+
+        unaligned = functools.partial(write_module, self.tasks, self.machine, self._is_fast, is_aligned=False)
+        return runtime.load(self.module, unaligned, plan, self.tasks.signature)
+
+    def timer(self, plan: Plan) -> Timer:
+        self._require_gpu()
+        from tilewright.cuda import runtime
+
+        write = functools.partial(write_module, self.tasks, self.machine, self._is_fast, is_timed=True)
+        module, unaligned = write(), functools.partial(write, is_aligned=False)
+        load = functools.partial(runtime.load_timed, module, unaligned, plan, self.tasks.signature)
+        return CudaTimer(self.tasks, self.machine, plan, module, load)
+
+    def _require_gpu(self) -> None:
         if not self.runs_here:
             raise CompileError(
                 'the target "cuda" needs an NVIDIA GPU and a CUDA build of torch, and this process has none. '
                 "Its source can still be read, and TRITON_INTERPRET=1 runs it slowly on the CPU."
             )
-        from tilewright.cuda import runtime
-
-        unaligned = functools.partial(write_module, self.tasks, self.machine, self._is_fast, is_aligned=False)
-        return runtime.load(self.module, unaligned, plan, self.tasks.signature)

@@ -1,10 +1,9 @@
 """The Ascend back end: takes a tensor graph to scheduled instructions, which are printed or simulated."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
-from tilewright.backend import Compiled, Hosted, Tuning
+from tilewright.backend import Compiled, Hosted, Timer, Tuning
 from tilewright.hosting import arguments_of, hosted
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, BlockProgram, Kernel, TaskGraph
@@ -15,12 +14,13 @@ from tilewright.npu.lowering import doubles
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning import NpuCutter, NpuPlanner
 from tilewright.passes.schedule import schedule
-from tilewright.profiles import Profile
+from tilewright.profiles import Timing
 from tilewright.steps import Plan
 
 
 class NpuCompiled(Compiled):
     machine: Ascend
+    is_simulated = True
 
     def __init__(self, graph: Graph, machine: Ascend, tuning: Tuning) -> None:
         doubles.refuse_arrays(graph)
@@ -52,6 +52,10 @@ class NpuCompiled(Compiled):
         run = functools.partial(simulator.run, self.tasks, self.routines, self.machine)
         return hosted(run, plan, self.tasks.signature)
 
-    def profiler(self, plan: Plan) -> Callable[[tuple[Any, ...]], Profile]:
-        profile = functools.partial(simulator.profile, self.tasks, self.routines, self.machine)
-        return lambda call: profile(*arguments_of(call, plan, self.tasks.signature))
+    def timer(self, plan: Plan) -> Timer:
+        def simulate(call: tuple[Any, ...]) -> Timing:
+            arrays, sizes = arguments_of(call, plan, self.tasks.signature)
+            profile = simulator.profile(self.tasks, self.routines, self.machine, arrays, sizes)
+            return Timing(profile.seconds, lambda: profile)
+
+        return simulate

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -13,6 +13,9 @@ from tilewright.profiles.table import block_table, duration
 
 # The unit whose spans are whole tasks, each named by the title of its block.
 TASKS = "tasks"
+# A measured timeline stops here, so that a long loop needs no more memory than a short one.
+MOST_SPANS = 50_000
+CUT_SHORT = f"The timeline has only the first {MOST_SPANS:,} tasks. The table counts them all."
 # What ran, and the ticks at which it started and ended.
 Span: TypeAlias = tuple[str, float, float]
 
@@ -81,3 +84,10 @@ class Profile:
                 # Whole nanoseconds, so that spans which abut don't seem to overlap.
                 begins, ends = round(start * scale, 3), round(end * scale, 3)
                 yield {"ph": "X", "name": name, "ts": begins, "dur": round(ends - begins, 3), **place}
+
+
+class Timing(NamedTuple):
+    """One run. Its `profile` takes a while to work out, and most runs never need theirs."""
+
+    seconds: float
+    profile: Callable[[], Profile]

@@ -40,10 +40,13 @@ def work_of(tasks: TaskGraph, sizes: Mapping[Var, int]) -> dict[Launch, Work]:
     work = {}
     start = _Runs({size: np.array([value]) for size, value in sizes.items()}, np.ones(1), {}, {})
     for wave, runs in _visits(tasks.body, start, is_control=True):
+        alike: dict[object, Work] = {}
         for launch in wave.body if isinstance(wave, Wave) else ():
-            if (kernel := launch.call.kernel) is not None:
-                with contextlib.suppress(_NeedsValues):
-                    work[launch] = _mean_work(kernel, replace(runs, trips={}, counters={}))
+            call, key = launch.call, (launch.call.block, launch.call.scalars)
+            with contextlib.suppress(_NeedsValues):
+                if call.kernel is not None:
+                    each = alike.get(key) or _mean_work(call.kernel, replace(runs, trips={}, counters={}))
+                    work[launch] = alike[key] = each
     return work
 
 

@@ -15,6 +15,7 @@ from tilewright.cpu.runtime.linking import Loaded
 from tilewright.cpu.runtime.sequential import RUN_WAVE, caller
 from tilewright.cpu.runtime.tables import Entry, Tables
 from tilewright.cpu.runtime.threads import thread_count
+from tilewright.cpu.runtime.timing import Log
 from tilewright.cpu.services.watching import Watch
 from tilewright.ir.dtypes import I64
 from tilewright.ir.expressions import Failure
@@ -38,9 +39,12 @@ class Executable:
     `frames.Frame` lays out the frame. Its workspace is `workspace_bytes` of any contents, aligned to 64
     and private to the call. Main returns 0, k to raise `errors[k - 1]`, or a negative status from `services`.
     It is called with the GIL, and lets go of it by itself if the work turns out to be long.
+    With a `log`, it notes there when each task ran.
     """
 
-    def __init__(self, graph: TaskGraph, blocks: Mapping[Block, BlockCode], machine: Machine) -> None:
+    def __init__(
+        self, graph: TaskGraph, blocks: Mapping[Block, BlockCode], machine: Machine, log: Log | None = None
+    ) -> None:
         runtime, control = _runtime(), None if is_one_wave(graph) else Control(graph, machine)
         failures = list(control.failures if control else ())
         self._code: list[Loaded] = []
@@ -55,7 +59,10 @@ class Executable:
         self.errors: list[tuple[type[Exception], str]] = [
             (getattr(builtins, f.error), str(f)) for f in failures
         ]
-        self._tables = tables = Tables(graph, entries, thread_count(), runtime.run_on_pool.address)
+        each = {launch: entries[launch.call.block] for launch in graph.launches}
+        if log is not None:
+            each = {launch: log.entry(number, entry) for number, (launch, entry) in enumerate(each.items())}
+        self._tables = tables = Tables(graph, each, thread_count(), runtime.run_on_pool.address)
         self.workspace_bytes = tables.workspace_bytes
         if control:
             source = control.unit.write()

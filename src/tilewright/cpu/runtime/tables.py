@@ -17,7 +17,7 @@ from tilewright.ir import interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I64, U8, Array
-from tilewright.ir.levels import Block, Launch, TaskGraph, Wait, Wave
+from tilewright.ir.levels import Launch, TaskGraph, Wait, Wave
 from tilewright.ir.symbolic import Int
 
 LINE = 64
@@ -126,7 +126,7 @@ class Tables:
     """The tables of one program. They and its constants stay in place while this object lives."""
 
     def __init__(
-        self, graph: TaskGraph, entries: Mapping[Block, Entry], threads: int, run_on_pool: int
+        self, graph: TaskGraph, entries: Mapping[Launch, Entry], threads: int, run_on_pool: int
     ) -> None:
         self._frame, self._entries, self._run_on_pool = Frame(graph), entries, run_on_pool
         self._arrays: list[Array] = []
@@ -134,7 +134,8 @@ class Tables:
         self._places |= {b: ArgumentRow(self._frame.workspace, offset) for b, offset in graph.workspace}
         widths = [min(threads, _width(wave)) for wave in graph.waves]
         self._scratch = sym.round_up(graph.workspace_bytes, LINE)
-        self._scratch_bytes = sym.round_up(max((block.scratch_bytes for block in entries), default=0), LINE)
+        blocks = {launch.call.block for launch in entries}
+        self._scratch_bytes = sym.round_up(max((block.scratch_bytes for block in blocks), default=0), LINE)
         self._counters = self._scratch + self._scratch_bytes * max(widths, default=1)
         self.workspace_bytes = self._reserved = self._counters
         self.waves = [self._wave(wave, width) for wave, width in zip(graph.waves, widths, strict=True)]
@@ -171,11 +172,7 @@ class Tables:
         flagged = {wait.launch for rows in waits for wait in rows if wait.ranges}
         launches, earlier_tasks = [], 0
         for number, launch in enumerate(wave.body):
-            call, entry, most_tasks = (
-                launch.call,
-                self._entries[launch.call.block],
-                sym.most(launch.task.size),
-            )
+            call, entry, most_tasks = launch.call, self._entries[launch], sym.most(launch.task.size)
             row = LaunchRow(
                 caller=entry.caller,
                 block=entry.block,

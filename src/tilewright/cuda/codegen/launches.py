@@ -25,10 +25,12 @@ FIRST_SLOT = 2
 class Launches:
     """`writer.known` names the variables whose values the host has. The others are in `slots` of the state.
 
-    Statements that are `pending` go into the next control kernel.
+    Statements that are `pending` go into the next control kernel. `sites` has the calls behind each line that
+    starts a kernel. Where it `is_timed`, each such line gives its number.
     """
 
-    def __init__(self, machine: Machine, is_fast: bool, has_copy_engine: bool) -> None:
+    def __init__(self, machine: Machine, is_fast: bool, has_copy_engine: bool, is_timed: bool) -> None:
+        self._is_timed, self.sites = is_timed, list[tuple[Call, ...]]()
         self._machine, self._options = machine, (is_fast, has_copy_engine)
         self._most_programs = PROGRAMS_PER_CORE * machine.cores
         self._placed = functools.cache(lambda block: place(block.body))
@@ -76,6 +78,7 @@ class Launches:
         if statements:
             entry = self._kernel("control", statements).steered()
             self._entries[entry] = entry, ()
+            self.sites.append(tuple(calls_in(statements)))
             self._launch(entry, str(self._most_programs) if entry.cooperative else "1", {})
             self.can_fail |= may_fail(statements)
 
@@ -92,6 +95,7 @@ class Launches:
             self._entries[key] = writer.steered() if loops else writer.one_tile_each(call), call.arguments
         entry, first_arguments = self._entries[key]
         renamed = dict(zip(first_arguments, call.arguments, strict=True))
+        self.sites.append((call,))
         if "first" in entry.arguments:
             first, count = self.writer.name("first"), self.integer(tiles)
             with self.writer.block(f"for {first} in range(0, {count}, {MOST_PROGRAMS})"):
@@ -131,6 +135,7 @@ class Launches:
                     return temporaries[-1]
             return first if argument == "first" else argument
 
-        writer.code(f"gpu.launch({', '.join([entry.name, programs, *map(spelled, entry.arguments)])})")
+        gpu = f"gpu.at({len(self.sites) - 1})" if self._is_timed else "gpu"
+        writer.code(f"{gpu}.launch({', '.join([entry.name, programs, *map(spelled, entry.arguments)])})")
         for name in temporaries:
             writer.line(f"gpu.free({name})")

@@ -12,7 +12,7 @@ from tilewright.cuda.machines import capability
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import TaskGraph, buffers_in, calls_in
+from tilewright.ir.levels import Call, TaskGraph, buffers_in, calls_in
 from tilewright.ir.statements import written_by
 from tilewright.machine import Machine
 
@@ -25,6 +25,7 @@ class Module:
     """`launch(gpu, state, report, *buffers, *sizes)` gives the addresses of late results, and reported sizes.
 
     The host `waits` if it reads from the device on the way. Kernels number `failures` from 1.
+    `sites` has the calls behind each line that starts a kernel.
     """
 
     text: str
@@ -35,12 +36,15 @@ class Module:
     state_words: int
     can_fail: bool
     waits: bool
+    sites: list[tuple[Call, ...]]
 
 
-def write_module(graph: TaskGraph, machine: Machine, is_fast: bool, is_aligned: bool = True) -> Module:
+def write_module(
+    graph: TaskGraph, machine: Machine, is_fast: bool, is_aligned: bool = True, is_timed: bool = False
+) -> Module:
     """The copy engine is used only if all arguments are aligned."""
     has_copy_engine = is_aligned and capability(machine) >= FIRST_WITH_COPY_ENGINE
-    launches, signature = Launches(machine, is_fast, has_copy_engine), graph.signature
+    launches, signature = Launches(machine, is_fast, has_copy_engine, is_timed), graph.signature
     writer, addresses, sizes = launches.writer, launches.addresses, set(signature.sizes)
     dynamic = reservations.reservations(graph.body, sizes.__contains__)
     constants = (buffer for buffer in buffers_in(graph.body) if buffer.space == "constant")
@@ -66,7 +70,9 @@ def write_module(graph: TaskGraph, machine: Machine, is_fast: bool, is_aligned: 
     kernels = [entry.text for entry in entries]
     text = "\n\n\n".join([HEADER, *_helpers(kernels), *kernels, launch]) + "\n"
     words, failures = (FIRST_SLOT + len(launches.slots)) * has_state, list(launches.failures)
-    return Module(text, entries, buffers, _written(graph), failures, words, can_fail, launches.waits)
+    return Module(
+        text, entries, buffers, _written(graph), failures, words, can_fail, launches.waits, launches.sites
+    )
 
 
 def _written(graph: TaskGraph) -> set[Buffer]:

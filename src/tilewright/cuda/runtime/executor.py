@@ -47,6 +47,8 @@ class _Replay:
 
 
 class Executor:
+    _records_graphs = True
+
     def __init__(
         self, module: Module, unaligned: Callable[[], Module], plan: Plan, signature: Signature
     ) -> None:
@@ -135,12 +137,14 @@ class Executor:
             low_bits |= address
         return arguments, low_bits
 
+    def _launch(self, kernels: Kernels, gpu: Any, *arguments: int) -> Any:
+        return kernels.names["launch"](gpu, *arguments)
+
     def _run(
         self, kernels: Kernels, arguments: list[int], sizes: tuple[int, ...], stream: int, is_captured: bool
     ) -> None:
-        launch = kernels.names["launch"]
         if (rehearsal := self._rehearsals.get(key := (kernels, *sizes))) is None:
-            launch(rehearsal := Rehearsal(kernels, ALIGNMENT), 0, 0, *arguments)
+            self._launch(kernels, rehearsal := Rehearsal(kernels, ALIGNMENT), 0, 0, *arguments)
             if len(self._rehearsals) >= MOST_REMEMBERED:
                 self._rehearsals.clear()
             self._rehearsals[key] = rehearsal
@@ -152,9 +156,11 @@ class Executor:
         report = self._report.data_ptr() + 8 if is_captured and self._report is not None else state + 8
 
         def record(on: int) -> None:
-            launch(Launching(kernels, state + self._state_bytes, on), state, report, *arguments)
+            self._launch(
+                kernels, Launching(kernels, state + self._state_bytes, on), state, report, *arguments
+            )
 
-        if is_captured:
+        if is_captured or not self._records_graphs:
             record(stream)
         else:
             replay = self._replays((state, *arguments))
@@ -170,7 +176,7 @@ class Executor:
     ) -> list[Any]:
         gpu, plan = Waiting(kernels, stream), self._plan
         state = gpu.allocate(self._state_bytes)
-        addresses, reported = kernels.names["launch"](gpu, state, state + 8, *arguments)
+        addresses, reported = self._launch(kernels, gpu, state, state + 8, *arguments)
         if self._module.can_fail:
             gpu.read(state, 0)
         known = dict(zip((*plan.sizes, *plan.reported), (*sizes, *reported), strict=True))

@@ -6,6 +6,7 @@ reduces one element at a time. The kernels are given NumPy's versions of those f
 
 import functools
 import threading
+import time
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
@@ -159,7 +160,24 @@ class _Gpu:
         raise self._loaded.error(int(self.state[1]) or number)
 
 
-def interpreted(module: Module, plan: Plan, signature: Signature) -> Hosted:
+class HostEvents:
+    """For a profile. The interpreter has finished each kernel by the time that its launch returns."""
+
+    note = "These are times in Triton's interpreter on the CPU, and say nothing of a GPU's."
+
+    def prepare(self, launches: int) -> None:
+        """Nothing is queued."""
+
+    def record(self) -> float:
+        return time.perf_counter()
+
+    def between(self, earlier: float, later: float) -> float:
+        return later - earlier
+
+
+def interpreted(
+    module: Module, plan: Plan, signature: Signature, watched: Callable[[Any], Any] = lambda gpu: gpu
+) -> Hosted:
     if plan.device != "cpu":
         raise CompileError("TRITON_INTERPRET=1 runs kernels on the CPU, so the arguments must be there too.")
     loaded = Loaded(module)
@@ -179,7 +197,7 @@ def interpreted(module: Module, plan: Plan, signature: Signature) -> Hosted:
         values = (hosting.bits_of(arrays[b]) if b.by_value else arrays[b].ctypes.data for b in module.buffers)
         with _LOCK, np.errstate(all="ignore"), mock.patch.object(interpreter_builder, "binary_op", _binary):
             state = gpu.state.ctypes.data
-            late, reported = host["launch"](gpu, state, state + 8, *values, *sizes.values())
+            late, reported = host["launch"](watched(gpu), state, state + 8, *values, *sizes.values())
         gpu.read(state, 0)
         sizes = sizes | dict(zip(signature.reported, reported, strict=True))
         results = [

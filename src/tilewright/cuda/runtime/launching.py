@@ -72,6 +72,10 @@ class Rehearsal:
     def describe(self, address: int, dtype: str, shape: list[int], strides: list[int], box: list[int]) -> Any:
         pass
 
+    def at(self, site: int) -> "Rehearsal":
+        """A timed module says where each launch is from."""
+        return self
+
     def launch(self, function: Any, programs: int, *values: Any) -> None:
         pass
 
