@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
+from tests.machines import HOST, cramped
 from tests.programs.comparing import assert_equals_numpy
 
 EXTREMES = [0, 1, -1, 7, 255, 256, -257, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
@@ -64,3 +65,28 @@ def test_counts_refuse_values_at_either_extreme():
     for bad in (-1, 2**63 - 1):
         with pytest.raises(ValueError, match="negative, or too large"):
             fast(np.array([3, bad, 3]))
+
+
+@pytest.mark.parametrize("machine", [HOST, cramped(HOST)], ids=["host", "cramped"])
+def test_gathers_of_every_length_and_rows_picked_from_a_large_table(machine):
+    def picks(table, keys, levels):
+        bags = (table[keys] * levels[:, :, None]).sum(1)
+        return (
+            bags,
+            table[keys[0]],
+            table[:, 0][keys].sum(1),
+            table[:256, 1][levels],
+            table[keys, levels % 40],
+        )
+
+    def arguments():
+        rng = np.random.default_rng(0)
+        keys = rng.integers(-4000, 4000, (23, 7), np.int32)
+        return [rng.random((4000, 40), np.float32), keys, rng.integers(0, 256, keys.shape, np.uint8)]
+
+    program = assert_equals_numpy(picks, arguments, target=machine)
+    assert "prefetch(table[" in program.ir("block")
+    table, keys, levels = arguments()
+    keys[-1, -1] = 4000
+    with pytest.raises(IndexError, match="size 4000"):
+        program(table, keys, levels)

@@ -13,7 +13,7 @@ from tilewright.composites.constants import same_value
 from tilewright.composites.ranges import limits
 from tilewright.composites.views import broadcast_shape, broadcast_to, broadcasting, reshape, view
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I64
+from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Gather, IndexMap, Node, Shape, Update
 
@@ -53,13 +53,15 @@ class Region:
 def position(index: Node, size: Int, axis: int) -> Node:
     """A user's index as a safe position: a negative one counts from the end, and one out of range raises."""
     low, high = limits(index := el.cast(index, I64))
+    if all(sizes.fits(value, I32) for value in (low, high, size)):
+        index = el.cast(index, I32)
     if not guards.proved(low):
         index = slices.from_the_end(index, size)
     if guards.proved(low + size) and guards.presume_within(high + 1, size):
-        return index
+        return el.cast(index, I64)
     require_elements(index, size, axis)
     valid = el.both(el.less_equal(0, index), el.less(index, size))
-    return checked(index, valid, IndexError, slices.out_of_bounds(axis, size))
+    return el.cast(checked(index, valid, IndexError, slices.out_of_bounds(axis, size)), I64)
 
 
 def require_elements(index: Node, size: Int, axis: int) -> None:

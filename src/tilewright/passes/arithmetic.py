@@ -38,23 +38,34 @@ def _divide_after_contracting(graph: Graph) -> Graph:
     def rule(old: Node, node: Node) -> Node:
         if not isinstance(old, Contract) or not isinstance(node, Contract):
             return node
+        sizes = node.sizes()
+        axis = dict(zip(sizes, sym.axes_for(sizes.values()), strict=True))
+        kept = tuple(axis[label] for label in node.labels)
+        summed = {axis[label] for label in sizes if label not in node.labels}
+        factors, divisors = node.operands, list[Node]()
         for side, labels in enumerate((node.left_labels, node.right_labels)):
-            match node.operands[side]:
-                case Map("divide", (dividend, View() as divisor)) if uses[old.operands[side]] == 1:
-                    if any(
-                        varies_along(divisor, d) for d, label in enumerate(labels) if label not in node.labels
-                    ):
-                        continue
-                    left, right = (node.left, dividend) if side else (dividend, node.right)
-                    total = Contract(left, right, node.left_labels, node.right_labels, node.labels)
-                    axes = sym.axes_for(node.shape)
-                    index = [dict(zip(node.labels, axes, strict=True)).get(label, 0) for label in labels]
-                    return Map("divide", (total, View(divisor.source, IndexMap(axes, divisor.map(index)))))
-        return node
+            factor, former, index = factors[side], old.operands[side], tuple(axis[label] for label in labels)
+            is_shared = max(uses[former], uses[_viewed(former)]) > 1
+            match _viewed(factor):
+                case Map("divide", (dividend, View() as divisor)) if not is_shared:
+                    place = divisor.map(factor.map(index) if isinstance(factor, View) else index)
+                    if all(summed.isdisjoint(sym.free(entry)) for entry in place):
+                        factors[side] = View(dividend, factor.map) if isinstance(factor, View) else dividend
+                        divisors.append(View(divisor.source, IndexMap(kept, place)))
+        if not divisors:
+            return node
+        total: Node = Contract(factors[0], factors[1], node.left_labels, node.right_labels, node.labels)
+        for each in divisors:
+            total = Map("divide", (total, each))
+        return total
 
-    factors = (operand for node in uses if isinstance(node, Contract) for operand in node.operands)
+    factors = (_viewed(operand) for node in uses if isinstance(node, Contract) for operand in node.operands)
     divides = any(isinstance(factor, Map) and factor.operator == "divide" for factor in factors)
     return rewrite(graph, rule) if divides else graph
+
+
+def _viewed(node: Node) -> Node:
+    return node.source if isinstance(node, View) else node
 
 
 def _steering(graph: Graph) -> set[Node]:

@@ -20,6 +20,8 @@ from tilewright.ir.symbolic import Int, Var
 
 # Up to this stride, loading the whole span and picking lanes beats loading each one.
 DENSE_STRIDE = 4
+# With narrower vectors, a gather instruction is at best as fast as loading each lane, and often far slower.
+LEAST_GATHERING_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -168,11 +170,8 @@ class Scope:
                 wrong = ~self.value(valid)
                 if self.span and self.span.mask is not None and wrong.lanes > 1:
                     wrong &= self.span.mask
-                status = self.context.status
-                status.value = (wrong.any() & status.value.eq(0)).select(
-                    self.context.number(failure), status.value
-                )
-                return self._spread(valid, lanes).select(self._spread(value, lanes), 0)
+                self.context.fail_if(wrong.any(), self.context.number(failure))
+                return self._spread(value, lanes)
         assert isinstance(expr, ex.Apply)
         operands = [self._spread(operand, lanes) for operand in expr.operands]
         return elementwise.apply(expr.operator, operands, expr.dtype, self.context.machine)
@@ -211,7 +210,10 @@ class Scope:
         return base.at(self.integer(moving, self._narrowest(moving)), dtype), None
 
     def load(self, element: Element) -> Value:
-        (place, step), span, dtype = self._locate(element), self.span, element.dtype
+        span, dtype = self.span, element.dtype
+        if span and self._is_gathered_by_lane(element):
+            return self._from_lanes(self._lane_addresses(element), dtype)
+        place, step = self._locate(element)
         if span is None or step == 0:
             return place.load(dtype).spread(span.lanes if span and self._varies(element.free) else 1)
         if step is None or step == 1:
@@ -222,10 +224,36 @@ class Scope:
             last = (span.lanes - 1) * step
             whole = place.at(min(0, last), dtype).load(dtype, abs(last) + 1)
             return whole.shuffle([lane * step - min(0, last) for lane in range(span.lanes)])
-        vector = self.code.undefined(dtype, span.lanes)
-        for lane in range(span.lanes):
-            vector = vector.with_lane(lane, place.at(self.integer(step * lane), dtype).load(dtype))
+        return self._from_lanes(
+            [place.at(self.integer(step * lane), dtype) for lane in range(span.lanes)], dtype
+        )
+
+    def _from_lanes(self, addresses: list[Value], dtype: DType) -> Value:
+        vector = self.code.undefined(dtype, len(addresses))
+        for lane, address in enumerate(addresses):
+            vector = vector.with_lane(lane, address.load(dtype))
         return vector
+
+    def _is_gathered_by_lane(self, element: Element) -> bool:
+        is_narrow = self.context.machine.vector_bytes < LEAST_GATHERING_BYTES
+        return is_narrow and any(self._varies(lookup.free) for lookup in ex.lookups_in(element.address))
+
+    def _lane_addresses(self, element: Element) -> list[Value]:
+        """A lane that is off repeats the first, which is always on."""
+        span = self.span
+        assert span is not None
+        fixed, moving = sym.split(element.address, {span.variable})
+        base = self._base(element.buffer, fixed)
+        if span.mask is None and all(map(_is_loaded, element.children)):
+            # Loading an index by itself is quicker than taking it out of a vector.
+            scalars = {key: value for key, value in self.known.items() if isinstance(key, Var)}
+            points = (scalars | {span.variable: span.start + lane} for lane in range(span.lanes))
+            offsets = [Scope(self.context, known=point).integer(moving) for point in points]
+        else:
+            vector = self.integer(moving, self._narrowest(moving))
+            vector = vector if span.mask is None else span.mask.select(vector, vector.lane(0))
+            offsets = [vector.lane(lane).to(I64) for lane in range(span.lanes)]
+        return [base.at(offset, element.dtype) for offset in offsets]
 
     def store(self, element: Element, value: Value) -> None:
         (place, step), span, dtype = self._locate(element), self.span, element.dtype
@@ -246,6 +274,12 @@ class Scope:
     def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
         assert self.span is not None
         return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
+
+
+def _is_loaded(position: Expr) -> bool:
+    if isinstance(position, ex.Apply) and position.operator == "cast":
+        return position.operands[0].dtype.kind != "f" and _is_loaded(position.operands[0])
+    return isinstance(position, Element) and not position.children
 
 
 def _age(atom: sym.Atom | None) -> tuple[Any, ...]:

@@ -8,10 +8,13 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables
+from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix, staging
+
+# Enough to keep memory busy, and little enough to stay in the nearest cache.
+BYTES_AHEAD = 4096
 
 
 def prefetch_ahead(
@@ -27,6 +30,13 @@ def prefetch_ahead(
     body = tuple(_with_companions(s, body[place + 1 :], streamed, machine) for place, s in enumerate(body))
     if step is not None:
         body = tuple(_with_next_pages(body, step, machine))
+    body = _with_upcoming(body, step, streamed, machine)
+    return tuple(_with_picked_rows(s, machine) if isinstance(s, Nest) else s for s in body)
+
+
+def _with_upcoming(
+    body: tuple[Statement, ...], step: Var | None, streamed: Collection[Buffer], machine: Machine
+) -> tuple[Statement, ...]:
     nests = [statement for statement in body if isinstance(statement, Nest) and _is_vector_loop(statement)]
     if step is None or not nests:
         return body
@@ -46,6 +56,24 @@ def prefetch_ahead(
     return tuple(
         dataclasses.replace(host, prefetch=tuple(dict.fromkeys(wanted))) if s is host else s for s in body
     )
+
+
+def _with_picked_rows(nest: Nest, machine: Machine) -> Nest:
+    """Rows that an index picks out of a large table are asked for some way ahead, as no hardware could."""
+    if not _is_vector_loop(nest):
+        return nest
+    *outer, vector = nest.order
+    written, wanted = written_by(nest.body), list[Element]()
+    for stage, load in ((s, load) for s in nest.body for load in s.loads):
+        picking = [v for v in outer if any(v in position.free for position in load.children)]
+        is_known = not any(isinstance(e, Element) and e.buffer in written for e in ex.walk(load.children))
+        if picking and is_known and load.step(vector) == 1 and _is_far(load, machine):
+            # A reduction's loops run innermost, and are often too short to look ahead in.
+            step = max(picking, key=lambda v: (v not in stage.over, outer.index(v)))
+            inner = {*nest.order[outer.index(step) + 1 :], *stage.over} - {step}
+            distance = -(-BYTES_AHEAD // (access.points(inner) * load.dtype.itemsize))
+            wanted.append(load.substituted({step: sym.minimum(step + distance, step.size - 1)}))
+    return nest.replace(prefetch=(*nest.prefetch, *dict.fromkeys(wanted))) if wanted else nest
 
 
 def _is_vector_loop(nest: Nest) -> bool:

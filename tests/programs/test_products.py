@@ -1,0 +1,18 @@
+"""Matrix products that are rearranged: around divisions, and out of loops."""
+
+import numpy as np
+
+from tests.programs.comparing import assert_equals_numpy
+
+
+def normal(*shapes):
+    return lambda: [np.random.default_rng(n).standard_normal(s, np.float32) for n, s in enumerate(shapes)]
+
+
+def test_both_factors_are_divided_after_the_product_unless_a_divisor_varies_along_the_sum():
+    def cosines(a, b):
+        a_lengths, b_lengths = (np.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))
+        return (a / a_lengths) @ (b / b_lengths).T, a @ (b / np.abs(b).sum(0)).T
+
+    program = assert_equals_numpy(cosines, normal((5, 20), (33, 20)))
+    assert program.ir("tensor").count("float32[33, 20] = divide(") == 1
