@@ -11,7 +11,9 @@ from tilewright.cpu.runtime.timing import Log, Record
 from tilewright.ir.levels import TaskGraph
 from tilewright.machine import Machine
 from tilewright.profiles import CUT_SHORT, Profile, Timing, block_times, titles
+from tilewright.profiles.collectives import network_tracks
 from tilewright.steps import Plan
+from tilewright.transport.flights import Passage, logged
 
 
 class CpuTimer:
@@ -25,13 +27,14 @@ class CpuTimer:
     def __call__(self, call: tuple[Any, ...]) -> Timing:
         start = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
         try:
-            self._run(call)
+            with logged() as passages:
+                self._run(call)
         finally:
             end = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
             record = self._log.take(start)
-        return Timing((end - start) / 1e9, lambda: self._profile(call, record, end))
+        return Timing((end - start) / 1e9, lambda: self._profile(call, record, passages, end))
 
-    def _profile(self, call: tuple[Any, ...], record: Record, end: int) -> Profile:
+    def _profile(self, call: tuple[Any, ...], record: Record, passages: list[Passage], end: int) -> Profile:
         tasks, threads, ticks = self._tasks, self._threads, end - record.start
         sizes = dict(zip(self._plan.sizes, call[len(self._plan.inputs) :], strict=True))
         return Profile(
@@ -42,7 +45,7 @@ class CpuTimer:
             ticks_per_second=1e9,
             use={f"{threads} thread{'s' * (threads > 1)}": record.busy / (threads * max(ticks, 1))},
             bytes_moved={},
-            timeline=record.timeline(titles(tasks)),
+            timeline=record.timeline(titles(tasks)) | network_tracks(passages, record.start),
             blocks=block_times(tasks, sizes, record.tallies(threads, end)),
             note="" if record.is_whole else CUT_SHORT,
         )

@@ -27,7 +27,7 @@ from tilewright.transport.messages import Exchange, Message
 REDUCERS = {"sum": "add", "mean": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 # Both gloo and NCCL reduce these.
 _REDUCIBLE = (dtypes.I8, dtypes.U8, dtypes.I32, dtypes.I64, dtypes.F32, dtypes.F64)
-_BAD_SPLITS = "the splits of all_to_all can't be negative, and must add up to the length of the array"
+BAD_SPLITS = "the splits of all_to_all can't be negative, and must add up to the length of the array"
 
 
 def all_reduce(x: Any, op: str = "sum", group: Any = None) -> Any:
@@ -43,7 +43,7 @@ def all_gather(x: Any, axis: int = 0, group: Any = None) -> Any:
 
     def gather(array: Any, among: tuple[str, int]) -> Any:
         place = normalize_axis_index(operator.index(axis), array.ndim)
-        return _joined(exchanged(array, Exchange("all_gather", *among)), place)
+        return joined(exchanged(array, Exchange("all_gather", *among)), place)
 
     return _run(gather, x, group)
 
@@ -68,7 +68,7 @@ def all_to_all(x: Any, splits: Any = None, group: Any = None) -> Any:
         exchange = Exchange("all_to_all", *among)
         normalize_axis_index(0, array.ndim)
         if splits is None:
-            return _joined(exchanged(in_blocks(array, 0, exchange.ranks), exchange), 0)
+            return joined(exchanged(in_blocks(array, 0, exchange.ranks), exchange), 0)
         counts = _checked_splits(_array(splits), array.shape[0], exchange.ranks)
         arriving, rows = exchanged(counts, exchange), unwrap(array.shape[0])
         sent = tuple(_size(count, rows, rows // exchange.ranks) for count in counts)
@@ -109,9 +109,9 @@ def _checked_splits(splits: Any, rows: Any, ranks: int) -> Any:
     counts = splits.astype(np.int64).reshape(ranks)
     valid = ((counts >= 0) & (counts <= rows)).all() & (counts.sum() == rows)
     if isinstance(valid, Tracer):
-        checks.require(valid.node, ValueError, _BAD_SPLITS)
+        checks.require(valid.node, ValueError, BAD_SPLITS)
     elif not valid:
-        raise ValueError(_BAD_SPLITS)
+        raise ValueError(BAD_SPLITS)
     return counts
 
 
@@ -124,7 +124,8 @@ def in_blocks(x: Any, axis: int, ranks: int) -> Any:
     return np.moveaxis(parts, axis, 0)
 
 
-def _joined(blocks: Any, axis: int) -> Any:
+def joined(blocks: Any, axis: int) -> Any:
+    """The inverse of `in_blocks`."""
     ranks, *shape = blocks.shape
     shape[axis] *= ranks
     return np.moveaxis(blocks, 0, axis).reshape(shape)

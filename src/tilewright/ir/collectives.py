@@ -17,6 +17,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import HostCall, Statement, walk
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Node, Shape, require
+from tilewright.transport.flights import Flights
 from tilewright.transport.messages import Exchange, Message
 
 
@@ -99,6 +100,10 @@ class Start(Transfer):
 
     def message(self, counts: Sequence[int]) -> Message:
         return Message.of(self.exchange, self.source.dtype, counts)
+
+    def begin(self, flights: Flights, counts: Sequence[int], source: int, target: int) -> None:
+        """Takes the values of its counts, and its buffers' addresses. The target then names the flight."""
+        flights.start(self.target, self.message(counts), source, target, self.location)
 
 
 class Finish(Transfer):

@@ -1,5 +1,6 @@
 """Runs a program of any level on NumPy: the reference that passes and back ends are tested against."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ import numpy as np
 from tilewright.ir import symbolic as sym
 from tilewright.ir import tensor
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Start, Transfer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.interpreter import Memory, integer, run
 from tilewright.ir.levels import Call, Kernel, Level, Signature, TaskGraph, Wave
 from tilewright.ir.literal import Literal
 from tilewright.ir.statements import Statement
 from tilewright.ir.symbolic import Var
+from tilewright.transport.flights import Flights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,10 @@ def flat_results(
     for buffer in signature.results:
         if all(sym.free(size) <= variables.keys() for size in buffer.shape):
             memory[buffer] = np.empty(max(0, integer(buffer.span, variables)), buffer.dtype)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), Flights() as flights:
         if isinstance(program, TaskGraph):
             memory.plan(program.workspace, program.workspace_bytes)
-        variables = run(program.body, memory, variables, _run_grid)
+        variables = run(program.body, memory, variables, functools.partial(_run_steered, flights))
     return [memory[buffer] for buffer in signature.results], variables
 
 
@@ -60,6 +63,18 @@ def _shaped(buffer: Buffer, flat: Array, variables: dict[Var, Any]) -> Array:
 def _points(grid: Sequence[Var], variables: dict[Var, Any]) -> list[dict[Var, Any]]:
     ranges = (range(integer(variable.size, variables)) for variable in grid)
     return [variables | dict(zip(grid, point, strict=True)) for point in itertools.product(*ranges)]
+
+
+def _run_steered(flights: Flights, statement: Statement, memory: Memory, variables: dict[Var, Any]) -> None:
+    if isinstance(statement, Start):
+        counts = [integer(count, variables) for count in statement.counts]
+        statement.begin(
+            flights, counts, *(memory[b].ctypes.data for b in (statement.source, statement.target))
+        )
+    elif isinstance(statement, Transfer):
+        flights.finish(statement.target)
+    else:
+        _run_grid(statement, memory, variables)
 
 
 def _run_grid(statement: Statement, memory: Memory, variables: dict[Var, Any]) -> None:

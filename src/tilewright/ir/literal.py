@@ -7,6 +7,7 @@ from tilewright.ir import control, dependence, dtypes, formulas, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Collective, transfers
 from tilewright.ir.levels import Signature, TileProgram
 from tilewright.ir.statements import Allocate, Statement
 from tilewright.ir.symbolic import Int
@@ -53,6 +54,11 @@ class Literal:
                 if any(buffer is written for written, _ in self.graph.outputs):
                     yield from self._copied(node, home := fresh_home(node))
                     self.homes[node] = home
+            case Collective(source):
+                start, finish = transfers(node)
+                yield Allocate(start.target, node.size)
+                yield from (*self._copied(source, start.source), start, finish)
+                self.homes[node] = start.target
             case tensor.Update(base):
                 yield from self._started(node, base, node)
                 yield formulas.define(node, self.homes[node], self.read)

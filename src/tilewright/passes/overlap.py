@@ -52,7 +52,7 @@ def _ordered(steps: Iterator[_Step]) -> Iterator[_Step]:
         yield from (*free, *waiting)
         pending, free = _waiting(rest)
         yield from free
-        while len(_finishes(pending)) >= MOST_IN_FLIGHT:
+        while 1 + len(_finishes(pending)) >= MOST_IN_FLIGHT:
             yield pending.pop(0)
     waiting, free = _waiting(pending)
     yield from (*free, *waiting)

@@ -39,10 +39,12 @@ class Partition:
         self._reads_strides = any("as_strided" in str(node.target) for node in nodes)
         self._free: set[Node] = set()
         self._stages: dict[Node, int] = {}  # For a free node, the latest of those that it is made from.
-        self._last_in_torch = self._last = 0
+        self._last_in_torch = self._last_collective = self._last = 0
         for node in nodes:
             self._stages[node] = self._stage_for(node)
             self._last = max(self._last, self._stages[node])
+            if aten.is_collective(node):
+                self._last_collective = self._stages[node]
 
     def _stage_for(self, node: Node) -> int:
         earliest = max((self._stages[source] for source in node.all_input_nodes), default=0)
@@ -58,6 +60,8 @@ class Partition:
             return earliest
         if aten.writes(node):  # After all that read the old contents.
             earliest = self._last
+        if aten.is_collective(node):  # In the order that every other rank has them in.
+            earliest = max(earliest, self._last_collective)
         if is_compiled:
             return earliest | 1
         # In their own order, which random numbers depend on.

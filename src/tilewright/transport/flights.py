@@ -14,6 +14,7 @@ from tilewright.transport import network
 from tilewright.transport.messages import Message
 from tilewright.transport.network import Work
 
+MOST_LOGGED = 1 << 16
 _BYTE = np.dtype(np.uint8)
 
 
@@ -38,7 +39,7 @@ _log: contextvars.ContextVar[list[Passage] | None] = contextvars.ContextVar("pas
 
 @contextlib.contextmanager
 def logged() -> Iterator[list[Passage]]:
-    """Gives a list, to which each collective that starts inside the block is added."""
+    """Gives a list, to which the collectives that start inside the block are added, up to a limit."""
     token = _log.set(passages := list[Passage]())
     try:
         yield passages
@@ -99,7 +100,7 @@ class Flights:
                     landing = carrier.empty(part.lengths[1] * part.columns, got)
                     flight.landings.append((place, landing.reshape(place.shape)))
                 carrier.issue(part, sent, landing, flight.works)
-        if (log := _log.get()) is not None:
+        if (log := _log.get()) is not None and len(log) < MOST_LOGGED:
             log.append(passage)
             for work in flight.works:
                 carrier.on_arrival(work, lambda: passage.arrivals.append(time.monotonic_ns()))

@@ -38,6 +38,9 @@ class ProcessGroups:
         found = _resolved(group)
         return DEFAULT_GROUP if found is dist.group.WORLD else found.group_name, found.size()
 
+    def rank(self, group: str) -> int:
+        return int(_resolved(group).rank())
+
     def view(self, address: int, size: int, dtype: np.dtype[Any], device: str) -> Any:
         kind, nbytes = getattr(torch, dtype.name), size * dtype.itemsize
         if not size:

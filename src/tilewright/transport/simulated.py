@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tilewright.transport import network
+from tilewright.transport.links import Link
 from tilewright.transport.messages import DEFAULT_GROUP, Message
 from tilewright.transport.network import Work
 
@@ -37,16 +38,20 @@ class _Room:
 
 
 class SimulatedRank:
-    """One rank's network. It has the default group only."""
+    """One rank's network. It has the default group only.
 
-    def __init__(self, room: _Room, rank: int) -> None:
-        self._room, self.rank, self._meetings = room, rank, 0
+    If it `skips_values`, a profile may leave out the values of collectives that steer nothing.
+    """
+
+    def __init__(self, room: _Room, rank: int, link: Link, skips_values: bool) -> None:
+        self.link, self.skips_values = link, skips_values
+        self._room, self._rank, self._meetings = room, rank, 0
 
     def meet(self, description: str, contribution: T) -> Callable[[], list[T]]:
         """Joins the next meeting. What it gives waits for all ranks, and gives their contributions."""
         room, number = self._room, self._meetings
         self._meetings += 1
-        (present := room.meetings[number])[self.rank] = description, contribution
+        (present := room.meetings[number])[self._rank] = description, contribution
         room.turn.notify_all()
 
         def collect() -> list[T]:
@@ -56,7 +61,7 @@ class SimulatedRank:
                 del room.meetings[number], room.collected[number]
             for rank, (theirs, _) in present.items():
                 if theirs != description:
-                    raise Mismatch(f"rank {self.rank} started {description}, but rank {rank} {theirs}")
+                    raise Mismatch(f"rank {self._rank} started {description}, but rank {rank} {theirs}")
             if absent := room.ended - present.keys():
                 raise Mismatch(f"rank {min(absent)} ended without starting {description}")
             return [present[rank][1] for rank in range(room.size)]
@@ -67,6 +72,9 @@ class SimulatedRank:
         if group not in (None, DEFAULT_GROUP):
             raise ValueError("simulated ranks have only the default group. Leave the group out")
         return DEFAULT_GROUP, self._room.size
+
+    def rank(self, group: str) -> int:
+        return self._rank
 
     def view(self, address: int, size: int, dtype: np.dtype[Any], device: str) -> Any:
         if device != "cpu":
@@ -83,7 +91,7 @@ class SimulatedRank:
 
         @functools.cache
         def wait() -> None:
-            blocks = [given[self.rank * exchange.scatters] for given in collect()]
+            blocks = [given[self._rank * exchange.scatters] for given in collect()]
             if exchange.gathers:
                 target[...] = np.concatenate(blocks)
             else:
@@ -97,12 +105,16 @@ class SimulatedRank:
         """A message arrives when it is awaited."""
 
 
-def run_ranks(calls: Sequence[Callable[[], T]]) -> list[T]:
+def current_rank() -> SimulatedRank | None:
+    return rank if isinstance(rank := network.simulation.get(), SimulatedRank) else None
+
+
+def run_ranks(calls: Sequence[Callable[[], T]], link: Link, skips_values: bool = False) -> list[T]:
     """What each call gives, as the rank of its place. The first error is raised once all have ended."""
     room = _Room(len(calls))
 
     def run(rank: int) -> Any:
-        network.simulation.set(SimulatedRank(room, rank))
+        network.simulation.set(SimulatedRank(room, rank, link, skips_values))
         with room.turn:
             try:
                 return calls[rank]()

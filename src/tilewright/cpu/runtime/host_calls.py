@@ -34,7 +34,7 @@ class Host:
             _, source, target, *counts = (ctypes.c_int64 * (_HEAD + len(transfer.counts))).from_address(
                 address
             )
-            flights.start(transfer.target, transfer.message(counts), source, target, transfer.location)
+            transfer.begin(flights, counts, source, target)
         else:
             flights.finish(transfer.target)
         if not flights:

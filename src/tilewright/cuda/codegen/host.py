@@ -1,7 +1,7 @@
 """The control program as the host runs it.
 
 The host follows the control flow that depends only on sizes. What depends on data goes into kernels, and
-the host reads a value back only for memory that it can't reserve without.
+the host reads a value back only for memory that it can't reserve without, or to steer collectives.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +12,7 @@ from tilewright.cuda.codegen.launches import Launches
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Finish, Start, transfers_in
 from tilewright.ir.dtypes import I64
 from tilewright.ir.levels import Call, Wave, allocated_by, buffers_in
 from tilewright.ir.statements import Allocate, Check, Compound, If, Let, Loop, Statement, free_variables
@@ -32,6 +33,7 @@ class Host:
     def __init__(self, launches: Launches, dynamic: dict[Buffer, Int | None]) -> None:
         self._launches, self._dynamic = launches, dynamic
         self._writer, self._integer = launches.writer, launches.integer
+        self.starts: dict[Buffer, Start] = {}  # By target.
 
     def write(self, statements: Sequence[Statement]) -> None:
         """Memory is taken just before the first statement that needs it, and given back after the last."""
@@ -64,7 +66,9 @@ class Host:
         return all(map(host_values.is_simple, alone.values)) and self._knows(free_variables([alone]))
 
     def _needs_host(self, statement: Statement) -> bool:
-        """Whether it asks for memory whose size must be read first."""
+        """Whether it asks for memory whose size must be read first, or has a collective."""
+        if transfers_in([statement]):
+            return True
         is_reserved = all(self._dynamic[buffer] is not None for buffer in allocated_by([statement]))
         return not (is_reserved and self._knows(self._launches.scratch_variables([statement])))
 
@@ -73,6 +77,11 @@ class Host:
         match statement:
             case Call():
                 self._launches.call(statement)
+            case Start():
+                self._start(statement)
+            case Finish(target=target):
+                self._launches.flush()
+                writer.line(f"gpu.collectives.finish({list(self.starts).index(target)})")
             case Allocate(buffer, size):
                 if self._dynamic[buffer] is None:
                     self._launches.fetch(sym.free(size))
@@ -92,6 +101,16 @@ class Host:
                 self._loop(statement)
             case _:
                 self._launches.pending.append(statement)
+
+    def _start(self, start: Start) -> None:
+        launches = self._launches
+        launches.fetch(free_variables([start]))
+        if launches.can_fail:  # Other ranks must not be sent what a failed call has left undone.
+            self._writer.line("gpu.read(state, 0)")
+        buffers = (launches.addresses[buffer] for buffer in (start.source, start.target))
+        arguments = ", ".join([str(len(self.starts)), *buffers, *map(self._integer, start.counts)])
+        self._writer.line(f"gpu.collectives.start({arguments})  # {start.exchange.kind}")
+        self.starts[start.target] = start
 
     def _loop(self, loop: Loop) -> None:
         self._launches.fetch(sym.free(loop.start) | sym.free(loop.stop))

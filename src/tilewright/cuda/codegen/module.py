@@ -12,6 +12,7 @@ from tilewright.cuda.machines import capability
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Start
 from tilewright.ir.levels import Call, TaskGraph, buffers_in, calls_in
 from tilewright.ir.statements import written_by
 from tilewright.machine import Machine
@@ -24,7 +25,8 @@ FIRST_WITH_COPY_ENGINE = 90
 class Module:
     """`launch(gpu, state, report, *buffers, *sizes)` gives the addresses of late results, and reported sizes.
 
-    The host `waits` if it reads from the device on the way. Kernels number `failures` from 1.
+    The host `waits` if it reads from the device on the way. Kernels number `failures` from 1, and
+    `launch` numbers the `starts` of collectives from 0.
     `sites` has the calls behind each line that starts a kernel.
     """
 
@@ -36,6 +38,7 @@ class Module:
     state_words: int
     can_fail: bool
     waits: bool
+    starts: list[Start]
     sites: list[tuple[Call, ...]]
 
 
@@ -58,7 +61,7 @@ def write_module(
         writer.line(f"workspace = gpu.allocate({graph.workspace_bytes})")
     addresses |= {b: f"workspace + {at}" if graph.workspace_bytes else "0" for b, at in graph.workspace}
 
-    Host(launches, dynamic).write(graph.body)
+    (host := Host(launches, dynamic)).write(graph.body)
     launches.fetch(signature.reported)
     results, reported = (addresses[b] for b in late), map(launches.integer, signature.reported)
     writer.line(f"return [{', '.join(results)}], [{', '.join(reported)}]")
@@ -71,7 +74,16 @@ def write_module(
     text = "\n\n\n".join([HEADER, *_helpers(kernels), *kernels, launch]) + "\n"
     words, failures = (FIRST_SLOT + len(launches.slots)) * has_state, list(launches.failures)
     return Module(
-        text, entries, buffers, _written(graph), failures, words, can_fail, launches.waits, launches.sites
+        text,
+        entries,
+        buffers,
+        _written(graph),
+        failures,
+        words,
+        can_fail,
+        launches.waits,
+        [*host.starts.values()],
+        launches.sites,
     )
 
 

@@ -60,7 +60,7 @@ class Executor:
         self._unaligned = functools.cache(lambda: Kernels(unaligned(), device))
         self._current_stream = triton.runtime.driver.active.get_current_stream
         self._state_bytes = round_up(8 * module.state_words, ALIGNMENT)
-        self._waits = module.waits or any(output.is_late for output in plan.outputs)
+        self._waits = module.waits or bool(module.starts) or any(output.is_late for output in plan.outputs)
         self._needs = functools.lru_cache(MOST_REMEMBERED)(functools.partial(_needs, plan))
         self._rehearsals: dict[tuple[Any, ...], Rehearsal] = {}
         self._streams: set[int] = set()
@@ -99,6 +99,10 @@ class Executor:
         arguments += [constant.address for constant in self._constants]
         arguments += sizes
         if is_captured:
+            if self._module.starts:
+                raise RuntimeError(
+                    f"{self._signature.name} has collectives, so a CUDA graph can't capture it"
+                )
             if self._waits:
                 raise RuntimeError(
                     f"{self._signature.name} can't be captured in a CUDA graph: it needs memory whose size "
@@ -176,7 +180,8 @@ class Executor:
     ) -> list[Any]:
         gpu, plan = Waiting(kernels, stream), self._plan
         state = gpu.allocate(self._state_bytes)
-        addresses, reported = self._launch(kernels, gpu, state, state + 8, *arguments)
+        with gpu.collectives.flights:
+            addresses, reported = self._launch(kernels, gpu, state, state + 8, *arguments)
         if self._module.can_fail:
             gpu.read(state, 0)
         known = dict(zip((*plan.sizes, *plan.reported), (*sizes, *reported), strict=True))

@@ -20,6 +20,7 @@ from tilewright import hosting
 from tilewright.backend import Hosted
 from tilewright.cuda.codegen import Module
 from tilewright.cuda.codegen.operators import LIBDEVICE
+from tilewright.cuda.runtime.collectives import Collectives
 from tilewright.cuda.runtime.loading import Loaded
 from tilewright.errors import CompileError
 from tilewright.ir import dtypes
@@ -129,6 +130,7 @@ class _Gpu:
         self._loaded, self.memory = loaded, {0: np.empty(0, np.uint8)}
         self.state = np.full(max(2, loaded.module.state_words), -1, np.int64)
         self.state[:2] = 0
+        self.collectives = Collectives(loaded.module.starts, "cpu")
         self._entries = {entry.name: entry for entry in loaded.module.entries}
 
     def allocate(self, nbytes: int) -> int:
@@ -149,7 +151,8 @@ class _Gpu:
     def launch(self, kernel: Any, programs: int, *values: Any) -> None:
         entry = self._entries[kernel.__name__]
         grid = (min(programs, 1) if entry.cooperative else programs,)
-        kernel[grid](*map(_argument, values, entry.signature.values()))
+        with _LOCK, mock.patch.object(interpreter_builder, "binary_op", _binary):
+            kernel[grid](*map(_argument, values, entry.signature.values()))
 
     def read(self, state: int, slot: int) -> int:
         if self.state[1]:
@@ -195,7 +198,7 @@ def interpreted(
         for buffer in module.buffers[len(arguments) :]:
             arrays[buffer] = gpu.array_for(buffer, sizes) if buffer.data is None else buffer.data
         values = (hosting.bits_of(arrays[b]) if b.by_value else arrays[b].ctypes.data for b in module.buffers)
-        with _LOCK, np.errstate(all="ignore"), mock.patch.object(interpreter_builder, "binary_op", _binary):
+        with np.errstate(all="ignore"), gpu.collectives.flights:
             state = gpu.state.ctypes.data
             late, reported = host["launch"](watched(gpu), state, state + 8, *values, *sizes.values())
         gpu.read(state, 0)

@@ -9,6 +9,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tilewright.cuda.codegen import Module
 from tilewright.cuda.runtime import driver
 from tilewright.cuda.runtime.assembling import Target
+from tilewright.cuda.runtime.collectives import Collectives
 from tilewright.cuda.runtime.loading import DIVISOR, Loaded
 from tilewright.ir.symbolic import round_up
 from tilewright.passes.memory import Arena
@@ -109,11 +110,12 @@ class Launching(Rehearsal):
 
 
 class Waiting(Launching):
-    """For a call whose needs aren't known ahead. `memory` has what it holds, by address."""
+    """For a call that can't be rehearsed or replayed. `memory` has what it holds, by address."""
 
     def __init__(self, kernels: Kernels, stream: int) -> None:
         super().__init__(kernels, 0, stream)
         self.memory: dict[int, Any] = {}
+        self.collectives = Collectives(kernels.module.starts, str(kernels.device))
 
     def allocate(self, nbytes: int) -> int:
         tensor = device_bytes(nbytes, self.kernels.device)

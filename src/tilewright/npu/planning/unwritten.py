@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.statements import Allocate, Assign, Compound, Statement, buffers_of, read_by
+from tilewright.ir.statements import Allocate, Assign, Compound, HostCall, Statement, buffers_of, read_by
 from tilewright.ir.symbolic import Int
 from tilewright.passes.allocation import is_unbounded
 from tilewright.passes.stages import without_empty_axes
@@ -59,6 +59,8 @@ def _is_filled(buffer: Buffer, shape: tuple[Int, ...], body: Sequence[Statement]
     """Whether the body writes all of it before it reads any: at once, or as a concatenation does."""
     filled: Box | None = None
     for stage in itertools.takewhile(lambda statement: buffer not in read_by([statement]), body):
+        if isinstance(stage, HostCall) and stage.target is buffer:
+            return True
         if isinstance(stage, Assign) and stage.target.buffer is buffer and stage.kind != "scatter":
             filled = _joined(filled, _box(stage))
             points = sym.product(axis.size for axis in stage.variables if axis in stage.target.free)

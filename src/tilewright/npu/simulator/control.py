@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir import symbolic as sym
+from tilewright.ir.collectives import Transfer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.levels import Block, Launch, TaskGraph, Wave, buffers_in, calls_in
 from tilewright.ir.statements import Statement, written_by
 from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import Routine
 from tilewright.npu.simulator.chip import Chip
+from tilewright.npu.simulator.collectives import Collectives, sends_values
 from tilewright.npu.simulator.cores import Core, S, Task
 from tilewright.npu.simulator.global_memory import Allocation, Tensor
 from tilewright.npu.simulator.ordering import Turn
@@ -44,19 +46,21 @@ class ControlProcessor:
         self._written = {given[parameter] for routine, given in bound for parameter in routine.written}
         self._written |= written_by(tasks.body)
         bodies = [(body, given) for routine, given in bound for body in routine.bodies.values()]
-        computed, self._needed = steering([(tasks.body, {}), *bodies]) if skips_values else (None, set())
+        everything = [(tasks.body, {}), *bodies]
+        computed, self._needed = steering(everything, sends_values()) if skips_values else (None, set())
+        self._collectives = Collectives(computed)
         self._code = {
             block: Code.of(routine, chip.machine, computed, scalar=block not in routines)
             for block, routine in every.items()
         }
-        self._body = Preparer(chip.machine, "the control program", computed, self._wave)(tasks.body)
+        self._body = Preparer(chip.machine, "the control program", computed, self._action)(tasks.body)
 
     def run(self, arrays: Sequence[Array], sizes: Mapping[Var, int]) -> Core:
         """Gives its own core as it is at the end."""
         start = self._chip.machine.costs.launch_cycles
         core = Core(self._chip, self._turn(0), "control 0", start, dict[Any, Any](sizes), {})
         self._place(core, arrays)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self._collectives.flights:
             for _ in execute(self._body, core):
                 pass
         return core
@@ -79,6 +83,11 @@ class ControlProcessor:
             elif buffer not in tensors:
                 known = sym.free(buffer.span) <= core.values.keys()
                 tensors[buffer] = Tensor.unwritten(buffer, evaluator(buffer.span)(core)[0] if known else 0)
+
+    def _action(self, statement: Statement) -> Action:
+        return (
+            self._collectives.action(statement) if isinstance(statement, Transfer) else self._wave(statement)
+        )
 
     def _wave(self, wave: Statement) -> Action:
         assert isinstance(wave, Wave)

@@ -14,6 +14,7 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.isa import PIPES, Routine
 from tilewright.npu.machines import Ascend
 from tilewright.npu.simulator.chip import Chip
+from tilewright.npu.simulator.collectives import LINK_TRACK
 from tilewright.npu.simulator.control import ControlProcessor
 from tilewright.npu.simulator.global_memory import Tensor
 from tilewright.npu.simulator.tasks import Code, Job
@@ -101,11 +102,11 @@ def run_routine(
 
 def _summary(name: str, chip: Chip, cycles: float) -> SimulatedProfile:
     machine = chip.machine
-    cores = {"cube": machine.cube_cores, "vector": machine.cores, "control": 1}
+    cores = {"cube": machine.cube_cores, "vector": machine.cores, "control": 1, "link": 1}
 
     def position(core: str, unit: str) -> tuple[int, int, int]:
         kind, number = core.split()
-        return list(cores).index(kind), int(number), (TASKS, *PIPES).index(unit)
+        return list(cores).index(kind), int(number), (TASKS, *PIPES, LINK_TRACK.unit).index(unit)
 
     timeline = {
         t: chip.timeline[t] for t in sorted(chip.timeline, key=lambda t: position(*t)) if chip.timeline[t]
@@ -113,8 +114,9 @@ def _summary(name: str, chip: Chip, cycles: float) -> SimulatedProfile:
     use: defaultdict[str, float] = defaultdict(float)
     for (core, unit), spans in timeline.items():
         kind = core.split()[0]
-        if unit in PIPES:
-            use[f"{kind} {unit}"] += sum(end - start for _, start, end in spans) / (cores[kind] * cycles)
+        if unit != TASKS:
+            busy = sum(end - start for _, start, end in spans)
+            use[f"{kind} {unit}" if unit in PIPES else kind] += busy / (cores[kind] * cycles)
     dram = {"DRAM->L2": chip.shared.read_bytes, "L2->DRAM": chip.shared.written_bytes}
     moved = dict(chip.bytes_moved) | dram
     return SimulatedProfile(

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Start, Transfer
 from tilewright.ir.statements import Assign, Statement, walk
 from tilewright.npu.isa import Instruction, Region, Register, Window
 
@@ -22,8 +23,13 @@ def _holder(place: Window | Region | ex.Expr) -> Hashable:
     return place.tile.serial if isinstance(place, Window) else getattr(place, "buffer", place)
 
 
-def steering(bodies: Iterable[Bound]) -> tuple[frozenset[Statement], set[Hashable]]:
-    """The instructions and assignments whose values are needed, and the buffers that those reach."""
+def steering(
+    bodies: Iterable[Bound], sends_values: bool = False
+) -> tuple[frozenset[Statement], set[Hashable]]:
+    """The instructions and assignments whose values are needed, and the buffers that those reach.
+
+    If it `sends_values`, other ranks may need whatever a collective gives them.
+    """
     needed: list[Hashable] = []
     makers: dict[Hashable, list[tuple[Statement, list[Hashable]]]] = {}
     for body, arguments in bodies:
@@ -39,7 +45,10 @@ def steering(bodies: Iterable[Bound]) -> tuple[frozenset[Statement], set[Hashabl
                 sources = placed([*reads, *_sources(statement.values)])
                 makers.setdefault(target, []).append((statement, sources))
                 needed += placed(_sources(looked_up))
-            else:
+            elif isinstance(statement, Start):
+                makers.setdefault(statement.target, []).append((statement, [statement.source]))
+                needed += [statement.target] * sends_values
+            elif not isinstance(statement, Transfer):
                 needed += placed(_sources([*statement.values, *looked_up]))
     computed: set[Statement] = set()
     reached: set[Hashable] = set()

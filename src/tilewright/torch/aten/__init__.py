@@ -12,6 +12,7 @@ from tilewright.torch.aten import (  # noqa: F401
     transformers,
     views,
 )
+from tilewright.torch.aten.collectives import is_collective
 from tilewright.torch.aten.table import TABLE, apply, is_free, supports, writes
 
-__all__ = ["TABLE", "apply", "is_free", "supports", "writes"]
+__all__ = ["TABLE", "apply", "is_collective", "is_free", "supports", "writes"]
