@@ -16,15 +16,20 @@ if TYPE_CHECKING:
     from tilewright.jitted import jit
     from tilewright.machine import Machine
     from tilewright.program import Program
+    from tilewright.saving.errors import LoadError, SaveError
+    from tilewright.saving.files import load
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
+    "LoadError",
     "Machine",
     "Program",
+    "SaveError",
     "batch_to_space",
     "constant",
     "jit",
+    "load",
     "parallel",
     "scope",
     "space_to_batch",
@@ -36,9 +41,12 @@ _HOMES = {
     "batch_to_space": "frontend.blocking",
     "constant": "frontend.capture",
     "jit": "jitted",
+    "load": "saving.files",
+    "LoadError": "saving.errors",
     "Machine": "machine",
     "Program": "program",
     "parallel": "frontend.flow",
+    "SaveError": "saving.errors",
     "scope": "frontend.scopes",
     "space_to_batch": "frontend.blocking",
     "tiles": "frontend.flow",

@@ -31,11 +31,11 @@ class DeviceView(np.ndarray[Any, Any]):
 
 @functools.cache
 def _kind(device: Any, dtype: Any) -> tuple[type[DeviceView], dtypes.DType]:
-    return _class_of(str(device)), np.dtype(str(dtype).removeprefix("torch."))
+    return class_of(str(device)), np.dtype(str(dtype).removeprefix("torch."))
 
 
 @functools.cache
-def _class_of(place: str) -> type[DeviceView]:
+def class_of(place: str) -> type[DeviceView]:
     return type(f"array on {place}", (DeviceView,), {"place": place})
 
 

@@ -3,9 +3,11 @@
 import bisect
 import dataclasses
 import functools
+import importlib
 import os
 import reprlib
 import threading
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any, cast
 
@@ -15,7 +17,7 @@ from tilewright.backend import Compiled
 from tilewright.cpu.launcher import Launcher, Table, answering, fetching, running
 from tilewright.dynamo import hidden
 from tilewright.profiles import Profile
-from tilewright.steps import WRITEABLE, Op, Plan
+from tilewright.steps import WRITEABLE, Op, Plan, Step
 from tilewright.trials import Trials
 
 # A profile repeats the call for about this long.
@@ -81,6 +83,14 @@ class Program:
         table = running(bare, functools.partial(Trials, self._compiled, self._plan))  # type: ignore[arg-type]
         return cast(Trials, Launcher([table], self._refuse).call(*args, **kwargs))
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file that `tw.load` opens, with the present values of whatever the function captured.
+
+        Raises:
+            SaveError: if the program relies on something that a file can't hold. `path` is then untouched.
+        """
+        importlib.import_module("tilewright.saving.files").save(self, path)
+
     def load(self) -> Table:
         """Makes the code ready to run, and gives a launcher's instructions for running it."""
         with COMPILE_LOCK:
@@ -104,17 +114,19 @@ class Program:
 
     def misfit(self, /, *args: Any, **kwargs: Any) -> str:
         """The first reason why a call doesn't fit."""
-        guards = self._plan.guards
+        return misfit(self._plan.guards, *args, **kwargs)
 
-        def fails_by(last: int) -> bool:
-            return not Launcher([answering(guards[: last + 1], True)], _nothing).call(*args, **kwargs)
 
-        failing = bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)
-        step = guards[failing]
-        if step.op not in (Op.HAS_TYPE, Op.EQUALS, Op.HAS_BITS, Op.HAS_VALUE, Op.HAS_LAYOUT):
-            return step.expectation()
-        found = Launcher([fetching(guards[:failing], step.source)], _nothing).call(*args, **kwargs)
-        return step.expectation() + "".join(f", but it is {_described(x)}" for x in found or ())
+def misfit(guards: Sequence[Step], /, *args: Any, **kwargs: Any) -> str:
+    def fails_by(last: int) -> bool:
+        return not Launcher([answering(guards[: last + 1], True)], _nothing).call(*args, **kwargs)
+
+    failing = bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)
+    step = guards[failing]
+    if step.op not in (Op.HAS_TYPE, Op.EQUALS, Op.HAS_BITS, Op.HAS_VALUE, Op.HAS_LAYOUT):
+        return step.expectation()
+    found = Launcher([fetching(guards[:failing], step.source)], _nothing).call(*args, **kwargs)
+    return step.expectation() + "".join(f", but it is {_described(x)}" for x in found or ())
 
 
 def _described(value: object) -> str:

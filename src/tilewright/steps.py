@@ -9,11 +9,28 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tilewright.ir.dtypes import DType
+import numpy as np
+
+from tilewright.ir.dtypes import Array, DType
 from tilewright.ir.symbolic import Int, Var, static
 
 # Bits of NumPy's array flags.
 ALIGNED, WRITEABLE = 0x100, 0x400
+
+
+class ArrayBytes(bytes):
+    """An array whose contents a program is specialised on, in a form that a step can compare."""
+
+    @staticmethod
+    def of(array: Array) -> "ArrayBytes":
+        array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        return ArrayBytes(f"{array.dtype.name} {' '.join(map(str, array.shape))};".encode() + array.tobytes())
+
+    @property
+    def array(self) -> Array:
+        header, _, contents = self.partition(b";")
+        dtype, *shape = header.decode().split()
+        return np.frombuffer(contents, dtype).reshape(tuple(map(int, shape))).copy()
 
 
 class Op(enum.IntEnum):
@@ -97,6 +114,8 @@ class Step(NamedTuple):
                 return (
                     f"{self.subject} must be {kind} {self.held} array of shape {shape} and strides {strides}"
                 )
+            case Op.ITEM | Op.ATTRIBUTE:
+                return f"{self.subject} is missing"
             case Op.IS_OFFSET | Op.IS_APART:
                 return f"{self.subject} must overlap the other arrays just as it did"
         return f"{self.subject} has changed"

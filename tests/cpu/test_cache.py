@@ -42,7 +42,7 @@ def test_an_object_is_built_once():
 def test_another_key_machine_or_compiler_builds_again(monkeypatch):
     fetch()
     assert fetch(1)[1] and fetch(machine=NEON)[1]
-    monkeypatch.setattr(cache, "_compiler_version", lambda: "newer")
+    monkeypatch.setattr(cache, "compiler_version", lambda: "newer")
     assert fetch()[1]
 
 

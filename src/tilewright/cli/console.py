@@ -1,5 +1,6 @@
 """Progress and errors go to the standard error stream, so that the output holds only results."""
 
+import re
 import time
 import traceback
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from tilewright import errors
 from tilewright.errors import CompileError
 
 # What a model, a file or an option can cause. Anything else is a fault of ours, and keeps its traceback.
@@ -34,7 +36,7 @@ def plain(text: object) -> Text:
 
 
 def printable(text: object) -> str:
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in str(text))
+    return re.sub(r"[^\n\t]+", lambda run: errors.printable(run[0]), str(text))
 
 
 @contextmanager

@@ -28,6 +28,7 @@ class Call(NamedTuple):
     inputs: Mapping[str, Any]
     output_names: Sequence[str] = ()
     random: frozenset[str] = frozenset()
+    save: Callable[[Path], None] | None = None  # Where that takes more than `program.save`.
 
     def run(self) -> dict[str, Any]:
         """The results by name, with the inputs that it wrote."""
@@ -54,7 +55,9 @@ def opened(name: str, options: Mapping[str, Any]) -> Subject:
     """`options` are those of `tw.jit`."""
     if file := source_file(name):
         return Function(file, "" if name.endswith(".py") else name.rpartition(":")[2], options)
-    return Model(Path(name), options)
+    with open(name, "rb") as file:
+        is_saved = name.endswith(".tw") or file.read(2) == b"PK"
+    return Saved(Path(name), options) if is_saved else Model(Path(name), options)
 
 
 class Function:
@@ -103,7 +106,27 @@ class Model:
     def compile(self, inputs: Mapping[str, Any]) -> Call:
         program, names = self._model.compile(inputs), [x.name for x in self._model.outputs]
         function, args, kwargs = self._model.as_call(inputs)
-        return Call(function, program, args, kwargs, inputs, names)
+        return Call(
+            function, program, args, kwargs, inputs, names, save=lambda path: self._model.save(path, inputs)
+        )
+
+
+class Saved:
+    def __init__(self, file: Path, options: Mapping[str, Any]) -> None:
+        from tilewright.saving import files, inputs
+
+        if "dynamic" in options:
+            raise ValueError("which sizes are symbolic was settled when the program was saved")
+        self._program = files.load(file, **options)
+        self._inputs = inputs.Inputs(self._program.convention)
+        self.wanted = [Wanted(*x, is_array=x.shape is not None) for x in self._inputs.parameters]
+
+    def compile(self, inputs: Mapping[str, Any]) -> Call:
+        program, (args, kwargs) = self._program, self._inputs.arguments(inputs)
+        if not program.fits(*args, **kwargs):
+            raise ValueError(f"the inputs don't fit {program.name}: {program.misfit(*args, **kwargs)}")
+        given = {name: self._inputs.passed[name] for name in inputs}
+        return Call(program, program, args, kwargs, given, program.convention.call.output_names)
 
 
 def _fields(value: Any) -> Mapping[Any, Any]:

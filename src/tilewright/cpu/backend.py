@@ -12,7 +12,7 @@ from tilewright.cpu.runtime.executable import BlockCode, Executable, control_uni
 from tilewright.cpu.runtime.timing import Log
 from tilewright.errors import CompileError
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import Block, Kernel
+from tilewright.ir.levels import Block, Kernel, TaskGraph
 from tilewright.machine import Machine
 from tilewright.steps import Plan
 
@@ -26,7 +26,7 @@ class CpuCompiled(Compiled):
 
     def source(self) -> str:
         """The LLVM IR of the blocks, the routines that they call and the control code, as one module."""
-        units = [unit for code in self._blocks().values() for unit in code.units]
+        units = [unit for code in block_code(self.tasks, self.machine).values() for unit in code.units]
         by_name = {unit.name: unit for unit in (*units, *control_units(self.tasks, self.machine))}
         return engine.joined({name: str(unit.write()) for name, unit in by_name.items()})
 
@@ -48,13 +48,12 @@ class CpuCompiled(Compiled):
             )
         if not any(buffer.packed for launch in self.tasks.launches for buffer in launch.call.arguments):
             _standard_routines(self.machine)
-        return Executable(self.tasks, self._blocks(), self.machine, log)
+        return Executable(self.tasks, block_code(self.tasks, self.machine), self.machine, log)
 
-    def _blocks(self) -> dict[Block, BlockCode]:
-        blocks = dict.fromkeys(launch.call.block for launch in self.tasks.launches)
-        return {
-            block: BlockCode(codegen.units(block, self.machine), codegen.failures(block)) for block in blocks
-        }
+
+def block_code(graph: TaskGraph, machine: Machine) -> dict[Block, BlockCode]:
+    blocks = dict.fromkeys(launch.call.block for launch in graph.launches)
+    return {block: BlockCode(codegen.units(block, machine), codegen.failures(block)) for block in blocks}
 
 
 @functools.cache

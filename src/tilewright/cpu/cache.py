@@ -5,13 +5,14 @@ modification time says when it was last used. A folder that can't be used just m
 """
 
 import contextlib
+import contextvars
 import functools
 import hashlib
 import os
 import re
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import llvmlite
@@ -28,6 +29,7 @@ SWEEP_SHARE = 1 / 16
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Entries, and the drafts that killed processes leave. Nothing else is ever deleted.
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.(tile|[0-9a-f]{32}\.draft)")
+_at_hand: contextvars.ContextVar[dict[str, bytes] | None] = contextvars.ContextVar("objects", default=None)
 
 
 def folder() -> Path:
@@ -36,12 +38,25 @@ def folder() -> Path:
 
 def cached_object(key: str, machine: Machine, write: Callable[[], Module]) -> bytes:
     """The object code of `write()`, which `key` must determine."""
-    code = recall((key, machine.traits))
+    at_hand, name = _at_hand.get(), _name((key, machine.traits))
+    code = (at_hand or {}).get(name) or recall((key, machine.traits))
     if code is None:
         code = engine.object_code(str(write()), machine)
         with contextlib.suppress(OSError):
             remember((key, machine.traits), code)
+    if at_hand is not None:
+        at_hand[name] = code
     return code
+
+
+@contextlib.contextmanager
+def supplied(objects: dict[str, bytes]) -> Iterator[dict[str, bytes]]:
+    """In this block, these objects come before the folder's. They gain all others that are asked for."""
+    token = _at_hand.set(objects)
+    try:
+        yield objects
+    finally:
+        _at_hand.reset(token)
 
 
 def recall(key: tuple[str, ...]) -> bytes | None:
@@ -54,11 +69,15 @@ def remember(key: tuple[str, ...], contents: bytes) -> None:
 
 
 def _entry(key: tuple[str, ...]) -> Path:
-    return folder() / f"{hashlib.sha256(repr((*key, _compiler_version())).encode()).hexdigest()}.tile"
+    return folder() / f"{_name(key)}.tile"
+
+
+def _name(key: tuple[str, ...]) -> str:
+    return hashlib.sha256(repr((*key, compiler_version())).encode()).hexdigest()
 
 
 @functools.cache
-def _compiler_version() -> str:
+def compiler_version() -> str:
     digest = hashlib.sha256(f"{llvmlite.__version__} {sys.version}".encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())

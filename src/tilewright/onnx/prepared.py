@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-import pickle
+import os
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any, cast
@@ -12,7 +12,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from tilewright.composites import constants
 from tilewright.errors import CompileError
-from tilewright.frontend.capture.sizes import identifier
+from tilewright.frontend.capture.sizes import dimension_name, identifier
 from tilewright.frontend.diagnostics import NUMPY_ERRORS
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.buffers import Buffer
@@ -25,6 +25,7 @@ from tilewright.onnx.loading import Model
 from tilewright.onnx.values import MOST_ENTRIES, NeedsInputs, constant
 from tilewright.options import Options
 from tilewright.program import Program
+from tilewright.steps import ArrayBytes
 
 # An input that replaces an initializer is passed by this and its name.
 _KEYWORD = "input "
@@ -70,6 +71,31 @@ class Prepared(BackendRep):
         program: Program = self._call(self._jitted.compile, inputs)
         return program
 
+    def save(self, path: str | os.PathLike[str], inputs: Any) -> None:
+        """Writes the program for such inputs, which `tw.load` opens without ONNX.
+
+        It takes the inputs in order, and gives a tuple. Unless `dynamic` was False, the dimensions that the
+        model leaves open stay so.
+        """
+        from tilewright.saving import files
+
+        jitted = self._jitted.with_options()
+        jitted.expect_changes(
+            {
+                dimension_name(parameter, axis, len(x.shape or ())): size or object()
+                for parameter, x in zip(_signature(self.inputs).parameters, self.inputs, strict=True)
+                for axis, size in enumerate(x.shape or ())
+                if not isinstance(size, int)
+            }
+        )
+        names = files.Names(
+            [x.name for x in self.inputs],
+            [x.shape or () for x in self.inputs],
+            [x.name for x in self.outputs],
+            _KEYWORD,
+        )
+        files.save(self._call(jitted.compile, inputs), path, names)
+
     def as_call(self, inputs: Any) -> tuple[Jitted, tuple[Any, ...], dict[str, Any]]:
         """The jitted function, and the arguments that it and its program take for these inputs."""
         self.compile(inputs)
@@ -81,7 +107,7 @@ class Prepared(BackendRep):
         while True:
             structural = self._structural
             given = {
-                name: pickle.dumps(np.asarray(x)) if name in structural and x is not None else x
+                name: ArrayBytes.of(np.asarray(x)) if name in structural and x is not None else x
                 for name, x in named.items()
             }
             args = [given.pop(x.name) for x in self.inputs]
@@ -116,7 +142,7 @@ class Prepared(BackendRep):
         values = {name: constant(array) for name, array in model.weights.items()}
         for name, value in given.items():
             values[name] = self._declared[name].checked(
-                constant(pickle.loads(value)) if type(value) is bytes else value
+                constant(value.array) if type(value) is ArrayBytes else value
             )
         try:
             with flow.session():

@@ -93,9 +93,9 @@ def answering(guards: Sequence[Step], answer: object) -> Table:
     return _encode(guards, [Step(Op.HELD, held=answer)])
 
 
-def fetching(guards: Sequence[Step], slot: int) -> Table:
-    """A table that runs nothing, and returns a tuple of what `guards` put in `slot`."""
-    return _encode(guards, [Step(Op.TUPLE, numbers=(slot,))])
+def fetching(guards: Sequence[Step], *slots: int) -> Table:
+    """A table that runs nothing, and returns a tuple of what `guards` put in `slots`."""
+    return _encode(guards, [Step(Op.TUPLE, numbers=slots)])
 
 
 def running(plan: Plan, executor: Native | Hosted) -> Table:

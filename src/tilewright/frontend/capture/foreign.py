@@ -15,6 +15,10 @@ from tilewright.ir.dtypes import BF16, Array
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
+class Converter(functools.partial[Any]):
+    """Marks the step of a call that gives a result the caller's kind of array."""
+
+
 def is_foreign(value: object) -> bool:
     return hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray)
 
@@ -71,7 +75,7 @@ def converter_like(example: Any) -> Callable[[Array], Any] | None:
 
 def converter_on(device: str, example: Any) -> Callable[[Any], Any]:
     """The same for a GPU, whose results are torch's tensors unless they were made without tracing."""
-    to_library = None if _is_torch(example) else converter_like(example)
+    to_library = None if example is None or _is_torch(example) else converter_like(example)
 
     def convert(result: Any) -> Any:
         tensor = _to_torch(result).to(device) if isinstance(result, np.ndarray) else result

@@ -96,7 +96,7 @@ class Inputs:
         _require_layout(slot, geometry, ALIGNED)
         passed, strides = slot, geometry.strides
         if not is_plain:
-            passed = self._copies[slot] = slot.through(_plain_copy, slot.name)
+            passed = self._copies[slot] = slot.through(plain_copy, slot.name)
             strides = sym.dense_strides(geometry.shape)
         buffer = self._buffer(slot, "argument", dtype, geometry.shape, strides)
         self.sources[buffer] = Input(passed.index)
@@ -148,7 +148,7 @@ class Inputs:
         for slot in (array.slot for array in self._written(written)):
             ledger = slot.ledger
             if slot in self._copies:
-                ledger.call(_copy_back, ledger.tuple_of([slot, self._copies[slot]]))
+                ledger.call(copy_back, ledger.tuple_of([slot, self._copies[slot]]))
             if slot in self.foreign:
                 ledger.call(foreign.note_write, self.foreign[slot])
 
@@ -179,9 +179,9 @@ def _checked_dtype(slot: Slot, dtype: DType) -> DType:
     return dtypes.SUPPORTED[dtypes.SUPPORTED.index(native)]
 
 
-def _plain_copy(array: Array) -> Array:
+def plain_copy(array: Array) -> Array:
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
-def _copy_back(pair: tuple[Array, Array]) -> None:
+def copy_back(pair: tuple[Array, Array]) -> None:
     np.copyto(*pair)

@@ -38,8 +38,8 @@ _IMMUTABLE = (
     enum.Enum,
 )
 _PYTHON_NUMBERS: dict[str, type] = {"bool": bool, "int": int, "float": float}
-_ONLY_ELEMENT = operator.itemgetter(())
-_COPY = operator.methodcaller("copy", "K")
+ONLY_ELEMENT, ONLY_ITEM = operator.itemgetter(()), operator.itemgetter(0)
+COPY = operator.methodcaller("copy", "K")
 
 
 class Results:
@@ -63,7 +63,7 @@ class Results:
             value = reader.real
         if isinstance(value, np.ndarray):  # Made without tracing. Each call still gets its own.
             frozen = value.copy("K")
-            return lambda: self._as_callers_kind(ledger.call(_COPY, ledger.held(frozen)))
+            return lambda: self._as_callers_kind(ledger.call(COPY, ledger.held(frozen)))
         if isinstance(value, _IMMUTABLE):
             return lambda: ledger.held(value)
         items, assemble = _parts(value)
@@ -81,13 +81,13 @@ class Results:
             if form.kind in _PYTHON_NUMBERS:
                 slot = self._ledger.call(_PYTHON_NUMBERS[form.kind], slot)
             elif form.kind == "scalar" and self._converter is None:
-                slot = self._ledger.call(_ONLY_ELEMENT, slot)
+                slot = self._ledger.call(ONLY_ELEMENT, slot)
             else:
                 slot = self._as_callers_kind(slot)
             self._made[id(value)] = slot
         whole = self._recipe()
         if whole.index != len(self._ledger.slots) - 1:  # A launcher returns the last slot.
-            self._ledger.call(operator.itemgetter(0), self._ledger.tuple_of([whole]))
+            self._ledger.call(ONLY_ITEM, self._ledger.tuple_of([whole]))
 
     @functools.cached_property
     def _converter(self) -> Callable[[Any], Any] | None:
@@ -100,7 +100,9 @@ class Results:
         return foreign.converter_like(examples[0]) if examples else None
 
     def _as_callers_kind(self, array: Slot) -> Slot:
-        return array if self._converter is None else self._ledger.call(self._converter, array)
+        return (
+            array if self._converter is None else self._ledger.call(foreign.Converter(self._converter), array)
+        )
 
 
 def _parts(value: Any) -> tuple[list[Any], Callable[[Any], Any]]:

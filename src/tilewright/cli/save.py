@@ -1,0 +1,24 @@
+"""`tilewright save`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tilewright.cli import arrays
+from tilewright.cli.console import printable, step
+from tilewright.cli.options import Request, on_a_program
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write, which ends in .tw.")]
+
+
+@on_a_program
+def save(request: Request, output: Output) -> None:
+    """Compile a program, and write it to one file that runs without its source."""
+    if output.suffix != ".tw":
+        raise ValueError(f"{output} must end in .tw")
+    arrays.require_folder(output)
+    call = request.compiled()
+    with step("Saving"):
+        (call.save or call.program.save)(output)
+    typer.echo(f"{printable(output)}: {output.stat().st_size / 1e6:.2f} MB")
