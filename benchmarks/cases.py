@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks import programs
+from benchmarks import field_programs, programs
 
 SIZES = ("small", "medium", "large")
+SUITES = {"transformer": programs.CASES, "field": field_programs.CASES}
+CASES = {program: entry for suite in SUITES.values() for program, entry in suite.items()}
 
 
 def matmul(a, b):
@@ -26,12 +28,20 @@ def adam_inputs(rng, n):
     return [param, grad, m, v]
 
 
-INPUT_MAKERS = {program: make_inputs for program, (make_inputs, _) in programs.CASES.items()} | {
+INPUT_MAKERS = {program: make_inputs for program, (make_inputs, _) in CASES.items()} | {
     programs.adam_step: adam_inputs,
     matmul: lambda rng, n: programs.normal(rng, (n, n), (n, n)),
     add: lambda rng, n: programs.normal(rng, n, n),
 }
 UPDATED_ARGUMENTS = {programs.adam_step: (0, 2, 3)}
+# NumPy adds down a column one row at a time, so in float32 it would be less exact than those that it checks.
+CHECKED_IN_FLOAT64 = {
+    field_programs.gravity,
+    field_programs.standardise_columns,
+    field_programs.kmeans_step,
+    field_programs.logistic_loss,
+    field_programs.layer_norm_gradient,
+}
 
 
 @dataclass(frozen=True)
@@ -66,11 +76,15 @@ class Case:
         return [np.asarray(array) for array in (*returned, *(args[index] for index in self.updated))]
 
     def expected(self, args: list[np.ndarray]) -> list[np.ndarray]:
+        if self.program in CHECKED_IN_FLOAT64:
+            args = [arg.astype(np.float64) for arg in args]
+            return [output.astype(np.float32) for output in self.outputs(self.program(*args), args)]
         args = self.private_copy(args)
         return self.outputs(self.program(*args), args)
 
 
-PROGRAM_NAMES = tuple(program.__name__ for program in programs.CASES)
+SUITE_NAMES = {suite: [program.__name__ for program in cases] for suite, cases in SUITES.items()}
+PROGRAM_NAMES = tuple(program.__name__ for program in CASES)
 # Their loops, offsets and shapes depend on values. The others are whole-tensor programs.
 DYNAMIC_NAMES = ("flash_attention", "paged_attention", "mixture_of_experts")
 MATMUL_CASES = [Case(matmul, "large", (n,)) for n in (2048, 4096)]
@@ -78,10 +92,19 @@ OVERHEAD_CASE = Case(add, "small", (8,))
 MEMORY_CASE = Case(programs.causal_attention, "large", (8, 8192, 128))
 
 
+def by_suite(labels: Collection[str]) -> dict[str, list[str]]:
+    """The labels of each suite that has any, and then all of them if that is more."""
+    groups = {
+        suite: [each for each in labels if each.split()[0] in names] for suite, names in SUITE_NAMES.items()
+    }
+    groups = {suite: group for suite, group in groups.items() if group}
+    return groups if list(labels) in groups.values() else groups | {"all": list(labels)}
+
+
 def select_cases(names: Collection[str] = PROGRAM_NAMES, sizes: Collection[str] = SIZES) -> list[Case]:
     return [
         Case(program, size, shape)
-        for program, (_, shapes) in programs.CASES.items()
+        for program, (_, shapes) in CASES.items()
         for size, shape in zip(SIZES, shapes, strict=True)
         if program.__name__ in names and size in sizes
     ]

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from benchmarks.cases import MATMUL_CASES, PROGRAM_NAMES, SIZES, select_cases
+from benchmarks.cases import MATMUL_CASES, PROGRAM_NAMES, SIZES, SUITE_NAMES, select_cases
 from benchmarks.compile_time import COMPILERS, measure_compile_times
 from benchmarks.contenders import CONTENDERS, DEFAULT_CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Worker
@@ -56,12 +56,12 @@ def in_existing_folder(path: Path | None) -> Path | None:
 @app.command()
 def main(
     sections: choices("--section", "-x", SECTIONS, "race") = None,
-    programs: choices("--program", "-p", PROGRAM_NAMES, "all") = None,
+    programs: choices("--program", "-p", (*SUITE_NAMES, *PROGRAM_NAMES), "all") = None,
     sizes: choices("--size", "-s", SIZES, "all") = None,
     contenders: choices("--contender", "-c", tuple(CONTENDERS), "all but numpy") = None,
     models: choices("--model", "-m", tuple(MODEL_CASES), "all") = None,
     model_contenders: choices("--model-contender", "-r", tuple(MODEL_CONTENDERS), "all") = None,
-    seconds: Annotated[float, typer.Option(min=0.001, help="Time to spend on each measurement.")] = 0.6,
+    seconds: Annotated[float, typer.Option(min=0.001, help="Time to spend on each measurement.")] = 0.3,
     save: Annotated[
         Path | None, typer.Option(dir_okay=False, callback=in_existing_folder, help="Write JSON results.")
     ] = None,
@@ -74,11 +74,12 @@ def main(
     ] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown tables.")] = False,
 ) -> None:
-    """Race Tilewright against PyTorch eager, Inductor, JAX and ONNX Runtime."""
+    """Race Tilewright against PyTorch eager, Inductor, JAX, ONNX Runtime and Numba."""
     saved = load_saved(reuse_peers, keep_freed_memory) if reuse_peers else None
     sections = sections or ["race"]
     contenders = contenders or ([TILEWRIGHT] if saved else DEFAULT_CONTENDERS)
-    cases = select_cases(programs or PROGRAM_NAMES, sizes or SIZES)
+    names = [name for each in programs or PROGRAM_NAMES for name in SUITE_NAMES.get(each, [each])]
+    cases = select_cases(names, sizes or SIZES)
     environment = KEEP_FREED_MEMORY if keep_freed_memory else {}
     results = Results(keep_freed_memory=keep_freed_memory)
 
@@ -101,7 +102,9 @@ def main(
             compilers = [name for name in COMPILERS if name in contenders]
             results.compile_times = measure_compile_times(cases, compilers, status.update)
         if "npu" in sections:
-            results.npu = simulate(cases, status.update)
+            results.npu = simulate(
+                [case for case in cases if case.name in SUITE_NAMES["transformer"]], status.update
+            )
         if "models" in sections:
             entrants = model_contenders or MODEL_CONTENDERS
             results.models = race_models(models or MODEL_CASES, entrants, seconds, environment, status.update)

@@ -3,20 +3,21 @@
 They take turns at each case, because a shared machine's memory bandwidth drifts within minutes.
 """
 
-import time
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from benchmarks.cases import DYNAMIC_NAMES, Case
+from benchmarks.cases import Case
 from benchmarks.checking import check_outputs
 from benchmarks.contenders import CONTENDERS, TILEWRIGHT
 from benchmarks.isolation import Failure, Worker, attempt
-from benchmarks.timing import seconds_per_call
-from benchmarks.work import Work, least_work
+from benchmarks.samples import Sample, sample_of
+from benchmarks.timing import seconds_per_call, settle
+from benchmarks.work import Work
 
-# Long enough for the last contender's threads to stop spinning.
-SETTLING_SECONDS = 0.25
+# A peer that takes this many times as long as another is timed only briefly.
+HOPELESS = 2
 
 # Seconds per call, by formulation.
 Times = dict[str, float | Failure]
@@ -30,10 +31,6 @@ class Row:
     size: str
     work: Work | None = None
     times: dict[str, Times] = field(default_factory=dict)
-
-    @property
-    def kind(self) -> str:
-        return "dynamic" if self.label.split()[0] in DYNAMIC_NAMES else "whole-tensor"
 
     def best(self, contender: str) -> float | None:
         times = self.times.get(contender, {}).values()
@@ -57,31 +54,36 @@ def race(
     environment: Mapping[str, str],
     announce: Callable[[str], None],
 ) -> list[Row]:
-    rows = [Row(case.label, case.size) for case in cases]
+    rows = []
     with ExitStack() as stack:
         environments = {name: {**CONTENDERS[name].environment, **environment} for name in contenders}
         workers = {name: stack.enter_context(Worker(own)) for name, own in environments.items()}
-        for case, row in zip(cases, rows, strict=True):
-            for contender, worker in workers.items():
-                time.sleep(SETTLING_SECONDS)
-                announce(f"{CONTENDERS[contender].title}: {case.label}")
-                outcome = worker.run(time_case, contender, case, budget)
-                if isinstance(outcome, Failure):
-                    row.times[contender] = {case.name: outcome}
-                else:
-                    row.times[contender], row.work = outcome
+        for case in cases:
+            with sample_of(case) as sample:
+                settle()
+                rows.append(row := Row(case.label, case.size, sample.work))
+                for contender, worker in workers.items():
+                    announce(f"{CONTENDERS[contender].title}: {case.label}")
+                    to_beat = math.inf if contender == TILEWRIGHT else row.best(row.fastest_peer) or math.inf
+                    if times := worker.run(time_sample, contender, sample, budget, to_beat):
+                        row.times[contender] = {case.name: times} if isinstance(times, Failure) else times
     return rows
 
 
-def time_case(contender: str, case: Case, budget: float) -> tuple[Times, Work]:
-    library = CONTENDERS[contender].load()
-    args = case.arguments()
-    expected = case.expected(args)
+def time_sample(contender: str, sample: Sample, budget: float, to_beat: float = math.inf) -> Times:
+    library, case = CONTENDERS[contender].load(), sample.case
+    if not (formulations := library.formulations(case)):
+        return {}
+    args, expected = sample.arguments(), sample.expected()
 
     def check_and_time(formulation) -> float:
+        nonlocal to_beat
         runner = library.prepare(formulation, case, case.private_copy(args))
         check_outputs(runner.run_once(), expected)
-        return seconds_per_call(runner.function, runner.args, budget)
+        seconds = seconds_per_call(runner.function, runner.args, budget, HOPELESS * to_beat)
+        to_beat = min(to_beat, seconds)
+        return seconds
 
-    times = {each.__name__: attempt(check_and_time, each) for each in library.formulations(case)}
-    return times, least_work(case, args, expected)
+    times = {each.__name__: attempt(check_and_time, each) for each in formulations}
+    settle()
+    return times

@@ -21,7 +21,7 @@ from benchmarks.roofline import Bandwidth, Limits
 from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 from benchmarks.work import Work
 
-LIBRARIES = ("tilewright", "numpy", "torch", "jax", "onnxruntime")
+LIBRARIES = ("tilewright", "numpy", "torch", "jax", "onnxruntime", "numba")
 
 
 def describe_machine() -> str:

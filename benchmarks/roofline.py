@@ -25,7 +25,7 @@ class Bound:
 
 @dataclass(frozen=True)
 class Limits:
-    flops: float
+    flops: float  # In float32.
     bandwidths: list[Bandwidth]  # By rising footprint.
 
     @property
@@ -39,7 +39,7 @@ class Limits:
         copied = min(work.bytes_read, work.bytes_written)
         unpaired = abs(work.bytes_read - work.bytes_written)
         moving = 2 * copied / bandwidth.copy + unpaired / bandwidth.read
-        computing = work.flops / self.flops
+        computing = work.flops / self.flops * work.lane_bytes / 4
         if computing > moving:
             return Bound(computing, "FMA")
         return Bound(moving, "cache" if bandwidth.read > CACHE_SPEED_UP * self.memory.read else "memory")

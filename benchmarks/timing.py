@@ -1,6 +1,8 @@
 """Times a call in a bounded time on a noisy machine."""
 
+import math
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Sequence
 
@@ -8,13 +10,21 @@ BATCHES = 15
 FEWEST_BATCHES = 5
 WARM_UP_SHARE = 0.25
 TURNS = 5
+# Linux counts another thread's time at each tick of its clock, which may be this far apart.
+TICK_SECONDS = 0.01
+MOST_SETTLING_TICKS = 50
 
 
-def seconds_per_call(function: Callable, args: Sequence, budget: float) -> float:
-    """The median over batches that take about `budget` seconds together, after a warm-up."""
+def seconds_per_call(function: Callable, args: Sequence, budget: float, hopeless: float = math.inf) -> float:
+    """The median over batches that take about `budget` seconds together, after a warm-up.
+
+    A function that is never faster than `hopeless` in the warm-up is given its best time there.
+    """
     # A statement, unlike a lambda, adds no Python frame to calls that take under a microsecond.
     timer = timeit.Timer("function(*args)", globals={"function": function, "args": args})
     estimate = warm_up(timer, budget * WARM_UP_SHARE)
+    if estimate > hopeless:
+        return estimate
     calls = max(1, int(budget / BATCHES / estimate))
     batches = []
     while len(batches) < FEWEST_BATCHES or sum(batches) < budget:
@@ -35,3 +45,12 @@ def warm_up(timer: timeit.Timer, budget: float) -> float:
         seconds = timer.timeit(calls)
         calls, spent, best = calls * 2, spent + seconds, min(best, seconds / calls)
     return best
+
+
+def settle() -> None:
+    """Waits for this process's threads to stop spinning, so that the next process has the cores."""
+    for _ in range(MOST_SETTLING_TICKS):
+        before = time.process_time()
+        time.sleep(TICK_SECONDS)
+        if time.process_time() - before < TICK_SECONDS / 10:
+            return

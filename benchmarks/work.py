@@ -1,5 +1,6 @@
 """The least that any implementation of a case must move and compute."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +15,7 @@ def causal_flops(heads: int, length: int, d: int) -> int:
     return 2 * 2 * heads * (length * (length + 1) // 2) * d
 
 
-# Only matrix products count, from the case's shape.
+# From the case's shape. Where a program has matrix products, only they count.
 FLOPS = {
     "linear_gelu": lambda m, k, n: 2 * m * k * n,
     "gated_mlp": lambda m, d, f: 3 * 2 * m * d * f,
@@ -22,7 +23,21 @@ FLOPS = {
     "flash_attention": causal_flops,
     "mixture_of_experts": lambda m, d, f, experts: 2 * m * d * (experts + EXPERTS_PER_TOKEN * 2 * f),
     "matmul": lambda n: 2 * n**3,
+    "heat_step": lambda *shape: 8 * math.prod(length - 2 for length in shape),
+    "gray_scott": lambda height, width: 8 * 17 * height * width,
+    "gravity": lambda n: 18 * n * n,
+    "kmeans_step": lambda n, k, d: 2 * n * k * d,
+    "nearest_by_cosine": lambda queries, n, d: 2 * queries * n * d,
+    "sobel_edges": lambda height, width: 17 * height * width,
+    "unsharp_mask": lambda *shape: (2 * 13 + 3) * math.prod(shape),
+    "lstm": lambda steps, batch, d, h: 2 * batch * 4 * h * (steps * d + (steps - 1) * h),
+    "viterbi_scores": lambda steps, states: 2 * (steps - 1) * states * states,
+    "logistic_loss": lambda n, d: 2 * 2 * n * d,
+    "int8_linear": lambda m, k, n: 2 * m * k * n,
+    "int4_matvec": lambda n, k: 2 * n * k,
 }
+# The bytes of a vector that one operand takes, where that is not float32's 4. Exact products of int8 take 2.
+LANE_BYTES = {"heat_step": 8, "int8_linear": 2}
 
 
 @dataclass(frozen=True)
@@ -31,6 +46,7 @@ class Work:
     bytes_written: int
     footprint: int
     flops: int
+    lane_bytes: int = 4
 
 
 def least_work(case: Case, args: list[np.ndarray], outputs: list[np.ndarray]) -> Work:
@@ -43,8 +59,13 @@ def least_work(case: Case, args: list[np.ndarray], outputs: list[np.ndarray]) ->
         read, flops = paged_attention_work(*args)
     elif case.name == "mixture_of_experts":
         read = routed_bytes(*args)
+    elif case.name == "embedding_bag":
+        table, indices, _ = args
+        read -= (
+            table.nbytes - len(np.unique(indices)) * table[0].nbytes
+        )  # Nor need the rows that no bag holds.
     in_place = sum(args[index].nbytes for index in case.updated)
-    return Work(read, written, read + written - in_place, flops)
+    return Work(read, written, read + written - in_place, flops, LANE_BYTES.get(case.name, 4))
 
 
 def paged_attention_work(q, k_pages, v_pages, page_table, lengths) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks import programs
+from benchmarks import field_programs, programs
 from benchmarks.cases import Case, select_cases
 from benchmarks.checking import WrongResult, check_outputs
 from benchmarks.cli import app
@@ -16,10 +16,11 @@ from benchmarks.contenders import numpy_plain
 from benchmarks.isolation import Failure, Worker
 from benchmarks.models.race import ModelResult
 from benchmarks.overhead import Overhead
-from benchmarks.race import Row, time_case
+from benchmarks.race import Row, time_sample
 from benchmarks.report import duration, print_report
 from benchmarks.results import Results
 from benchmarks.roofline import Bandwidth, Bound, Limits
+from benchmarks.samples import sample_of
 from benchmarks.symbolic import SymbolicCost
 from benchmarks.work import Work, least_work
 
@@ -56,7 +57,7 @@ def work_of(program, *shape):
 
 
 def test_cases_are_selected_by_program_and_size():
-    assert len(select_cases()) == 45
+    assert len(select_cases()) == 102
     assert [case.label for case in select_cases(["softmax"], ["medium"])] == ["softmax 128x1536"]
 
 
@@ -71,12 +72,15 @@ def test_least_work_follows_lengths_and_routing():
     assert one_token_of_a_page == Work(3 * 32 + 8, 32, footprint=4 * 32 + 8, flops=2 * 2 * 8)
     two_of_five_experts = work_of(programs.mixture_of_experts, 1, 4, 3, 5)
     assert two_of_five_experts.bytes_read == 4 * (4 + 5 * 4 + 2 * 2 * 12)
+    one_row_of_a_table = work_of(field_programs.embedding_bag, 100, 16, 1, 1)
+    assert one_row_of_a_table.bytes_read == 4 * 16 + 8 + 4
 
 
 def test_the_slowest_resource_bounds_a_case():
     assert LIMITS.bound(STREAMING) == Bound(1000 / 20 + 1000 / 10, "memory")
     assert LIMITS.bound(Work(500, 0, footprint=500, flops=0)) == Bound(10.0, "cache")
     assert LIMITS.bound(Work(500, 0, footprint=500, flops=2000)) == Bound(20.0, "FMA")
+    assert LIMITS.bound(Work(500, 0, footprint=500, flops=2000, lane_bytes=8)) == Bound(40.0, "FMA")
 
 
 @pytest.mark.parametrize(
@@ -86,6 +90,28 @@ def test_the_slowest_resource_bounds_a_case():
 def test_wrong_outputs_are_refused(outputs):
     with pytest.raises(WrongResult):
         check_outputs(outputs, [np.ones(3, "f4")])
+
+
+def test_float64_is_held_to_more_than_float32s_precision():
+    thirds = np.full(100_000, 1 / 3)
+    rounded_at_the_end = np.append(thirds[1:], np.float32(1 / 3))
+    with pytest.raises(WrongResult):
+        check_outputs([rounded_at_the_end], [thirds])
+
+
+def test_long_column_sums_are_checked_against_exact_ones():
+    case, tenths = Case(field_programs.layer_norm_gradient, "large", ()), np.full((100_000, 2), 0.1, "f4")
+    *_, sums = case.expected([tenths, tenths, tenths[0]])
+    assert sums.dtype == np.float32
+    assert sums.tolist() == [10_000, 10_000] != tenths.sum(0).tolist()
+
+
+def test_a_sample_keeps_its_layout():
+    case = Case(field_programs.column_summary, "small", (9, 2))
+    with sample_of(case) as sample:
+        (table,) = sample.arguments()
+    assert np.isfortran(table)
+    np.testing.assert_array_equal(table, case.arguments()[0])
 
 
 def test_integers_may_differ_only_at_rare_ties():
@@ -100,7 +126,8 @@ def test_a_formulation_that_skips_an_update_fails_and_the_others_still_run(monke
         programs.adam_step(param.copy(), grad, m, v)
 
     monkeypatch.setattr(numpy_plain, "formulations", lambda case: [leaves_param, case.program])
-    times, _ = time_case("numpy", Case(programs.adam_step, "small", (100,)), budget=0.001)
+    with sample_of(Case(programs.adam_step, "small", (100,))) as sample:
+        times = time_sample("numpy", sample, budget=0.001)
     assert "output 0 differs" in times["leaves_param"].reason
     assert isinstance(times["adam_step"], float)
 
@@ -121,8 +148,10 @@ def test_the_report_shows_ratios_means_and_failures(results, capsys):
     for expected in (
         "| loses | 300 s | failed | 150 s | 0.50x | 50% | memory |",
         "| breaks | failed | 1 s | - | - | - | memory |",
-        "| all | 2 of 3 | 2.00x | 50% | 0.50x | loses |",
-        "| all | 1 of 1 | 3.00x | 50% | 3.00x | paged_attention 2x200 |",
+        "| all | all | 3 of 4 | 2.29x | 50% | 0.50x | loses |",
+        "| transformer | small | 1 of 1 | 3.00x | 50% | 3.00x | paged_attention 2x200 |",
+        "0 of 2 large cases are at 1.5x",
+        "| breaks | failed | PyTorch | 1 s | - | - | | loses | 300 s | JAX | 150 s | 0.50x | 50% |",
         "| wins | 2 s | 2.2 s | 1.10x |",
         "Failed: breaks: no program",
         "| matmul | 200 s (75%) |",

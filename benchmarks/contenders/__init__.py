@@ -25,6 +25,11 @@ class Runner:
         return self.fetch(self.function(*self.args), self.args)
 
 
+def as_stored(args: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For a library that has only C's order, an array in Fortran's is its transpose: the same bytes."""
+    return [arg.T if np.isfortran(arg) else arg for arg in args]
+
+
 @dataclass(frozen=True)
 class Contender:
     title: str
@@ -45,6 +50,12 @@ CONTENDERS = {
     "inductor": Contender("Inductor", "torch_inductor", BOUND_OPENMP),
     "jax": Contender("JAX", "jax_jit", {"JAX_PLATFORMS": "cpu"}),
     "onnxruntime": Contender("ONNX Runtime", "onnx_runtime"),
+    # Its products run inside parallel loops, where BLAS must start no threads of its own.
+    "numba": Contender("Numba", "numba_jit", {**BOUND_OPENMP, "OPENBLAS_NUM_THREADS": "1"}),
     "numpy": Contender("NumPy", "numpy_plain"),
 }
 DEFAULT_CONTENDERS = tuple(name for name in CONTENDERS if name != "numpy")
+
+
+def titles(contenders: Sequence[str]) -> list[str]:
+    return [CONTENDERS[name].title for name in contenders]

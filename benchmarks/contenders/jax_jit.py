@@ -3,19 +3,21 @@
 import jax
 import jax.numpy as jnp
 
-from benchmarks.contenders import Runner, jax_programs
+from benchmarks.contenders import Runner, as_stored, jax_field_programs, jax_programs
+
+FORMULATIONS = jax_programs.FORMULATIONS | jax_field_programs.FORMULATIONS
 
 # Every call is waited for, so handing it to a dispatch thread would only add latency.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def formulations(case):
-    return jax_programs.FORMULATIONS[case.name]
+    return FORMULATIONS[case.name]
 
 
 def prepare(formulation, case, args):
     compiled = compilation(formulation, case, args)()
-    arrays = [jnp.array(arg) for arg in args]
+    arrays = [jnp.array(arg) for arg in as_stored(args)]
     updated = case.updated
 
     def call(*args):
@@ -32,4 +34,6 @@ def prepare(formulation, case, args):
 
 def compilation(formulation, case, args):
     """A call that compiles the program and runs nothing."""
-    return lambda: jax.jit(formulation, donate_argnums=case.updated).lower(*args).compile()
+    has_doubles = any(arg.dtype == jnp.float64 for arg in args)
+    jax.config.update("jax_enable_x64", has_doubles or formulation in jax_field_programs.NEED_64_BITS)
+    return lambda: jax.jit(formulation, donate_argnums=case.updated).lower(*as_stored(args)).compile()

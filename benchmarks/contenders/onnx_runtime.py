@@ -4,15 +4,19 @@ import onnx
 import onnxruntime
 import onnxscript.optimizer
 
-from benchmarks.contenders import Runner, onnx_programs
+from benchmarks.contenders import Runner, as_stored, onnx_field_programs, onnx_programs
+
+FORMULATIONS = onnx_programs.FORMULATIONS | onnx_field_programs.FORMULATIONS
 
 
 def formulations(case):
-    return onnx_programs.FORMULATIONS[case.name]
+    """A graph whose attributes hold sizes is made by a function of the case's shape."""
+    graphs = FORMULATIONS[case.name]
+    return [each if isinstance(each, onnxscript.OnnxFunction) else each(*case.shape) for each in graphs]
 
 
 def prepare(formulation, case, args):
-    model = typed_model(formulation, args)
+    model, args = typed_model(formulation, args)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
@@ -28,10 +32,16 @@ def prepare(formulation, case, args):
     return Runner(session.run_with_iobinding, (binding,), lambda *_: binding.copy_outputs_to_cpu())
 
 
-def typed_model(formulation, args) -> onnx.ModelProto:
-    model = formulation.to_model_proto(opset_version=onnx_programs.op.version)
-    for graph_input, arg in zip(model.graph.input, args, strict=True):
+def typed_model(formulation, args) -> tuple[onnx.ModelProto, list]:
+    """The model, and the arguments that are its inputs."""
+    model, inputs = formulation.to_model_proto(opset_version=onnx_programs.op.version), []
+    for graph_input, arg in zip(list(model.graph.input), as_stored(args), strict=True):
+        if graph_input.name in onnx_field_programs.CONSTANT_INPUTS.get(formulation.__name__, ()):
+            model.graph.initializer.append(onnx.numpy_helper.from_array(arg, graph_input.name))
+            model.graph.input.remove(graph_input)
+            continue
+        inputs.append(arg)
         element = onnx.helper.np_dtype_to_tensor_dtype(arg.dtype)
         graph_input.type.CopyFrom(onnx.helper.make_tensor_type_proto(element, arg.shape))
     # Folds the casts that onnxscript puts on literals, which ONNX Runtime would run on every call.
-    return onnxscript.optimizer.optimize(model)
+    return onnxscript.optimizer.optimize(model), inputs

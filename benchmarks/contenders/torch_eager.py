@@ -2,8 +2,11 @@
 
 import torch
 
-from benchmarks.contenders import Runner
-from benchmarks.contenders.torch_programs import COMPILED_ONLY, FORMULATIONS
+from benchmarks.contenders import Runner, torch_field_programs, torch_programs
+
+FORMULATIONS = torch_programs.FORMULATIONS | torch_field_programs.FORMULATIONS
+EAGER_ONLY = torch_programs.EAGER_ONLY | torch_field_programs.EAGER_ONLY
+COMPILED_ONLY = torch_programs.COMPILED_ONLY | torch_field_programs.COMPILED_ONLY
 
 # Held for the life of the process, so that no timed call pays for entering it.
 INFERENCE_MODE = torch.inference_mode()

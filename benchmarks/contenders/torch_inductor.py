@@ -3,7 +3,7 @@
 import torch
 
 from benchmarks.contenders import torch_eager
-from benchmarks.contenders.torch_programs import EAGER_ONLY, FORMULATIONS
+from benchmarks.contenders.torch_eager import EAGER_ONLY, FORMULATIONS
 
 
 def formulations(case):

@@ -15,7 +15,7 @@ from benchmarks.isolation import Failure, Worker
 from benchmarks.models.cases import MODEL_CASES, ModelCase
 from benchmarks.models.contenders import MODEL_CONTENDERS, Run
 from benchmarks.peak_memory import peak_resident_bytes
-from benchmarks.race import SETTLING_SECONDS
+from benchmarks.timing import settle
 
 TURNS = 3
 CACHES = ("TILEWRIGHT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR")
@@ -74,11 +74,11 @@ def _race(
         times: dict[str, list[float]] = {name: [] for name in contenders}
         for name in contenders * TURNS:
             if not isinstance(results[name], Failure):
-                time.sleep(SETTLING_SECONDS)
                 if isinstance(turn := workers[name].run(time_calls, budget), Failure):
                     results[name] = turn
                 else:
                     times[name] += turn
+                    workers[name].run(settle)
     return {
         name: result
         if isinstance(result, Failure)
