@@ -21,7 +21,7 @@ from tilewright.ir.levels import (
     buffers_in,
     calls_in,
 )
-from tilewright.ir.spelling import Speller
+from tilewright.ir.spelling import Row, Speller
 from tilewright.ir.statements import Statement, buffers_of
 from tilewright.ir.symbolic import Int, Var
 from tilewright.transport.messages import Exchange
@@ -35,9 +35,13 @@ _SITES = {
 
 
 def text(level: Level) -> str:
+    return "".join(f"{row}\n" for row in rows(level))
+
+
+def rows(level: Level) -> list[Row]:
     printer = _GraphPrinter(level) if isinstance(level, tensor.Graph) else _ProgramPrinter(level)
     printer.write()
-    return "\n".join(printer.lines) + "\n"
+    return printer.rows
 
 
 def _exchanging(exchange: Exchange, operands: Iterable[str]) -> str:
@@ -76,7 +80,10 @@ class _GraphPrinter(Speller):
         return repr(value) if isinstance(value, str) else str(value)
 
     def _define(self, node: tensor.Node, value: str) -> None:
-        self.line(f"{self._name(node)}: {node.dtype}[{self.integers(node.shape)}] = {value}", node.location)
+        with self.about(node):
+            self.line(
+                f"{self._name(node)}: {node.dtype}[{self.integers(node.shape)}] = {value}", node.location
+            )
 
     def _scope(self, scope: tensor.Scope | None) -> None:
         for node in self._members[scope]:
@@ -159,12 +166,13 @@ class _ProgramPrinter(Speller):
     def statement(self, statement: Statement) -> None:
         match statement:
             case Kernel(grid, body, cycles):
-                with self.suite(self._tiles(grid), f"{cycles:,.0f} cycles"):
+                with self.about(statement), self.suite(self._tiles(grid), f"{cycles:,.0f} cycles"):
                     self.declare(buffers_of(body), ("local",), {})
                     self.statements(body)
             case Call():
                 remarks = self.scopes(statement.locations), f"{statement.cycles:,.0f} cycles"
-                self.line(self._call(statement), comment="; ".join(filter(None, remarks)))
+                with self.about(statement):
+                    self.line(self._call(statement), comment="; ".join(filter(None, remarks)))
             case Start(exchange, source, target, counts, location):
                 operands = self._name(source), f"[{self.integers(counts)}]"
                 self.line(f"start {self._name(target)} = {_exchanging(exchange, operands)}", location)
@@ -174,7 +182,7 @@ class _ProgramPrinter(Speller):
                 how = "in parallel" if statement.may_share else "in order"
                 with self.suite(how if isinstance(surplus, int) else f"{how} if {self.integer(surplus)} > 0"):
                     for launch in launches:
-                        with self._name.scope():
+                        with self.about(launch), self._name.scope():
                             self._launch(launch, statement)
             case _:
                 super().statement(statement)
@@ -184,14 +192,14 @@ class _ProgramPrinter(Speller):
 
     def _block(self, block: Block) -> None:
         name = self._name(block)
-        with self._name.scope():
+        with self.about(block), self._name.scope():
             parameters = [self.buffer(p) + ".streamed()" * (p in block.streamed) for p in block.parameters]
             parameters += [f"{self._name(scalar)}: int" for scalar in block.scalars]
             with self.suite(f"def {name}({', '.join(parameters)})"):
                 self.declare([*dict(block.locals), *buffers_of(block.body)], ("local",), dict(block.locals))
                 with self.suite(self._tiles(block.grid)):
                     self.statements(block.body)
-        self.lines.append("")
+        self.rows.append(Row(""))
 
     def _call(self, call: Call) -> str:
         arguments = (*map(self._name, call.arguments), *map(self.integer, call.scalars))

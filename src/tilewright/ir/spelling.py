@@ -4,6 +4,7 @@ import collections
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from tilewright.errors import Location, printable, scope_names
 from tilewright.ir import expressions as ex
@@ -56,9 +57,22 @@ class _Names:
             self._uses[self._stems.pop(self._names.popitem()[1])] -= 1
 
 
+class Row(NamedTuple):
+    """A line of text. Its `subject` is the node, kernel, block, call or launch that it is a part of."""
+
+    code: str
+    remarks: str = ""
+    location: Location | None = None
+    subject: object = None
+
+    def __str__(self) -> str:
+        return self.code + (self.remarks and f"  # {self.remarks}")
+
+
 class Speller:
     def __init__(self) -> None:
-        self.lines: list[str] = []
+        self.rows: list[Row] = []
+        self._subject: object = None
         self._depth = 0
         self._name = _Names()
         self._spelt: dict[ex.Expr, str] = {}
@@ -66,7 +80,13 @@ class Speller:
     def line(self, code: str, location: Location | None = None, comment: str = "") -> None:
         place = location and f"{printable(location.brief)} {self.scopes([location])}".rstrip()
         remarks = "; ".join(filter(None, (place, comment)))
-        self.lines.append("    " * self._depth + code + (remarks and f"  # {remarks}"))
+        self.rows.append(Row("    " * self._depth + code, remarks, location, self._subject))
+
+    @contextmanager
+    def about(self, subject: object) -> Iterator[None]:
+        outer, self._subject = self._subject, subject
+        yield
+        self._subject = outer
 
     def scopes(self, locations: Iterable[Location]) -> str:
         names = ", ".join(map(repr, scope_names(locations)))
@@ -76,10 +96,10 @@ class Speller:
     def suite(self, heading: str, comment: str = "", location: Location | None = None) -> Iterator[None]:
         self.line(f"{heading}:", location, comment)
         self._depth += 1
-        length = len(self.lines)
+        length = len(self.rows)
         with self._name.scope():
             yield
-        if len(self.lines) == length:
+        if len(self.rows) == length:
             self.line("pass")
         self._depth -= 1
 
