@@ -9,7 +9,7 @@ from rich.console import Console
 
 from benchmarks.cases import MATMUL_CASES, PROGRAM_NAMES, SIZES, SUITE_NAMES, select_cases
 from benchmarks.compile_time import COMPILERS, measure_compile_times
-from benchmarks.contenders import CONTENDERS, DEFAULT_CONTENDERS, TILEWRIGHT
+from benchmarks.contenders import CONTENDERS, DEFAULT_CONTENDERS, INTERFACES, TILEWRIGHT
 from benchmarks.isolation import Worker
 from benchmarks.limits import measure_limits
 from benchmarks.models.cases import MODEL_CASES
@@ -22,10 +22,10 @@ from benchmarks.race import race
 from benchmarks.report import print_report
 from benchmarks.results import Results
 from benchmarks.roofline import Limits
-from benchmarks.symbolic import measure_symbolic_costs
+from tilewright.cpu.machines import AVX512, runs_here
 
-SECTIONS = ("race", "matmul", "symbolic", "overhead", "compile", "memory", "limits", "models", "npu")
-SECTIONS_WITH_LIMITS = {"race", "matmul", "limits"}
+SECTIONS = ("race", "interfaces", "matmul", "overhead", "compile", "memory", "limits", "models", "npu")
+SECTIONS_WITH_LIMITS = {"race", "interfaces", "matmul", "limits"}
 # glibc's switches for never giving memory back, as a caching allocator would behave.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**40)}
 
@@ -58,7 +58,7 @@ def main(
     sections: choices("--section", "-x", SECTIONS, "race") = None,
     programs: choices("--program", "-p", (*SUITE_NAMES, *PROGRAM_NAMES), "all") = None,
     sizes: choices("--size", "-s", SIZES, "all") = None,
-    contenders: choices("--contender", "-c", tuple(CONTENDERS), "all but numpy") = None,
+    contenders: choices("--contender", "-c", tuple(CONTENDERS), "Tilewright and every peer but numpy") = None,
     models: choices("--model", "-m", tuple(MODEL_CASES), "all") = None,
     model_contenders: choices("--model-contender", "-r", tuple(MODEL_CONTENDERS), "all") = None,
     seconds: Annotated[float, typer.Option(min=0.001, help="Time to spend on each measurement.")] = 0.3,
@@ -92,19 +92,18 @@ def main(
             results.overhead = run_alone(measure_overhead, seconds)
         if "memory" in sections:
             results.extra_bytes = run_alone(measure_extra_bytes)
-        if "race" in sections:
+        if "interfaces" in sections:
+            results.race = race(cases, with_interfaces(contenders), seconds, environment, status.update)
+        elif "race" in sections:
             results.race = race(cases, contenders, seconds, environment, status.update)
         if "matmul" in sections:
             results.matmul = race(MATMUL_CASES, contenders, seconds, environment, status.update)
-        if "symbolic" in sections:
-            results.symbolic = measure_symbolic_costs(cases, seconds, status.update)
         if "compile" in sections:
             compilers = [name for name in COMPILERS if name in contenders]
             results.compile_times = measure_compile_times(cases, compilers, status.update)
         if "npu" in sections:
-            results.npu = simulate(
-                [case for case in cases if case.name in SUITE_NAMES["transformer"]], status.update
-            )
+            transformer_cases = [case for case in cases if case.name in SUITE_NAMES["transformer"]]
+            results.npu = simulate(transformer_cases, status.update)
         if "models" in sections:
             entrants = model_contenders or MODEL_CONTENDERS
             results.models = race_models(models or MODEL_CASES, entrants, seconds, environment, status.update)
@@ -114,6 +113,12 @@ def main(
     if save:
         results.save(save)
     print_report(results, markdown)
+
+
+def with_interfaces(contenders: Sequence[str]) -> list[str]:
+    """AVX2 runs apart only where the host has wider vectors."""
+    names = {TILEWRIGHT, *contenders, *(name for name in INTERFACES if name != "avx2" or runs_here(AVX512))}
+    return [name for name in CONTENDERS if name in names]
 
 
 def run_alone(measure: Callable, *args):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.cases import Case
 from benchmarks.checking import check_outputs
-from benchmarks.contenders import CONTENDERS, TILEWRIGHT
+from benchmarks.contenders import CONTENDERS, PEERS, TILEWRIGHT
 from benchmarks.isolation import Failure, Worker, attempt
 from benchmarks.samples import Sample, sample_of
 from benchmarks.timing import seconds_per_call, settle
@@ -38,12 +38,15 @@ class Row:
 
     @property
     def fastest_peer(self) -> str | None:
-        peers = [name for name in self.times if name != TILEWRIGHT and self.best(name)]
+        peers = [name for name in self.times if name in PEERS and self.best(name)]
         return min(peers, key=self.best, default=None)
 
     @property
     def speed_up(self) -> float | None:
-        ours, peer = self.best(TILEWRIGHT), self.fastest_peer
+        return self.speed_up_of(TILEWRIGHT)
+
+    def speed_up_of(self, contender: str) -> float | None:
+        ours, peer = self.best(contender), self.fastest_peer
         return self.best(peer) / ours if ours and peer else None
 
 
@@ -64,8 +67,8 @@ def race(
                 rows.append(row := Row(case.label, case.size, sample.work))
                 for contender, worker in workers.items():
                     announce(f"{CONTENDERS[contender].title}: {case.label}")
-                    to_beat = math.inf if contender == TILEWRIGHT else row.best(row.fastest_peer) or math.inf
-                    if times := worker.run(time_sample, contender, sample, budget, to_beat):
+                    to_beat = row.best(row.fastest_peer) if contender in PEERS else None
+                    if times := worker.run(time_sample, contender, sample, budget, to_beat or math.inf):
                         row.times[contender] = {case.name: times} if isinstance(times, Failure) else times
     return rows
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from benchmarks.cases import SIZES, by_suite
 from benchmarks.cells import FAILED, MISSING, Section, duration, failure_notes, mean_of_known, percent, ratio
-from benchmarks.contenders import CONTENDERS, TILEWRIGHT, titles
+from benchmarks.contenders import CONTENDERS, PEERS, TILEWRIGHT, titles
 from benchmarks.race import HOPELESS, Row
 from benchmarks.roofline import Limits
 
@@ -37,7 +37,7 @@ def race_section(rows: Sequence[Row], limits: Limits | None) -> Section:
         for row in rows
     ]
     columns = ["Case", *titles(contenders), "Speed-up", "Of limit", "Limit"]
-    return Section("Time per call", columns, cells, RACE_NOTES + race_failures(rows))
+    return Section("Time per call", columns, cells, RACE_NOTES + race_failures(rows, contenders))
 
 
 def summary_section(rows: Sequence[Row], limits: Limits | None) -> Section:
@@ -97,7 +97,7 @@ def matmul_section(rows: Sequence[Row], limits: Limits | None) -> Section:
     contenders = contenders_in(rows)
     cells = [[row.label, *(cell(row, contender) for contender in contenders)] for row in rows]
     title = "Square float32 matmul: time and share of the FMA peak"
-    return Section(title, ["Case", *titles(contenders)], cells, race_failures(rows))
+    return Section(title, ["Case", *titles(contenders)], cells, race_failures(rows, contenders))
 
 
 def share_of_limit(row: Row, contender: str, limits: Limits | None) -> float | None:
@@ -106,16 +106,16 @@ def share_of_limit(row: Row, contender: str, limits: Limits | None) -> float | N
 
 
 def contenders_in(rows: Sequence[Row]) -> list[str]:
-    return [name for name in CONTENDERS if any(name in row.times for row in rows)]
+    return [name for name in (TILEWRIGHT, *PEERS) if any(name in row.times for row in rows)]
 
 
-def race_failures(rows: Sequence[Row]) -> list[str]:
+def race_failures(rows: Sequence[Row], contenders: Sequence[str]) -> list[str]:
     return failure_notes(
         {
             f"{CONTENDERS[contender].title} on {row.label} (as {formulation})": outcome
             for row in rows
-            for contender, times in row.times.items()
-            for formulation, outcome in times.items()
+            for contender in contenders
+            for formulation, outcome in row.times.get(contender, {}).items()
         }
     )
 

@@ -11,6 +11,7 @@ from benchmarks.cases import MEMORY_CASE, by_suite
 from benchmarks.cells import FAILED, Section, duration, failure_notes, mean_of_known, ratio
 from benchmarks.compile_time import COMPILERS, CompileTime, CompileTimes
 from benchmarks.contenders import CONTENDERS, titles
+from benchmarks.interface_report import interface_sections
 from benchmarks.isolation import Failure
 from benchmarks.models.report import model_sections
 from benchmarks.npu import npu_sections
@@ -18,7 +19,6 @@ from benchmarks.overhead import Overhead
 from benchmarks.race_report import matmul_section, race_section, summary_section, worst_section
 from benchmarks.results import Results
 from benchmarks.roofline import Limits
-from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 
 
 def print_report(results: Results, markdown: bool) -> None:
@@ -45,10 +45,9 @@ def sections(results: Results) -> Iterator[Section]:
         yield race_section(results.race, limits)
         yield summary_section(results.race, limits)
         yield worst_section(results.race, limits)
+        yield from interface_sections(results.race)
     if results.matmul:
         yield matmul_section(results.matmul, limits)
-    if results.symbolic:
-        yield symbolic_section(results.symbolic)
     if results.compile_times:
         yield compile_section(results.compile_times)
     if results.npu:
@@ -75,18 +74,6 @@ def setting_section(results: Results) -> Section:
     if results.peers_from:
         notes.append(f"Peers that did not run now have their times reused from {results.peers_from}.")
     return Section(f"Run of {results.date}", notes=notes)
-
-
-def symbolic_section(costs: SymbolicCosts) -> Section:
-    measured = {label: cost for label, cost in costs.items() if isinstance(cost, SymbolicCost)}
-    cells = [
-        [label, duration(cost.specialised), duration(cost.symbolic), ratio(cost.ratio)]
-        for label, cost in measured.items()
-    ]
-    mean = mean_of_known([cost.ratio for cost in measured.values()])
-    cells.append([f"Geometric mean ({len(measured)} of {len(costs)} compared)", "", "", ratio(mean)])
-    columns = ["Case", "Specialised", "dynamic=True", "Symbolic / specialised"]
-    return Section("Symbolic shapes", columns, cells, failure_notes(costs))
 
 
 def compile_section(times: CompileTimes) -> Section:

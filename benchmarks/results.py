@@ -11,14 +11,13 @@ from pathlib import Path
 from llvmlite.binding import get_host_cpu_name
 
 from benchmarks.compile_time import CompileTime, CompileTimes
-from benchmarks.contenders import TILEWRIGHT
+from benchmarks.contenders import PEERS
 from benchmarks.isolation import Failure
 from benchmarks.models.race import ModelResult, ModelResults
 from benchmarks.npu import NpuResults, Simulated
 from benchmarks.overhead import Overhead
 from benchmarks.race import Row
 from benchmarks.roofline import Bandwidth, Limits
-from benchmarks.symbolic import SymbolicCost, SymbolicCosts
 from benchmarks.work import Work
 
 LIBRARIES = ("tilewright", "numpy", "torch", "jax", "onnxruntime", "numba")
@@ -45,7 +44,6 @@ class Results:
     matmul: list[Row] = field(default_factory=list)
     overhead: Overhead | Failure | None = None
     compile_times: CompileTimes = field(default_factory=dict)
-    symbolic: SymbolicCosts = field(default_factory=dict)
     extra_bytes: int | Failure | None = None
     models: ModelResults = field(default_factory=dict)
     npu: NpuResults = field(default_factory=dict)
@@ -62,7 +60,7 @@ class Results:
         self.peers_from = saved.peers_from or f"{saved.date} on {saved.machine}"
         ours, theirs = self.times_by_case(), saved.times_by_case()
         for case in ours.keys() & theirs.keys():
-            for contender in theirs[case].keys() - {TILEWRIGHT}:
+            for contender in theirs[case].keys() & PEERS:
                 ours[case].setdefault(contender, theirs[case][contender])
 
     def times_by_case(self) -> dict[tuple[str, str], dict]:
@@ -79,7 +77,6 @@ RECORDS_BY_FIELDS = {
         Work,
         Overhead,
         CompileTime,
-        SymbolicCost,
         ModelResult,
         Simulated,
         Failure,

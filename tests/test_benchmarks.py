@@ -21,7 +21,6 @@ from benchmarks.report import duration, print_report
 from benchmarks.results import Results
 from benchmarks.roofline import Bandwidth, Bound, Limits
 from benchmarks.samples import sample_of
-from benchmarks.symbolic import SymbolicCost
 from benchmarks.work import Work, least_work
 
 LIMITS = Limits(100.0, [Bandwidth(10, read=50.0, copy=40.0), Bandwidth(1000, read=10.0, copy=20.0)])
@@ -37,15 +36,22 @@ def results():
     return Results(
         limits=LIMITS,
         race=[
-            row("wins", "small", tilewright=300.0, eager=2400.0, jax=9000.0),
-            row("loses", "large", tilewright=300.0, eager=Failure("no kernel"), jax=150.0),
+            row(
+                "wins",
+                "small",
+                tilewright=300.0,
+                eager=2400.0,
+                jax=9000.0,
+                symbolic=100.0,
+                onnx=Failure("no such"),
+            ),
+            row("loses", "large", tilewright=300.0, eager=Failure("no kernel"), jax=150.0, symbolic=600.0),
             row("breaks", "large", tilewright=Failure("crashed"), eager=1.0),
             row("paged_attention 2x200", "small", tilewright=300.0, eager=900.0),
         ],
         matmul=[row("matmul", "large", tilewright=200.0)],
         overhead=Overhead(tilewright=6e-7, numpy=4e-7),
         compile_times={"wins": {"tilewright": CompileTime(1.0, 0.03), "jax": CompileTime(0.1, 0.06)}},
-        symbolic={"wins": SymbolicCost(2.0, 2.2), "breaks": Failure("no program")},
         extra_bytes=Failure("out of memory"),
     )
 
@@ -152,8 +158,10 @@ def test_the_report_shows_ratios_means_and_failures(results, capsys):
         "| transformer | small | 1 of 1 | 3.00x | 50% | 3.00x | paged_attention 2x200 |",
         "0 of 2 large cases are at 1.5x",
         "| breaks | failed | PyTorch | 1 s | - | - | | loses | 300 s | JAX | 150 s | 0.50x | 50% |",
-        "| wins | 2 s | 2.2 s | 1.10x |",
-        "Failed: breaks: no program",
+        "| wins | 300 s | 0.33x (24.00x) | failed |",
+        "| all | 1.00x (2.29x) | 0.82x (2.45x) | failed |",
+        "| loses | Symbolic shapes | 600 s | 2.00x (0.25x) |",
+        "Failed: ONNX on wins (as only): no such",
         "| matmul | 200 s (75%) |",
         "| wins | 30 ms | 60 ms | 0.50x |",
         "1.50x np.add's time",

@@ -44,8 +44,15 @@ class Contender:
 BOUND_OPENMP = {"OMP_PROC_BIND": "close", "OMP_PLACES": "cores"}
 
 TILEWRIGHT = "tilewright"
-CONTENDERS = {
-    TILEWRIGHT: Contender("Tilewright", "tilewright_jit"),
+INTERFACES = {
+    "tensors": Contender("Torch arguments", "interfaces.tensors"),
+    "symbolic": Contender("Symbolic shapes", "interfaces.symbolic"),
+    "torch.compile": Contender("torch.compile", "interfaces.torch_compile"),
+    "onnx": Contender("ONNX", "interfaces.onnx_model"),
+    "saved": Contender("Saved", "interfaces.saved"),
+    "avx2": Contender("AVX2", "tilewright_jit", {"TILEWRIGHT_VECTORS": "avx2"}),
+}
+PEERS = {
     "eager": Contender("PyTorch", "torch_eager", BOUND_OPENMP),
     "inductor": Contender("Inductor", "torch_inductor", BOUND_OPENMP),
     "jax": Contender("JAX", "jax_jit", {"JAX_PLATFORMS": "cpu"}),
@@ -54,7 +61,8 @@ CONTENDERS = {
     "numba": Contender("Numba", "numba_jit", {**BOUND_OPENMP, "OPENBLAS_NUM_THREADS": "1"}),
     "numpy": Contender("NumPy", "numpy_plain"),
 }
-DEFAULT_CONTENDERS = tuple(name for name in CONTENDERS if name != "numpy")
+CONTENDERS = {TILEWRIGHT: Contender("Tilewright", "tilewright_jit"), **INTERFACES, **PEERS}
+DEFAULT_CONTENDERS = (TILEWRIGHT, *(name for name in PEERS if name != "numpy"))
 
 
 def titles(contenders: Sequence[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The programs as ONNX graphs, with ONNX Runtime's fused operators wherever it has them.
+"""The programs as ONNX graphs, first in standard operators, then with ONNX Runtime's own.
 
 Those that update arguments return the new values instead.
 """
@@ -34,9 +34,15 @@ def softmax(x):
 
 
 @script()
+def silu(x):
+    """ONNX Runtime fuses this by itself, as it does a product with its transposed factor."""
+    return x * op.Sigmoid(x)
+
+
+@script()
 def swiglu(x):
     gate, up = op.Split(x, axis=-1, num_outputs=2)
-    return microsoft.QuickGelu(gate, alpha=1.0) * up
+    return silu(gate) * up
 
 
 @script()
@@ -85,12 +91,17 @@ def batch_to_space(x):
 
 @script()
 def linear_gelu(x, weight, bias):
+    return op.Gelu(op.Gemm(x, weight, bias, transB=1), approximate="tanh")
+
+
+@script()
+def fused_linear_gelu(x, weight, bias):
     return microsoft.FastGelu(op.Gemm(x, weight, transB=1), bias)
 
 
 @script()
 def gated_mlp(x, w_gate, w_up, w_down):
-    hidden = microsoft.QuickGelu(op.Gemm(x, w_gate, transB=1), alpha=1.0) * op.Gemm(x, w_up, transB=1)
+    hidden = silu(op.Gemm(x, w_gate, transB=1)) * op.Gemm(x, w_up, transB=1)
     return op.Gemm(hidden, w_down, transB=1)
 
 
@@ -136,9 +147,9 @@ def dense_experts(x, router, w_up, w_down):
     probability = op.Softmax(op.Gemm(x, router, transB=1))
     gates, chosen = op.TopK(probability, [2])
     weights = op.ScatterElements(probability * 0.0, chosen, gates, axis=1)
-    hidden = microsoft.QuickGelu(microsoft.FusedMatMul(x, w_up, transB=1), alpha=1.0)
+    hidden = silu(op.MatMul(x, op.Transpose(w_up, perm=[0, 2, 1])))
     weighted = hidden * op.Unsqueeze(op.Transpose(weights), [2])
-    return op.ReduceSum(microsoft.FusedMatMul(weighted, w_down, transB=1), [0], keepdims=0)
+    return op.ReduceSum(op.MatMul(weighted, op.Transpose(w_down, perm=[0, 2, 1])), [0], keepdims=0)
 
 
 @script()
@@ -164,7 +175,7 @@ FORMULATIONS = {
     "cross_entropy": [cross_entropy, gathered_cross_entropy],
     "adam_step": [adam_step],
     "batch_to_space": [batch_to_space],
-    "linear_gelu": [linear_gelu],
+    "linear_gelu": [linear_gelu, fused_linear_gelu],
     "gated_mlp": [gated_mlp],
     "causal_attention": [causal_attention, multi_head_attention, group_query_attention],
     "flash_attention": [causal_attention, multi_head_attention, group_query_attention],

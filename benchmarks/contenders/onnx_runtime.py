@@ -29,6 +29,9 @@ def prepare(formulation, case, args):
             binding.bind_ortvalue_output(output.name, values[case.updated[position]])
         else:
             binding.bind_output(output.name)
+    # Its first run plans its memory, and its second allocates that. Neither must be timed.
+    if not case.updated:
+        session.run_with_iobinding(binding)
     return Runner(session.run_with_iobinding, (binding,), lambda *_: binding.copy_outputs_to_cpu())
 
 

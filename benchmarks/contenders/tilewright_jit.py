@@ -6,8 +6,8 @@ from benchmarks.contenders import numpy_plain
 formulations = numpy_plain.formulations
 
 
-def prepare(formulation, case, args, dynamic=None):
-    return numpy_plain.prepare(tilewright.jit(formulation, dynamic=dynamic), case, args)
+def prepare(formulation, case, args):
+    return numpy_plain.prepare(tilewright.jit(formulation), case, args)
 
 
 def compilation(formulation, case, args):

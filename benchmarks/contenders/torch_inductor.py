@@ -10,6 +10,7 @@ def formulations(case):
     return [each for each in FORMULATIONS[case.name] if each not in EAGER_ONLY]
 
 
-def prepare(formulation, case, args):
+def prepare(formulation, case, args, backend="inductor"):
     torch.compiler.reset()  # Otherwise calls would also try the guards of the earlier sizes.
-    return torch_eager.prepare(torch.compile(formulation, fullgraph=True, dynamic=False), case, args)
+    compiled = torch.compile(formulation, backend=backend, fullgraph=True, dynamic=False)
+    return torch_eager.prepare(compiled, case, args)
