@@ -42,6 +42,16 @@ class Location(NamedTuple):
         return f"{self}: {message}" + (f"\n    {text}" if text else "")
 
 
+class NodeLocation(Location):
+    """A model's node, in place of a line of Python. `file` describes it, and `line` is its position."""
+
+    def __str__(self) -> str:
+        return self.file
+
+    def describe(self, message: str) -> str:
+        return f"{self.file}: {message}"
+
+
 class Overrides(NamedTuple):
     """The options of `tw.jit` that a scope can set for its own part."""
 

@@ -3,9 +3,8 @@
 from tilewright.cpu import cache, machines
 from tilewright.cpu.backend import block_code
 from tilewright.cpu.launcher.generator import launcher_module
-from tilewright.cpu.runtime import executable, pool, sharing
 from tilewright.cpu.runtime.control import Control, is_one_wave
-from tilewright.cpu.runtime.sequential import caller
+from tilewright.cpu.runtime.executable import runtime_units
 from tilewright.ir.levels import TaskGraph
 from tilewright.machine import Machine
 
@@ -13,11 +12,9 @@ from tilewright.machine import Machine
 def objects(graph: TaskGraph, machine: Machine) -> dict[str, bytes]:
     """By their names in the cache. With these `cache.supplied`, an `Executable` compiles nothing."""
     host = machines.host()
-    shared = [unit for unit in executable.control_units(graph, host) if unit.name not in ("main", "control")]
-    shared += executable._main("run"), pool.run_on_pool(host), sharing.take_part(host)
     with cache.supplied({}) as found:
         cache.cached_object("launcher", host, launcher_module)
-        for unit in (*shared, *map(caller, executable.COMMON_ARITIES)):
+        for unit in runtime_units(graph):
             cache.cached_object(unit.name, host, unit.write)
         for unit in (unit for code in block_code(graph, machine).values() for unit in code.units):
             cache.cached_object(unit.name, machine, unit.write)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilewright.errors import Location, UserScope
+from tilewright.errors import Location, NodeLocation, UserScope
 from tilewright.ir import collectives, control, dtypes, levels, statements, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -32,7 +32,7 @@ def _name(kind: type) -> str:
 _CLASSES: dict[str, Any] = {
     _name(kind): kind
     for kind in (
-        *(Location, UserScope, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
+        *(Location, NodeLocation, UserScope, Buffer, sym.Var, sym.Sum, sym.Quotient, sym.Minimum),
         *(ex.Constant, ex.Index, ex.NonNegative, ex.Element, ex.Apply, ex.Guarded, ex.Failure, ex.Lookup),
         *(tensor.Input, tensor.Full, tensor.Iota, tensor.Map, tensor.View, tensor.Gather, tensor.Update),
         *(tensor.Checked, tensor.Reduce, tensor.Scan, tensor.Contract, tensor.IndexMap, tensor.Graph),

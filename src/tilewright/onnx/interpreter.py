@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from onnx import AttributeProto, GraphProto, NodeProto, defs, helper
 
-from tilewright.errors import Location
+from tilewright.errors import NodeLocation
 from tilewright.frontend.diagnostics import on_behalf_of, perform
 from tilewright.frontend.traced import NeedsValue
 from tilewright.frontend.tracer import Tracer
@@ -38,19 +38,9 @@ class Graph:
         return tuple(values[x.name] for x in self.proto.output)
 
 
-class _NodeLocation(Location):
-    """What errors name in place of a line of Python, whether they arise while compiling or running."""
-
-    def __str__(self) -> str:
-        return self.file
-
-    def describe(self, message: str) -> str:
-        return f"{self.file}: {message}"
-
-
 def _run(nodes: Iterable[NodeProto], opsets: Mapping[str, int], values: Values, within: str = "") -> None:
     for position, node in enumerate(idioms.joined(nodes)):
-        with on_behalf_of(_NodeLocation(within or described(node), position)):
+        with on_behalf_of(NodeLocation(within or described(node), position)):
             try:
                 results = perform(_apply, node, opsets, values)
             except NeedsValue as error:

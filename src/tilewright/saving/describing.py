@@ -186,7 +186,7 @@ class _Describer:
         other = self._names[others[0]]
         if step.op is Op.IS_OFFSET:
             raise SaveError(
-                f"{step.subject} shares memory with {other}, and one of them is captured and one written"
+                f"{step.subject} shares memory with {other}, and a file has its own copy of what is captured. Pass both as arguments"
             )
         if step.op is Op.IS_SLOT and (is_passed or passed):
             raise SaveError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.errors import Location, Tile, UserScope, check_tile_and_buffers
+from tilewright.errors import Location, NodeLocation, Tile, UserScope, check_tile_and_buffers
 from tilewright.ir import control, tensor
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -99,6 +99,11 @@ class Writer(records.Writer):
         traits = {"ranks": exchange.ranks, "reducer": exchange.reducer, "may_cut": exchange.may_cut}
         return Record(operation=exchange.kind, **traits)
 
+    def _place(self, place: Location) -> Record:
+        return Record(
+            file=place.file, line=place.line, is_node=isinstance(place, NodeLocation), scope=place.scope
+        )
+
     def _tile(self, tile: Any) -> Record:
         return Record(sizes=tile if isinstance(tile, tuple) else (tile,), is_one=not isinstance(tile, tuple))
 
@@ -178,7 +183,7 @@ class Reader(records.Reader):
         return Exchange(record.operation, DEFAULT_GROUP, record.ranks, record.reducer, record.may_cut)
 
     def _place(self, record: Record) -> Location:
-        return Location(record.file, record.line, record.scope)
+        return (NodeLocation if record.is_node else Location)(record.file, record.line, record.scope)
 
     def _scope(self, record: Record) -> UserScope:
         check_tile_and_buffers(record.tile, record.buffers)

@@ -67,7 +67,7 @@ RECORDS: dict[str, Fields] = {
         "data": "array?",
         "by_value": "bool",
     },
-    "place": {"file": "text", "line": "count", "scope": "scope?"},
+    "place": {"file": "text", "line": "count", "is_node": "bool", "scope": "scope?"},
     "scope": {"name": "text", "tile": "tile?", "buffers": "count?"},
     "tile": {"sizes": "[count]", "is_one": "bool"},
     "body": {"parent": "body?"},

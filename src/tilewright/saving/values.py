@@ -52,7 +52,7 @@ def described(value: Any) -> Record:
         return Record(kind="scalar_type", dtype=SCALAR_TYPES[value])
     if isinstance(value, type) and value in CLASS_NAMES:
         return Record(kind="class", type=CLASS_NAMES[value])
-    raise SaveError(f"a {kind.__name__}")
+    raise SaveError(f"a value of type {kind.__name__}")
 
 
 def made(record: Record) -> Any:

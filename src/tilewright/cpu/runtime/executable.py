@@ -84,6 +84,13 @@ def control_units(graph: TaskGraph, machine: Machine) -> list[Unit]:
     return [_main(runners[0].name), *runners, *map(caller, arities), *services.units(machine)]
 
 
+def runtime_units(graph: TaskGraph) -> list[Unit]:
+    """All that an `Executable` loads for the host, whatever its own machine."""
+    host, arities = machines.host(), {*COMMON_ARITIES, *(_arity(each.call.block) for each in graph.launches)}
+    shared = _main("run"), RUN_WAVE, pool.run_on_pool(host), sharing.take_part(host)
+    return [*shared, *services.units(host), *map(caller, arities)]
+
+
 def _arity(block: Block) -> int:
     return len(block.parameters) + len(block.scalars)
 
