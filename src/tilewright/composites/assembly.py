@@ -11,6 +11,8 @@ from tilewright.ir.dtypes import Number
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, IndexMap, Node, Shape
 
+NARROW = 8
+
 
 def _resized(shape: Shape, axis: int, size: Int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
@@ -67,6 +69,11 @@ BORDERS: dict[str, Callable[[Int, Int], Int]] = {
 }
 
 
+def _is_narrow(width: Int, size: Int) -> bool:
+    """Whether such a border is cheaper as a bend in a view's index than as a piece of a copy."""
+    return isinstance(width, int) and abs(width) <= min(NARROW, sym.typical(size) // 4)
+
+
 def extend(x: Node, axis: int, before: Int, after: Int, mode: str) -> Node:
     """Continues `x` beyond both ends of `axis`, in one of the ways in `BORDERS`."""
     if before == after == 0:
@@ -79,11 +86,17 @@ def extend(x: Node, axis: int, before: Int, after: Int, mode: str) -> Node:
         axes = sym.axes_for(_resized(x.shape, axis, length))
         return views.view(x, IndexMap(axes, _resized(axes, axis, BORDERS[mode](start + axes[axis], size))))
 
+    if _is_narrow(before, size) and _is_narrow(after, size):
+        return border(-before, before + size + after)
     return concatenate([border(-before, before), x, border(size, after)], axis)
 
 
 def roll(x: Node, shift: Int, axis: int) -> Node:
     size = x.shape[axis]
+    if _is_narrow(shift, size):
+        axes = sym.axes_for(x.shape)
+        place = (axes[axis] - shift) % sym.maximum(size, 1)
+        return views.view(x, IndexMap(axes, _resized(axes, axis, place)))
     moved = sym.minimum(shift % sizes.greater(size, 1), size)
     spans = Span(size - moved, moved), Span(0, size - moved)
     return concatenate([views.slice_along(x, axis, span) for span in spans], axis)

@@ -348,6 +348,11 @@ def substitute(value: Int, values: Substitution) -> Int:
     return value.substituted(values)
 
 
+def map_atoms(value: Int, replace: Callable[[Atom], Int]) -> Int:
+    """The value with the factors of its own terms replaced."""
+    return total(product(map(replace, monomial)) * factor for monomial, factor in terms(value).items())
+
+
 def map_leaves(value: Int, replace: Callable[[Atom], Int]) -> Int:
     """The value with each atom that has no integers inside it replaced."""
 
@@ -356,7 +361,7 @@ def map_leaves(value: Int, replace: Callable[[Atom], Int]) -> Int:
             return atom.combine(map_leaves(atom.left, replace), map_leaves(atom.right, replace))
         return replace(atom)
 
-    return total(product(map(visit, monomial)) * factor for monomial, factor in terms(value).items())
+    return map_atoms(value, visit)
 
 
 def split(value: Int, variables: Collection[Var]) -> tuple[Int, Int]:

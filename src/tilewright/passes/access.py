@@ -9,6 +9,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
+from tilewright.passes import bends
 
 # A stride that isn't known can't be treated as a small one.
 LEAST_UNKNOWN_STRIDE = 8
@@ -17,8 +18,10 @@ LARGEST_PADDED = 4096
 
 
 def stride(access: Element, variable: Var) -> float:
-    """The distance in elements between neighbours along `variable`; infinite where it isn't regular."""
+    """The distance in elements between neighbours along `variable`, but for a border; or infinite."""
     step = access.step(variable)
+    if step is None:
+        step = sym.coefficient(bends.straightened(access.address, variable)[0], variable)
     if isinstance(step, sym.Sym):
         return max(abs(sym.typical(step)), LEAST_UNKNOWN_STRIDE)
     return math.inf if step is None else abs(step)

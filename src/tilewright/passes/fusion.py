@@ -6,7 +6,8 @@ from collections import defaultdict
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Guarded
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Assign, buffers_of
+from tilewright.machine import Machine
 from tilewright.passes.groups import Group
 from tilewright.passes.planning import Plan, Planner
 from tilewright.passes.repetition import Precedents
@@ -14,6 +15,7 @@ from tilewright.passes.repetition import Precedents
 # These bound the work for each stage, so that compile time grows linearly.
 MOST_STAGES = 16
 FARTHEST_SIBLING = 4
+FARTHEST_READER = 8
 # A merged kernel also saves workspace and compile time, so it wins a near tie.
 TOLERANCE = 1.03
 # Whole layers must gain by it: they would chain into kernels with few tiles, each unlike any other.
@@ -40,10 +42,13 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool, most: float) -> Group | None:
         if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
             return None
-        both = first.followed_by(second, links)
+        may_overlap = planner.overlaps_tiles and not _contractions(first) and not _contractions(second)
+        whole = Group(first.stages + second.stages, ())
+        both = first.followed_by(second, links, may_overlap and first.writes <= own(whole))
+        keeps_all = len(both.axes) == len(first.axes) == len(second.axes)
         if _chains_layers(first, second):
             most = min(most, TOLERANCE_OF_LAYERS)
-        elif len(both.axes) == len(first.axes) == len(second.axes) and planner.always_merges(both):
+        elif keeps_all and not any(axis.overlapping for axis in both.axes) and planner.always_merges(both):
             return both
         if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
             return None
@@ -53,14 +58,9 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     def bridged(first: Group, middle: Group, last: Group) -> Group | None:
         """Two contractions with what lies between may gain together, where each pair would lose."""
         parts = first, middle, last
-        is_bridge = [any(stage.kind == "contract" for stage in p.stages) for p in parts] == [
-            True,
-            False,
-            True,
-        ]
-        if not (is_bridge and first.conflicts(middle) and middle.conflicts(last)) or _chains_layers(
-            first, last
-        ):
+        is_bridge = _contractions(first) and not _contractions(middle) and _contractions(last)
+        is_chain = is_bridge and first.conflicts(middle) and middle.conflicts(last)
+        if not is_chain or _chains_layers(first, last):
             return None
         rest = merged(middle, last, middle.conflicts(last), False, math.inf)
         whole = rest and merged(first, rest, first.conflicts(rest), False, math.inf)
@@ -73,21 +73,29 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         later: list[Group] = []  # In reverse order.
         for group in reversed(groups):
             place, links = _partner(group, later)
-            if links and (both := merged(group, later[place], links, keep_axes, most)):
+            if place is not None and (both := merged(group, later[place], links, keep_axes, most)):
                 later[place] = both
             else:
                 later.append(group)
         groups = later[::-1]
     kept: list[Group] = []
     for group in groups:
+        place, links = _earlier_reader(group, kept, planner.machine)
+        if place is not None and (both := merged(kept[place], group, links, False, CLEAR_GAIN)):
+            kept[place] = both
+            continue
         kept.append(group)
         if len(kept) >= 3 and (whole := bridged(*kept[-3:])):
             kept[-3:] = [whole]
     return [precedents.plan(group, own(group)) for group in kept]
 
 
+def _contractions(group: Group) -> int:
+    return sum(stage.kind == "contract" for stage in group.stages)
+
+
 def _chains_layers(first: Group, second: Group) -> bool:
-    counts = [sum(stage.kind == "contract" for stage in group.stages) for group in (first, second)]
+    counts = _contractions(first), _contractions(second)
     has_weights = any(buffer.packed for buffer in first.touches | second.touches)
     return all(counts) and (has_weights or sum(counts) > CONTRACTIONS_OF_A_LAYER)
 
@@ -96,9 +104,11 @@ def _kept(group: Group) -> int:
     return sum(not group.reduces(axis) for axis in group.axes)
 
 
-def _partner(group: Group, later: list[Group]) -> tuple[int, set[Buffer]]:
+def _partner(group: Group, later: list[Group]) -> tuple[int | None, set[Buffer]]:
     """The first group that must wait for this one, or else one with the same input; and their links."""
     places = range(len(later) - 1, -1, -1)
+    if later and _are_twins(group, later[-1]):
+        return places[0], set()
     for place in places:
         if links := group.conflicts(later[place]):
             return place, links
@@ -106,7 +116,32 @@ def _partner(group: Group, later: list[Group]) -> tuple[int, set[Buffer]]:
         if shared := group.touches & later[place].touches:
             largest = max(buffer.typical_bytes for buffer in shared)
             return place, {buffer for buffer in shared if buffer.typical_bytes == largest}
-    return 0, set()
+    return None, set()
+
+
+def _are_twins(first: Group, second: Group) -> bool:
+    """Whether both do element-wise work on the same inputs, so that together they lose no axis."""
+    inputs = first.touches - first.writes
+    is_plain = all(stage.kind == "map" for stage in (*first.stages, *second.stages))
+    return (
+        is_plain
+        and len(inputs) > 1
+        and inputs == second.touches - second.writes
+        and not first.conflicts(second)
+    )
+
+
+def _earlier_reader(group: Group, earlier: list[Group], machine: Machine) -> tuple[int | None, set[Buffer]]:
+    """A group whose pass over a large buffer this one could share, by running sooner; and their links."""
+    largest = max(buffers_of(group.stages), key=lambda buffer: buffer.typical_bytes)
+    if largest.typical_bytes > machine.nearest.size and not largest.packed:
+        for place in reversed(range(len(earlier))[-FARTHEST_READER:]):
+            links = group.conflicts(earlier[place])
+            if largest in earlier[place].touches:
+                return place, links | {largest}
+            if links:
+                break
+    return None, set()
 
 
 def _writes_after_check(first: Group, second: Group) -> bool:

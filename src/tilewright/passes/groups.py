@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tilewright.ir import symbolic as sym
@@ -15,6 +15,10 @@ from tilewright.ir.symbolic import Int, Var
 
 # (dimension, slope, offset): an access indexes that dimension with `slope * variable + offset`.
 Role: TypeAlias = tuple[int, Int, Int]
+# (dimension, reach): accesses index that dimension from the variable up to `reach` beyond it.
+Window: TypeAlias = tuple[int, int]
+
+WIDEST_HALO = 64
 
 
 def _roles(access: Element, variable: Var, stage: Assign) -> frozenset[Role]:
@@ -27,16 +31,28 @@ def _roles(access: Element, variable: Var, stage: Assign) -> frozenset[Role]:
     return frozenset(roles)
 
 
+def _window(access: Element, variable: Var) -> Window | None:
+    for dimension, entry in enumerate(access.index):
+        if variable in sym.free(entry):
+            low, high = sym.bounds(entry - variable)
+            return (dimension, int(high)) if 0 <= low <= high <= WIDEST_HALO else None
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Axis:
     """One variable of each of several stages, which step together.
 
     `roles` gives, for each buffer, the ways of indexing it that all those stages agree on. Where a
     buffer has one, different pieces of the axis touch different elements of it.
+
+    A stage that feeds a stencil has a longer variable than the first. Each piece computes that halo for
+    itself, into the `overlapping` buffers, which must therefore be local.
     """
 
     variables: tuple[Var, ...]
     roles: dict[Buffer, frozenset[Role]]
+    overlapping: dict[Buffer, Window] = field(default_factory=dict)
 
     @staticmethod
     def all_of(stage: Assign) -> list[Axis]:
@@ -76,10 +92,40 @@ class Axis:
             for buffer, roles in self.roles.items()
             if buffer in other.roles
         }
-        return Axis(self.variables + other.variables, self.roles | other.roles | agreed)
+        roles = self.roles | other.roles | agreed
+        return Axis(self.variables + other.variables, roles, self.overlapping | other.overlapping)
+
+    def fed_by(self, other: Axis, producers: Group, consumers: Group) -> Axis | None:
+        """Both as one axis, if the consumers read only a little way ahead of their own place."""
+        halo, written = other.size - self.size, producers.writes
+        if not isinstance(halo, int) or not 0 < halo <= WIDEST_HALO or written & self.overlapping.keys():
+            return None
+        if not producers.touches.isdisjoint(consumers.writes) or None in map(other.dimension, written):
+            return None
+        for stage in consumers.stages:
+            variable = self.within(stage)
+            for load in (load for load in stage.loads if load.buffer in written):
+                window = _window(load, variable)
+                if window is None or window[0] != other.dimension(load.buffer):
+                    return None
+                if window[1] + self.halo(variable) > halo:
+                    return None
+        windows = {buffer: (other.dimension(buffer) or 0, halo + other.reach(buffer)) for buffer in written}
+        roles = self.roles | dict.fromkeys(other.roles, frozenset[Role]())
+        return Axis(self.variables + other.variables, roles, self.overlapping | windows)
+
+    def halo(self, variable: Var) -> int:
+        """How far beyond a piece of the axis one of its variables runs."""
+        return sym.static(variable.size - self.size) if self.overlapping else 0
+
+    def reach(self, buffer: Buffer) -> int:
+        """How far beyond a piece of the axis the piece needs a buffer."""
+        return self.overlapping[buffer][1] if buffer in self.overlapping else 0
 
     def dimension(self, buffer: Buffer) -> int | None:
         """The buffer's dimension that simply is this axis, so that a tile of it is all that a tile needs."""
+        if buffer in self.overlapping:
+            return self.overlapping[buffer][0]
         return next((d for d, slope, offset in self.roles.get(buffer, ()) if (slope, offset) == (1, 0)), None)
 
 
@@ -109,13 +155,19 @@ class Group:
     def reduces(self, axis: Axis) -> bool:
         return any(axis.of(stage) in stage.over for stage in self.stages)
 
-    def followed_by(self, other: Group, links: set[Buffer]) -> Group:
-        """Both as one group, which keeps the axes that cut all of `links` alike."""
+    def followed_by(self, other: Group, links: set[Buffer], may_overlap: bool = False) -> Group:
+        """Both as one group, which keeps the axes that cut all of `links` alike.
+
+        Pieces `may_overlap` only if nothing else touches what this group writes.
+        """
         axes, unmatched = [], list(self.axes)
         for theirs in other.axes:
             for ours in unmatched:
-                if joined := theirs.joined(ours, links):
+                if joined := theirs.joined(ours, links) or (may_overlap and theirs.fed_by(ours, self, other)):
                     axes.append(joined)
                     unmatched.remove(ours)
                     break
+        overlapping = {buffer for axis in axes for buffer in axis.overlapping}
+        if any(axis.dimension(buffer) is None for axis in axes for buffer in overlapping):
+            axes = [axis for axis in axes if not axis.overlapping]
         return Group(self.stages + other.stages, tuple(axes))

@@ -10,11 +10,14 @@ from tilewright.ir.dtypes import computed_as
 from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
+from tilewright.passes.bends import has_border
 from tilewright.passes.rewriting import DEEPEST_INDEX, controls, outwards, varies_along
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
 STORE_COST = 4
 MOST_COPIES = 4
+# One instruction on one stored value is never worth memory.
+LEAST_STORED_COST = 1.5
 DEEPEST_EXPRESSION = 40
 # Tiling reads a contraction's operand once for each tile of the other operand.
 CONTRACTION_REREADS = 3
@@ -35,19 +38,26 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
         is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens(node)
         if isinstance(node, Map | Gather) and not is_cheap:
             repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
-            if repeated or len(copies[node]) > MOST_COPIES or depth[node] > DEEPEST_EXPRESSION:
+            copied = len(copies[node]) > MOST_COPIES and costs[node] > LEAST_STORED_COST
+            if repeated or copied or depth[node] > DEEPEST_EXPRESSION:
+                stored.add(node)
+        elif has_border(node):
+            reads = sum(copies[node].values())
+            if reads > MOST_COPIES or (reads > 1.25 and costs[node] > STORE_COST):
                 stored.add(node)
         own = node.map.depth if isinstance(node, View | Gather) else 0
         if own and quotients[node] and own + quotients[node] > DEEPEST_INDEX:
             stored.add(node)
         if node in stored:
             quotients[node] = 0
-            copies[node], depth[node] = {node: CONTRACTION_REREADS if isinstance(node, Contract) else 1}, 0
+            copies[node], depth[node] = {node: 1}, 0
         for operand in node.operands:
             quotients[operand] = max(quotients[operand], quotients[node] + own)
             depth[operand] = max(depth[operand], depth[node] + 1)
             repeats = _runs(node, operand.scope, control_of)
             path = None
+            if isinstance(node, Contract) and not _is_read_once(operand, node):
+                repeats *= CONTRACTION_REREADS
             if isinstance(node, View | Gather) and operand is node.source:
                 repeats, path = repeats * _repeats(node, costs[operand]), node
             for place, times in copies[node].items():
@@ -62,6 +72,11 @@ def _widens(node: Node) -> bool:
     source = node.inputs[0].dtype
     are_integers = source.kind in "iu" and node.dtype.kind in "iu"
     return (are_integers and source.itemsize < node.dtype.itemsize) or computed_as(source) == node.dtype
+
+
+def _is_read_once(factor: Node, product: Contract) -> bool:
+    """As a matrix is, where it multiplies a vector."""
+    return factor.size == sym.product(product.sizes().values())
 
 
 def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Control]) -> float:

@@ -27,7 +27,7 @@ LARGEST_PEELED, LARGEST_UNROLLED = 16, 4
 UNROLL_FACTORS = (4, 2, 1)
 
 
-def _instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statement, ...]:
+def instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statement, ...]:
     """A copy of the statements with `values` substituted, variables of its own, and decided branches gone."""
     values, copies = dict(values), list[Statement]()
     for statement in body:
@@ -41,7 +41,7 @@ def _instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statem
             case Let(variable) | Loop(variable):
                 copy = copy.replace(variable=values[variable])
         if isinstance(copy, Compound):
-            copy = copy.replace(body=_instance(copy.body, values))
+            copy = copy.replace(body=instance(copy.body, values))
         match copy:
             case If(ex.Constant(value=taken), inside):
                 copies += inside if taken else ()
@@ -54,7 +54,7 @@ def _instance(body: Iterable[Statement], values: dict[Var, Int]) -> tuple[Statem
     return tuple(copies)
 
 
-def _can_copy(loop: Loop) -> bool:
+def can_copy(loop: Loop) -> bool:
     """Copies share their buffers, so no shape may depend on a variable of the loop's."""
     own = {variable for statement in walk([loop]) for variable in statement.binds}
     innermost = not any(isinstance(statement, Loop) for statement in walk(loop.body))
@@ -70,20 +70,20 @@ def peeled(loop: Loop) -> Iterator[Loop | If]:
     tests = {e.value for s in branches for e in s.expressions if isinstance(e, ex.NonNegative)}
     first = any(test in (counter - 1, -counter) for test in tests)
     last = any(test in (trips - 2 - counter, counter - trips + 1) for test in tests)
-    if not (first or last) or len(statements) > LARGEST_PEELED or not _can_copy(loop):
+    if not (first or last) or len(statements) > LARGEST_PEELED or not can_copy(loop):
         yield loop
         return
     if first:
-        yield If(ex.non_negative(trips - 1), _instance(loop.body, {counter: 0}))
+        yield If(ex.non_negative(trips - 1), instance(loop.body, {counter: 0}))
     middle = Var(counter.name, sym.maximum(0, trips - first - last))
     known = {test: test == trips - 2 - counter for test in (trips - 2 - counter, counter - trips + 1) if last}
     decide = ex.Rewriter(rule=lambda e: _decided(e, known))
     inside = transform(loop.body, lambda statement: [statement.rewritten(decide)])
     yield loop.replace(
-        variable=middle, stop=middle.size, body=_instance(inside, {counter: middle + int(first)})
+        variable=middle, stop=middle.size, body=instance(inside, {counter: middle + int(first)})
     )
     if last:
-        yield If(ex.non_negative(trips - 1 - first), _instance(loop.body, {counter: trips - 1}))
+        yield If(ex.non_negative(trips - 1 - first), instance(loop.body, {counter: trips - 1}))
 
 
 def _decided(expr: ex.Expr, known: dict[Int, bool]) -> ex.Expr:
@@ -98,14 +98,14 @@ def unrolled(loop: Loop) -> list[Loop]:
     """
     statements = list(walk(loop.body))
     scalar = all(not s.variables if isinstance(s, Assign) else not isinstance(s, If) for s in statements)
-    if not scalar or len(statements) > LARGEST_UNROLLED or not _can_copy(loop):
+    if not scalar or len(statements) > LARGEST_UNROLLED or not can_copy(loop):
         return []
     loops: list[Loop] = []
     done: Int = 0
     for factor in UNROLL_FACTORS:
         step = Var(loop.variable.name, (sym.maximum(0, loop.stop) - done) // factor)
         trips = (
-            _instance(loop.body, {loop.variable: done + factor * step + place}) for place in range(factor)
+            instance(loop.body, {loop.variable: done + factor * step + place}) for place in range(factor)
         )
         if step.size != 0:
             loops.append(loop.replace(variable=step, stop=step.size, body=sum(trips, ())))

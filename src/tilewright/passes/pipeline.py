@@ -17,6 +17,7 @@ from tilewright.passes.planning import Planner
 from tilewright.passes.reshapes import undo_reshapes
 from tilewright.passes.simplify import simplify
 from tilewright.passes.stages import to_stages
+from tilewright.passes.unrolling import unroll_short_axes
 
 
 class Target(NamedTuple):
@@ -40,6 +41,7 @@ def _with(program: TileProgram, body: Iterable[Statement]) -> TileProgram:
 
 
 PASSES = [
+    Pass("unroll", lambda graph, target: unroll_short_axes(graph, target.planner.longest_unrolled_axis)),
     Pass("simplify", lambda graph, _: simplify(graph)),
     Pass("fold constants", lambda graph, _: fold_constants(graph)),
     Pass("hoist", lambda graph, _: hoist(graph)),

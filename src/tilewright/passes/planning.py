@@ -50,6 +50,10 @@ class Planner:
     )
     # From this length, a row is multiplied by its divisor's reciprocal.
     shortest_reciprocal_row: ClassVar[float] = SHORTEST_ROW
+    # A sum of up to so many terms is written out.
+    longest_unrolled_axis: ClassVar[int] = 0
+    # Whether a tile may compute the halo that its stencil reads.
+    overlaps_tiles: ClassVar[bool] = False
 
     @functools.cached_property
     def traits(self) -> str:

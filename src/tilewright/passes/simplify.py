@@ -5,6 +5,7 @@ from tilewright.ir.control import Control, Result
 from tilewright.ir.dtypes import computed_as
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Gather, Graph, IndexMap, Iota, Map, Node, Reduce, Sort, Update, View
+from tilewright.passes.bends import has_border
 from tilewright.passes.rewriting import DEEPEST_INDEX, rewrite, users
 
 
@@ -86,7 +87,7 @@ def _view(source: Node, map: IndexMap) -> Node:
     match source:
         case _ if map.is_identity(source.shape):
             return source
-        case View(inner, outer) if outer.depth + map.depth <= DEEPEST_INDEX:
+        case View(inner, outer) if outer.depth + map.depth <= DEEPEST_INDEX and not has_border(source):
             return _view(inner, outer.after(map))
         case Full(value):
             return Full(value, map.shape, source.dtype)

@@ -27,12 +27,13 @@ class _Cut:
         self.offset = start + self.number * size
         even = isinstance(size, int) and sym.known_divisor(length) % size == 0
         valid = size if even else sym.minimum(size, length - self.number * size)
-        self.inner = {variable: Var(variable.name, valid) for variable in axis.variables}
+        self.inner = {v: Var(v.name, valid + axis.halo(v)) for v in axis.variables}
 
     def applied(self, stage: Assign) -> Assign:
         if (variable := self.axis.of(stage)) is None:
             return stage
-        if self.size == 1 and variable in stage.axes and stage.kind != "contract":
+        is_single = self.size == 1 and not self.axis.halo(variable)
+        if is_single and variable in stage.axes and stage.kind != "contract":
             return stage.reindexed({variable: self.offset}, {variable: ()})
         return stage.reindexed(
             {variable: self.offset + self.inner[variable]}, {variable: (self.inner[variable],)}
@@ -134,7 +135,7 @@ def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list
     for cut in cuts:
         lasts_one_step = stream is None or cut.axis is not stream.axis or buffer in stream.private
         if lasts_one_step and (dimension := cut.axis.dimension(like)) is not None:
-            shape[dimension], offsets[dimension] = cut.size, cut.offset
+            shape[dimension], offsets[dimension] = cut.size + cut.axis.reach(like), cut.offset
     return Buffer(buffer.name, "local", buffer.dtype, tuple(shape), is_split=buffer.is_split), offsets
 
 

@@ -25,7 +25,7 @@ class _Combiner:
         # x86's own maximum drops NaN. Looking out for one on the side is faster than mending each step.
         extreme = stage.reduces and self.reducer in ("maximum", "minimum") and dtype.kind == "f"
         self._bits = I32 if dtype.itemsize == 4 else I64
-        self._greatest_magnitude = (
+        self._met_nan = (
             self.code.variable(self.code.constant(0, self._bits, lanes))
             if extreme and is_x86(scope.context.machine)
             else None
@@ -40,12 +40,11 @@ class _Combiner:
 
     def absorb(self, slot: int, value: Value) -> Value:
         old = self.slots[slot].value
-        if (greatest := self._greatest_magnitude) is None:
+        if (met_nan := self._met_nan) is None:
             new = self.combine(old, value)
         else:
             new = (value > old if self.reducer == "maximum" else value < old).select(value, old)
-            magnitude = self.code.intrinsic("fabs", value).view(self._bits)
-            greatest.value = self.code.intrinsic("smax", greatest.value, magnitude)
+            met_nan.value = met_nan.value | -(~value.eq(value)).to(self._bits)
         self.slots[slot].value = new
         return new
 
@@ -53,10 +52,7 @@ class _Combiner:
         values = [slot.value for slot in self.slots]
         halves = [functools.reduce(self.combine, half) for half in (values[::2], values[1::2]) if half]
         total = functools.reduce(self.combine, halves)
-        if self._greatest_magnitude is None:
-            return total
-        infinity = self.code.constant(math.inf, total.dtype).view(self._bits)
-        return (self._greatest_magnitude.value > infinity).select(math.nan, total)
+        return total if self._met_nan is None else (self._met_nan.value < 0).select(math.nan, total)
 
     def store(self, total: Value) -> None:
         stage, scope = self.stage, self.scope

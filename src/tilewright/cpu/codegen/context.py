@@ -15,7 +15,10 @@ from tilewright.machine import Machine
 
 
 class Context:
-    """`status` is 0, or what the function will return. `allocated` buffers get their memory as it runs."""
+    """`status` is 0, or what the function will return. `allocated` buffers get their memory as it runs.
+
+    Values for the `passing` buffers stay in registers.
+    """
 
     _way_out: Loop
 
@@ -27,8 +30,9 @@ class Context:
         call: Value,
         failures: list[Failure],
         allocated: Iterable[Buffer],
+        passing: frozenset[Buffer],
     ) -> None:
-        self.code, self.machine, self.call = code, machine, call
+        self.code, self.machine, self.call, self.passing = code, machine, call, passing
         self.status = code.variable(0)
         self._pointers, self._failures = pointers, failures
         self._heap = {b: (code.variable(code.constant(0, POINTER)), code.variable(-1)) for b in allocated}

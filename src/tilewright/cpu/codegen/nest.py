@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 
 from tilewright.cpu.codegen.accumulators import Accumulator, RowTotal
 from tilewright.cpu.codegen.coalescing import coalesce
@@ -53,9 +53,11 @@ class _NestWriter:
         cost = ex.cost([stage.value for stage in self.stages], self.vector) + sum(
             isinstance(e, ex.Element) for e in varying
         )
-        self.unroll = next(
-            u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u * cost <= UNROLLED_COST)
+        # Half the registers may hold running results.
+        most = min(
+            UNROLLED_COST / max(cost, 1), self.machine.vector_registers / max(2 * len(self.combining), 1)
         )
+        self.unroll = next(u for u in (MOST_UNROLL, 2, 1) if u == 1 or (self.lanes > 1 and u <= most))
 
         self.interleaved = self.unroll < MOST_UNROLL and self._is_one_long_chain(varying)
         if self.interleaved:
@@ -101,7 +103,8 @@ class _NestWriter:
                 ]
                 excess += [] if sym.known_divisor(start) * size % line == 0 else [-(start * size % line)]
         streaming = dataclasses.replace(row, streamed=streamed)
-        condition: ex.Expr = ex.constant(bool(targets), BOOL)
+        # Two streams at once can be ten times slower, as they push each other out of the write buffers.
+        condition: ex.Expr = ex.constant(len(targets) == 1, BOOL)
         for margin in excess:
             condition = ex.apply("bitwise_and", condition, ex.non_negative(margin))
         if isinstance(condition, ex.Constant):
@@ -145,7 +148,8 @@ class _NestWriter:
                 value = scope.vector(ex.cast(combined, stage.target.dtype))
             if value is None:
                 continue
-            scope.store(stage.target, value)
+            if stage.target.buffer not in scope.context.passing:
+                scope.store(stage.target, value)
             if stage.target in scope.known:
                 for stale in [
                     e for e in self.expressions if e in scope.known and stage.target in ex.walk([e])
@@ -182,11 +186,17 @@ class _NestWriter:
                     self._point(
                         row.across(span), {stage: total.sink(slot, span) for stage, total in totals.items()}
                     )
-            for total in careful:
-                total.flush()
+            with self.code.when(row.value(ends_chunk)) if careful else nullcontext():
+                for total in careful:
+                    total.flush()
 
+        extent, chunk = self.vector.size, RowTotal.RUN * self.unroll * self.lanes
+        ends_chunk: ex.Expr = ex.constant(True, BOOL)
+        if over and (rows := chunk // sym.round_up(max(1, sym.most(extent)), self.unroll * self.lanes)) > 1:
+            # Several short rows make a chunk.
+            last = over[-1]
+            ends_chunk = ex.non_negative(sym.maximum(last % rows - rows, last - last.size) + 1)
         with self._loops(scope, over, {self.vector}) as row:
-            extent, chunk = self.vector.size, RowTotal.RUN * self.unroll * self.lanes
             if careful and sym.most(extent) > chunk:
                 with row.loop(number := Var("chunk", sym.ceil_divide(extent, chunk))) as part:
                     run(part, number * chunk, sym.minimum(extent, (number + 1) * chunk))

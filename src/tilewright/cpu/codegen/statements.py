@@ -7,6 +7,7 @@ from tilewright.cpu import services
 from tilewright.cpu.codegen import calls
 from tilewright.cpu.codegen.context import Context
 from tilewright.cpu.codegen.nest import write_nest
+from tilewright.cpu.codegen.passing import only_passing
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.cpu.services.watching import CYCLES_PER_ITERATION
@@ -62,7 +63,7 @@ def write_function_body(
     unless `finish` takes it with `Context.hand_over`.
     """
     allocated = dict.fromkeys(statement.buffer for statement in walk(body) if isinstance(statement, Allocate))
-    context = Context(code, machine, pointers, call, failures, allocated)
+    context = Context(code, machine, pointers, call, failures, allocated, only_passing(body))
     with context.body(), around(Scope(context, streamed).binding(scalars)) as scope:
         scope = _write_all(body, scope, other)
         if finish:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 
+from tilewright.cpu.lowering.borders import split_borders
 from tilewright.cpu.lowering.contractions import lower_contractions
 from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.nests import form_nests
@@ -31,6 +32,7 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine)
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)
     )
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
+    body = transform(body, lambda nest: split_borders(nest, machine))
     block = assembled(kernel, transform(body, split_interior), parameters, machine)
     return dataclasses.replace(block, streamed=streamed)
 

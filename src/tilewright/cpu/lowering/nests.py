@@ -4,7 +4,7 @@ Two kinds of assignment stay outside nests, for the shared routines: contraction
 copies that transpose, whose last two axes are the source's contiguous one and then the target's.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from tilewright.cpu.routines import sorting
 from tilewright.ir import expressions as ex
@@ -55,8 +55,7 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
     if not stage.variables:
         yield Nest((), (stage,))
         return
-    order = access.memory_order(stage)
-    vector = min(reversed(order), key=lambda variable: _cycles_per_point(stage, variable, machine))
+    order, vector = access.memory_order(stage), vector_variable(stage, machine)
     crossing = [load for load in stage.loads if _is_worth_turning(load, stage, vector, machine)]
     if (
         stage.kind == "map"
@@ -114,7 +113,13 @@ def _sort_rows(stage: Assign, machine: Machine) -> Statement:
     return body[0]
 
 
-def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
+def vector_variable(stage: Assign, machine: Machine, movable: Collection[Element] = ()) -> Var:
+    """What the stage's vectors are best run along, if the `movable` loads can have any layout."""
+    order = reversed(access.memory_order(stage))
+    return min(order, key=lambda variable: _cycles_per_point(stage, variable, machine, movable))
+
+
+def _cycles_per_point(stage: Assign, variable: Var, machine: Machine, movable: Collection[Element]) -> float:
     """A rough price for running the stage's vectors along `variable`."""
     lanes = access.lanes(stage, machine)
     if stage.kind in ("scan", "scatter") and variable in stage.over:
@@ -125,8 +130,8 @@ def _cycles_per_point(stage: Assign, variable: Var, machine: Machine) -> float:
     cycles = ex.cost([stage.value], variable) / machine.vector_operations_per_cycle
     for element in stage.accesses:
         step = _stride_within(element, variable, lanes)
-        if step <= 1:
-            cycles += step / 2
+        if step <= 1 or element in movable:
+            cycles += min(step, 1) / 2
         elif element is not stage.target and _is_worth_turning(element, stage, variable, machine):
             cycles += TRANSPOSE
         else:
@@ -202,9 +207,12 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
     (stage,) = second.body
     stage = stage.reindexed(renaming, {old: (new,) for old, new in renaming.items()})
     for earlier in first.body:
-        if {earlier.kind, stage.kind} - {"map", "reduce"} or (
-            earlier.over and stage.over and set(earlier.over) != set(stage.over)
+        # A scan along the vector would take the others down to one lane.
+        if any(
+            s.kind == "scatter" or (s.kind == "scan" and first.order[-1] in s.over) for s in (earlier, stage)
         ):
+            return None
+        if earlier.over and stage.over and set(earlier.over) != set(stage.over):
             return None
         for writer, other in ((earlier, stage), (stage, earlier)):
             shared = [element for element in other.accesses if element.buffer is writer.target.buffer]

@@ -93,4 +93,4 @@ def _replaced(value: Int, bend: Pair, by: Int) -> Int:
             return by if atom is bend else atom
         return atom.combine(_replaced(atom.left, bend, by), _replaced(atom.right, bend, by))
 
-    return sym.total(sym.product(map(visit, factors)) * scale for factors, scale in sym.terms(value).items())
+    return sym.map_atoms(value, visit)

@@ -40,9 +40,12 @@ def _vector_variable(stage: Assign, tilings: Tilings) -> Var:
     """What a contraction puts along the lanes stays there."""
     schedule = tilings.schedule
     axes = (axis for axis in schedule.axes if not schedule.lanes.isdisjoint(axis.variables))
-    return next(
-        (v for axis in axes for v in stage.axes if v in axis.variables), access.memory_order(stage)[-1]
-    )
+    if lane := [v for axis in axes for v in stage.axes if v in axis.variables]:
+        return lane[0]
+    *outer, inner = access.memory_order(stage)
+    if not stage.reduces or not any(_crosses(load, inner, tilings) for load in stage.loads):
+        return inner
+    return min((inner, *outer), key=lambda v: sum(_crosses(each, v, tilings) for each in stage.accesses))
 
 
 def _crosses(element: Element, variable: Var, tilings: Tilings) -> bool:

@@ -50,7 +50,7 @@ class Tilings:
     def __init__(self, schedule: Schedule, sizes: dict[Axis, Amount], machine: Machine) -> None:
         self.schedule, self.sizes, self.machine = schedule, sizes, machine
         self.counts = {axis: ceil(axis.typical, size) for axis, size in sizes.items()}
-        self._extents = {variable: size for axis, size in sizes.items() for variable in axis.variables}
+        self._extents = {v: size + axis.halo(v) for axis, size in sizes.items() for v in axis.variables}
         self._variables = {variable for stage in schedule.group.stages for variable in stage.variables}
         stream = schedule.stream
         self._streamed = frozenset(stream.axis.variables if stream else ())

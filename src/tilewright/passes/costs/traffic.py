@@ -36,7 +36,8 @@ def memory_cycles(tilings: Tilings) -> Amount:
     first_user: dict[Buffer, Assign] = {}
     for stage in schedule.group.stages:
         exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
-        for element in dict.fromkeys(stage.accesses):
+        # A stencil's neighbours come with the same cache lines.
+        for element in {(e.buffer, e.free, e is stage.target): e for e in stage.accesses}.values():
             buffer, size = element.buffer, tilings.footprint(element)
             local = buffer in schedule.locals
             if not local and first_user.setdefault(buffer, stage) is stage:

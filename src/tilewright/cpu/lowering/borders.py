@@ -1,0 +1,87 @@
+"""Cuts the ends off a nest's rows where indices bend there, so that whole vectors load the rest."""
+
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import BOOL
+from tilewright.ir.statements import Assign, Nest, Statement
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+from tilewright.passes import access, bends
+
+# In a row of this many cache lines, the interior starts at a line, as streaming stores must.
+LINES_OF_A_LONG_ROW = 16
+
+
+def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
+    if not isinstance(nest, Nest) or not nest.order:
+        return [nest]
+    *rows, vector = nest.order
+    if any(s.kind == "contract" or (vector in s.over and not s.reduces) for s in nest.body):
+        return [nest]
+    stages, conditions = _straightened(nest.body, vector, rows)
+    if not conditions:
+        return [nest]
+    lanes = min(access.lanes(stage, machine) for stage in nest.body)
+    line = lanes * machine.alignment // machine.vector_bytes
+    step = line if access.points([vector]) >= LINES_OF_A_LONG_ROW * line else lanes
+    first: Int = 0
+    last = vector.size
+    for condition in conditions:
+        slope = sym.static(sym.coefficient(condition, vector) or 0)
+        room = (condition - slope * vector) // abs(slope)
+        first, last = (sym.maximum(first, -room), last) if slope > 0 else (first, sym.minimum(last, room + 1))
+    start = sym.minimum(sym.ceil_divide(first, step) * step, vector.size)
+    length = sym.maximum(0, last - start) // step * step
+    parts = (
+        (nest.body, 0, start),
+        (stages, start, length),
+        (nest.body, start + length, vector.size - start - length),
+    )
+    return [
+        _part(nest.replace(body=body), offset, size, resumes=place > 0)
+        for place, (body, offset, size) in enumerate(part for part in parts if part[2] != 0)
+    ] or [nest]
+
+
+def _straightened(
+    stages: tuple[Assign, ...], vector: Var, rows: list[Var]
+) -> tuple[tuple[Assign, ...], list[Int]]:
+    """The stages as they are in the interior, and the conditions that mark it out."""
+    conditions: dict[Int, None] = {}
+
+    def is_upright(condition: Int) -> bool:
+        return sym.free(condition).isdisjoint(rows) and not ex.lookups_in(condition)
+
+    def integer(value: Int) -> Int:
+        straight, needs = bends.straightened(value, vector)
+        if not all(map(is_upright, needs)):
+            return value
+        conditions.update(dict.fromkeys(needs))
+        return straight
+
+    def rule(expr: ex.Expr) -> ex.Expr:
+        expr = expr.rebuilt(lambda operand: operand, integer) if expr.integers else expr
+        if isinstance(expr, ex.NonNegative) and is_upright(expr.value):
+            for holds, condition in (True, expr.value), (False, -1 - expr.value):
+                if bends.nearly_holds(condition, vector) and sym.typical(condition) >= 0:
+                    conditions[condition] = None
+                    return ex.constant(holds, BOOL)
+        return expr
+
+    bending = (
+        e for s in stages for e in s.expressions if isinstance(e, ex.Element) and e.step(vector) is None
+    )
+    if not any(bending):
+        return stages, []
+    return tuple(stage.rewritten(ex.Rewriter(rule=rule)) for stage in stages), list(conditions)
+
+
+def _part(nest: Nest, offset: Int, size: Int, resumes: bool) -> Nest:
+    *rows, whole = nest.order
+    part = Var(whole.name, size)
+    body = (stage.reindexed({whole: offset + part}, {whole: (part,)}) for stage in nest.body)
+    return Nest(
+        (*rows, part),
+        tuple(stage.replace(resume=1) if resumes and part in stage.over else stage for stage in body),
+        tuple(element.substituted({whole: offset + part}) for element in nest.prefetch),
+    )
