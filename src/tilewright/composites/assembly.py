@@ -28,9 +28,14 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
         raise ValueError(message)
     across = sizes.same_shape([_resized(x.shape, axis, 0) for x in parts], message)
     shape = _resized(across, axis, sym.total(x.shape[axis] for x in parts))
+    return joined([views.trimmed(x, _resized(across, axis, x.shape[axis])) for x in parts], axis, shape)
+
+
+def joined(parts: Sequence[Node], axis: int, shape: Shape) -> Node:
+    """Parts that are known to make up `shape`."""
     result: Node = Full(None, shape, parts[0].dtype)
     start: Int = 0
-    for x in (views.trimmed(x, _resized(across, axis, x.shape[axis])) for x in parts):
+    for x in parts:
         if x.shape == shape:
             return x
         result = Region(views.slicing_along(shape, axis, Span(start, x.shape[axis]))).write(result, x)

@@ -1,10 +1,14 @@
 """Indices that are linear but for a narrow border, as those of a rolled or an edge-padded array are."""
 
 import functools
+from collections.abc import Iterable, Iterator
 
+from tilewright.composites.assembly import joined
+from tilewright.composites.views import Span, slicing_along
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int, Minimum, Pair, Var
-from tilewright.ir.tensor import Node, View
+from tilewright.ir.tensor import Graph, IndexMap, Node, View
+from tilewright.passes.rewriting import rewrite
 
 WIDEST_BORDER = 16
 
@@ -39,10 +43,47 @@ def nearly_holds(condition: Int, variable: Var, widest: int = WIDEST_BORDER) -> 
     return isinstance(slope, int) and slope != 0 and sym.at_most(-widest * abs(slope), condition)
 
 
+def interior(conditions: Iterable[Int], variable: Var) -> tuple[Int, Int]:
+    """From where up to where the conditions hold. Where that is nowhere, the first may be past the second."""
+    first: Int = 0
+    last = variable.size
+    for condition in conditions:
+        slope = sym.static(sym.coefficient(condition, variable) or 0)
+        room = (condition - slope * variable) // abs(slope)
+        first, last = (sym.maximum(first, -room), last) if slope > 0 else (first, sym.minimum(last, room + 1))
+    return first, last
+
+
 def has_border(node: Node) -> bool:
-    return isinstance(node, View) and any(
-        straightened(entry, axis)[1]
-        for entry in node.map.index
-        if any(isinstance(atom, Pair) for atom in sym.atoms(entry))
-        for axis in sym.variables(node.map.axes)
-    )
+    return isinstance(node, View) and any(_borders(node.map))
+
+
+def _borders(map: IndexMap) -> Iterator[tuple[Var, list[Int]]]:
+    """Each axis along which the map bends, with the conditions of its interior."""
+    bent = [entry for entry in map.index if any(isinstance(atom, Pair) for atom in sym.atoms(entry))]
+    for axis in sym.variables(map.axes) if bent else ():
+        needs = [need for entry in bent for need in straightened(entry, axis)[1]]
+        if needs and all(sym.free(need).intersection(map.axes) == {axis} for need in needs):
+            yield axis, needs
+
+
+def cut_off_borders(graph: Graph) -> Graph:
+    """Puts each view with a border together from pieces, which suits a machine that copies whole boxes."""
+
+    def rule(old: Node, node: Node) -> Node:
+        if not isinstance(node, View) or not has_border(node):
+            return node
+        axis, conditions = next(_borders(node.map))
+        place, (first, last) = node.map.axes.index(axis), interior(conditions, axis)
+        first = sym.minimum(first, axis.size)
+        last = sym.maximum(first, last)
+        straight = IndexMap(node.map.axes, tuple(straightened(entry, axis)[0] for entry in node.map.index))
+        pieces = (node.map, 0, first), (straight, first, last), (node.map, last, axis.size)
+        parts = [
+            View(node.source, map.after(slicing_along(node.shape, place, Span(start, stop - start))))
+            for map, start, stop in pieces
+            if start != stop
+        ]
+        return joined(parts, place, node.shape)
+
+    return rewrite(graph, rule) if any(map(has_border, graph.nodes())) else graph

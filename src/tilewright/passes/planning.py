@@ -52,6 +52,8 @@ class Planner:
     shortest_reciprocal_row: ClassVar[float] = SHORTEST_ROW
     # A sum of up to so many terms is written out.
     longest_unrolled_axis: ClassVar[int] = 0
+    # Whether a load's index may bend near the ends of a row.
+    reads_across_borders: ClassVar[bool] = True
     # Whether a tile may compute the halo that its stencil reads.
     overlaps_tiles: ClassVar[bool] = False
 

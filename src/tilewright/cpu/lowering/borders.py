@@ -24,12 +24,7 @@ def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
     lanes = min(access.lanes(stage, machine) for stage in nest.body)
     line = lanes * machine.alignment // machine.vector_bytes
     step = line if access.points([vector]) >= LINES_OF_A_LONG_ROW * line else lanes
-    first: Int = 0
-    last = vector.size
-    for condition in conditions:
-        slope = sym.static(sym.coefficient(condition, vector) or 0)
-        room = (condition - slope * vector) // abs(slope)
-        first, last = (sym.maximum(first, -room), last) if slope > 0 else (first, sym.minimum(last, room + 1))
+    first, last = bends.interior(conditions, vector)
     start = sym.minimum(sym.ceil_divide(first, step) * step, vector.size)
     length = sym.maximum(0, last - start) // step * step
     parts = (

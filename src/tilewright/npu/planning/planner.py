@@ -39,6 +39,7 @@ class NpuPlanner(Planner):
     buffers: int | None = None
     # Dividing takes less than the two products that a safe reciprocal needs.
     shortest_reciprocal_row = math.inf
+    reads_across_borders = False
 
     def within(self, overrides: Overrides) -> Self:
         planner = super().within(overrides)
