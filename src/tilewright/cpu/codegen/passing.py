@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Compound, Nest, Statement, written_by
@@ -18,6 +19,7 @@ def _loaded(body: Iterable[Statement]) -> Iterator[Buffer]:
             yield from (element.buffer for element in statement.accesses)
             yield from _loaded(statement.body if isinstance(statement, Compound) else ())
             continue
+        yield from (e.buffer for e in ex.walk(statement.prefetch) if isinstance(e, Element))
         passed: set[Element] = set()
         for stage in statement.body:
             yield from (load.buffer for load in stage.loads if load not in passed)

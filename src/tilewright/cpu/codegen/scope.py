@@ -210,6 +210,7 @@ class Scope:
         return base.at(self.integer(moving, self._narrowest(moving)), dtype), None
 
     def load(self, element: Element) -> Value:
+        assert element.buffer not in self.context.passing, "its values were never stored"
         span, dtype = self.span, element.dtype
         if span and self._is_gathered_by_lane(element):
             return self._from_lanes(self._lane_addresses(element), dtype)
@@ -244,7 +245,7 @@ class Scope:
         assert span is not None
         fixed, moving = sym.split(element.address, {span.variable})
         base = self._base(element.buffer, fixed)
-        if span.mask is None and all(map(_is_loaded, element.children)):
+        if span.mask is None and all(_is_loaded(each, self.context.passing) for each in element.children):
             # Loading an index by itself is quicker than taking it out of a vector.
             scalars = {key: value for key, value in self.known.items() if isinstance(key, Var)}
             points = (scalars | {span.variable: span.start + lane} for lane in range(span.lanes))
@@ -276,10 +277,10 @@ class Scope:
         return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
 
 
-def _is_loaded(position: Expr) -> bool:
+def _is_loaded(position: Expr, passing: frozenset[Buffer]) -> bool:
     if isinstance(position, ex.Apply) and position.operator == "cast":
-        return position.operands[0].dtype.kind != "f" and _is_loaded(position.operands[0])
-    return isinstance(position, Element) and not position.children
+        return position.operands[0].dtype.kind != "f" and _is_loaded(position.operands[0], passing)
+    return isinstance(position, Element) and not position.children and position.buffer not in passing
 
 
 def _age(atom: sym.Atom | None) -> tuple[Any, ...]:
