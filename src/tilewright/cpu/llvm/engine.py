@@ -4,7 +4,9 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Iterable, Mapping
+import weakref
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -14,6 +16,9 @@ from tilewright.machine import Machine
 # LLVM's global context isn't thread-safe, and a child must not inherit it half-changed.
 LOCK = threading.RLock()
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+# A linker keeps 16 KB for each library that it has ever had. It goes when the last of its own does.
+LIBRARIES_PER_LINKER = 32
 
 _library_numbers = itertools.count()
 
@@ -26,9 +31,16 @@ def _target_machine(triple: str, processor: str, features: str) -> Any:
     return target.create_target_machine(processor, features, opt=2, reloc="pic", codemodel="small")
 
 
-def _optimised(source: str, machine: Machine) -> tuple[Any, Any]:
-    target = _target_machine(machine.triple, machine.processor, machine.features)
-    module = llvm.parse_assembly(source)
+@contextmanager
+def _optimised(source: str, machine: Machine) -> Iterator[tuple[Any, Any]]:
+    """A context keeps every constant and type that it has seen, so each module has its own."""
+    with LOCK, llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        target = _target_machine(machine.triple, machine.processor, machine.features)
+        _optimise(module, target, machine)
+        yield target, module
+
+
+def _optimise(module: Any, target: Any, machine: Machine) -> None:
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
     # The generator vectorises, unrolls and hoists by itself, so a short clean-up is all that pays.
@@ -36,25 +48,21 @@ def _optimised(source: str, machine: Machine) -> tuple[Any, Any]:
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(1)))
+    with llvm.create_pass_builder(target, llvm.create_pipeline_tuning_options(1)) as builder:
+        passes.run(module, builder)
     # llvmlite's own clean-up misses this method, and would leak the manager.
     llvm.NewPassManager._dispose(passes)
     passes.detach()
-    return target, module
 
 
 def object_code(source: str, machine: Machine) -> bytes:
-    with LOCK:
-        target, module = _optimised(source, machine)
-        with module:
-            return bytes(target.emit_object(module))
+    with _optimised(source, machine) as (target, module):
+        return bytes(target.emit_object(module))
 
 
 def assembly(source: str, machine: Machine) -> str:
-    with LOCK:
-        target, module = _optimised(source, machine)
-        with module:
-            return str(target.emit_assembly(module))
+    with _optimised(source, machine) as (target, module):
+        return str(target.emit_assembly(module))
 
 
 def joined(sources: Mapping[str, str]) -> str:
@@ -69,8 +77,8 @@ def joined(sources: Mapping[str, str]) -> str:
         return str(whole)
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
@@ -93,7 +101,12 @@ class Library:
         for name, address in imports.items():
             builder.import_symbol(name, address)
         with LOCK:
-            self._tracker = builder.link(_linker(), f"library{next(_library_numbers)}")
+            number = next(_library_numbers)
+            linker = _linker(number // LIBRARIES_PER_LINKER)
+            self._tracker = builder.link(linker, f"library{number}")
+        # The tracker must go before its linker, but the collector would free them in any order.
+        self._tracker.linker = linker
+        weakref.finalize(self, self._tracker.close).atexit = False
 
     def __getitem__(self, name: str) -> int:
         """The address of an exported name."""
