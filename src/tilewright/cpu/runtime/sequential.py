@@ -21,6 +21,8 @@ from tilewright.ir.dtypes import I64
 POOL_IS_TAKEN = -(1 << 32)
 # A longer launch, such as a user's loop that became a grid, pauses this often to look out for signals.
 STRETCH_CYCLES = 50_000_000
+# Estimates of cycles are capped, and may be far too low for a grid of very many tiles.
+STRETCH_TILES = 1 << 13
 
 
 def _define_caller(arity: int, module: Module, name: str) -> None:
@@ -46,9 +48,10 @@ def run_tiles(
     code = frame.code
     call, block, arguments = (word.to(POINTER) for word in (launch.caller, launch.block, launch.arguments))
     status, start, stretch = code.variable(0), code.variable(first), code.variable(launch.tiles)
-    is_long = launch.cycles > STRETCH_CYCLES
+    is_long = (launch.cycles > STRETCH_CYCLES) | (launch.tiles > STRETCH_CYCLES)
     with code.when(is_long, likely=False):
-        stretch.value = launch.tiles // (launch.cycles // STRETCH_CYCLES) + 1
+        estimated = launch.tiles // (launch.cycles // STRETCH_CYCLES + 1) + 1
+        stretch.value = code.intrinsic("smin", estimated, STRETCH_TILES)
     with code.forever() as loop:
         loop.break_if((start.value >= stop) | status.value.ne(0))
         end = start.value + code.intrinsic("smin", stretch.value, stop - start.value)
