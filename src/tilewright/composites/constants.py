@@ -1,6 +1,8 @@
 """Values that are known while compiling."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, MutableMapping
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from tilewright.ir.evaluator import evaluate
 from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Full, Graph, IndexMap, Input, Map, Node, inside, located
 
+T = TypeVar("T")
+
 
 def constant(array: Array) -> Node:
     """The array's present contents."""
@@ -23,14 +27,22 @@ def constant(array: Array) -> Node:
     return Input(Buffer("constant", "constant", data.dtype, data.shape, data=data))
 
 
-def upstream(x: Node) -> Iterator[Node]:
-    """`x` and all that it is computed from."""
+def upstream(x: Node, but: Container[Node] = ()) -> Iterator[Node]:
+    """`x` and all that it is computed from, without going through any node in `but`."""
     pending, seen = [x], {x}
     while pending:
         yield (node := pending.pop())
-        unseen = [operand for operand in node.operands if operand not in seen]
+        unseen = [operand for operand in node.operands if operand not in seen and operand not in but]
         seen.update(unseen)
         pending += unseen
+
+
+def _summary(x: Node, known: MutableMapping[Node, T], summarise: Callable[[Node], T]) -> T:
+    """Each node is summarised once, after its operands, so asking all along a chain takes linear time."""
+    if x not in known:
+        for node in sorted(upstream(x, but=known), key=lambda node: node.time):
+            known[node] = summarise(node)
+    return known[x]
 
 
 def _integers_in(node: Node) -> Iterator[Int]:
@@ -44,16 +56,33 @@ def _integers_in(node: Node) -> Iterator[Int]:
 
 def unknowns(x: Node) -> Iterator[Buffer | Var | Node]:
     """The arguments, integers, and results of control flow and of collectives that `x` depends on."""
-    for node in upstream(x):
-        if isinstance(node, Input) and node.buffer.data is None:
-            yield node.buffer
-        elif isinstance(node, control.Carried | control.Result | Collective):
-            yield node
-        yield from (variable for value in _integers_in(node) for variable in sym.free(value))
+    return (unknown for node in upstream(x) for unknown in _own_unknowns(node))
 
 
-def is_constant(x: Node) -> bool:
-    return next(unknowns(x), None) is None
+def _own_unknowns(node: Node) -> Iterator[Buffer | Var | Node]:
+    if isinstance(node, Input) and node.buffer.data is None:
+        yield node.buffer
+    elif isinstance(node, control.Carried | control.Result | Collective):
+        yield node
+    yield from (variable for value in _integers_in(node) for variable in sym.free(value))
+
+
+class Dependence:
+    """Tells whether all of a node's `unknowns` are allowed ones."""
+
+    def __init__(self, is_allowed: Callable[[object], bool]) -> None:
+        self._is_allowed = is_allowed
+        self._verdicts = WeakKeyDictionary[Node, bool]()
+
+    def __call__(self, x: Node) -> bool:
+        return _summary(x, self._verdicts, self._verdict)
+
+    def _verdict(self, node: Node) -> bool:
+        inherited = map(self._verdicts.__getitem__, node.operands)
+        return all(inherited) and all(map(self._is_allowed, _own_unknowns(node)))
+
+
+is_constant = Dependence(lambda unknown: False)
 
 
 def value_of(
@@ -83,6 +112,27 @@ def uniform_value(x: Node) -> Number | None:
     if isinstance(x, Map) and x.to is not None and np.can_cast(x.inputs[0].dtype, x.to):
         return uniform_value(x.inputs[0])
     return x.value if isinstance(x, Full) else None
+
+
+_digests = WeakKeyDictionary[Node, int]()
+
+
+def digest(x: Node) -> int:
+    """Equal for nodes of the `same_value`, and seldom for others."""
+    return _summary(x, _digests, lambda node: hash((type(node), *map(_mark, node.attributes().values()))))
+
+
+def _mark(attribute: object) -> object:
+    match attribute:
+        case control.Carried() | control.Control():
+            return id(attribute)
+        case Node():
+            return _digests[attribute]
+        case tuple():
+            return tuple(map(_mark, attribute))
+        case IndexMap(axes, _, lookups):
+            return attribute([0] * len(axes), [0] * len(lookups))
+    return attribute
 
 
 def same_value(left: Node, right: Node) -> bool:

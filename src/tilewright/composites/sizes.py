@@ -4,8 +4,8 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 
-from tilewright.composites.checks import earlier_effects, record, require
-from tilewright.composites.constants import is_constant, same_value, value_of
+from tilewright.composites.checks import earlier_effects_on, record, require
+from tilewright.composites.constants import is_constant, value_of
 from tilewright.composites.guards import decide, decide_equal, example, presume, presume_equal, proved
 from tilewright.composites.ranges import integer_bounds
 from tilewright.ir import dtypes
@@ -18,6 +18,7 @@ from tilewright.ir.tensor import Full, IndexMap, Iota, Map, Node, View, current_
 # Integers of this magnitude overflow an int64 when two are added.
 HUGE = 1 << 62
 INT64_RANGE = -(1 << 63), 1 << 63
+DEEPEST_FORMULA = 4
 
 
 def as_node(value: Int) -> Node:
@@ -35,19 +36,15 @@ def read(node: Node, low: int, extent: Int, hint: Int | None = None) -> Int:
 
 def _variable(node: Node, low: int, extent: Int, hint: Int | None) -> Var:
     source = node if node.dtype == I64 else Map("cast", (node,), I64)
-    for other in earlier_effects():
-        if isinstance(other, Scalar) and same_value(other.source, source):
+    for other in earlier_effects_on(source):
+        if isinstance(other, Scalar):
             variable = other.variable
             if variable.low == low and presume_equal(variable.size, extent):
                 return variable
+    if hint is not None and any(variable.from_data for variable in sym.free(hint)):
+        hint = sym.typical(hint)  # Or each question would go down the whole chain of hints.
     record(scalar := Scalar(source, Var("s", extent, low, hint=hint, from_data=True)))
     return scalar.variable
-
-
-def source_of(variable: Var) -> Node | None:
-    """The tensor that a variable was read from."""
-    reads = (effect for effect in earlier_effects() if isinstance(effect, Scalar))
-    return next((effect.source for effect in reads if effect.variable is variable), None)
 
 
 def fits(value: Int, dtype: dtypes.DType = I64) -> bool:
@@ -66,7 +63,37 @@ def overflowing(value: Int) -> list[Int]:
 
 def as_computed(value: Int, source: Node | None = None) -> Int:
     """What is proved of a formula doesn't hold once it overflows, so such a one becomes a plain int64."""
-    return read(source or as_node(value), *INT64_RANGE) if overflowing(value) else value
+    return read(source or as_node(value), *INT64_RANGE) if overflowing(value) else shallow(value)
+
+
+def as_variable(value: Int) -> Int:
+    """The value with its bounds, but without its formula."""
+    low, high = sym.bounds(value)
+    return read(as_node(value), int(max(low, INT64_RANGE[0])), int(min(high + 1, INT64_RANGE[1])))
+
+
+def nesting(value: Int) -> int:
+    pairs = (atom for atom in sym.atoms(value) if isinstance(atom, sym.Pair))
+    return max((1 + max(nesting(pair.left), nesting(pair.right)) for pair in pairs), default=0)
+
+
+def shallow(value: Int) -> Int:
+    """Work on a formula grows fast with its nesting, so a long calculation on elements goes in steps."""
+    return as_variable(value) if nesting(value) > DEEPEST_FORMULA and example(value) is None else value
+
+
+def new_dividends(value: Int, result: Int) -> list[Int]:
+    """What `result` divides in place of `value`, and may overflow. `x % 7 * 3 % 7` divides `3 * x`."""
+    quotients = (atom for atom in sym.atoms(result) if isinstance(atom, sym.Quotient))
+    new = (q.left for q in quotients if q not in sym.atoms(value) and not isinstance(q.left - value, int))
+    return [dividend for dividend in new if not fits(dividend)] if sym.depth(value) else []
+
+
+def divided(divide: Callable[[Int, Int], Int], value: Int, divisor: Int) -> Int:
+    """A quotient or a remainder by a positive divisor, whose formula overflows only if `value` does."""
+    result = divide(value := shallow(value), divisor)
+    is_safe = all(presume(HUGE - x) and presume(HUGE + x) for x in new_dividends(value, result))
+    return result if is_safe else divide(as_variable(value), divisor)
 
 
 def as_int(node: Node) -> Int:
@@ -118,8 +145,8 @@ _ARITHMETIC: dict[str, Callable[..., Int]] = {
     "absolute": lambda value: sym.maximum(value, -value),
     "minimum": sym.minimum,
     "maximum": sym.maximum,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
+    "floor_divide": functools.partial(divided, operator.floordiv),
+    "remainder": functools.partial(divided, operator.mod),
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tilewright.composites import checks, constants, guards, sizes
+from tilewright.composites import checks, constants, guards
 from tilewright.errors import CompileError, Location
 from tilewright.frontend.diagnostics import compile_error, user_location
 from tilewright.ir.buffers import Buffer
@@ -47,7 +48,7 @@ class Journal(Protocol):
 
 @dataclass(eq=False)
 class Trace:
-    checks: list[Node] = field(default_factory=list)
+    checks: checks.Effects = field(default_factory=checks.Effects)
     floats: dict[Buffer, FloatArgument] = field(default_factory=dict)
     example: guards.Example = field(default_factory=guards.Example)
     journal: Journal | None = None
@@ -61,14 +62,19 @@ class Trace:
         finally:
             current_trace.reset(token)
 
-    def can_pin(self, node: Node) -> bool:
-        """Whether `node` depends on nothing but float arguments and sizes."""
-        return all(map(self._is_given, constants.unknowns(node)))
+    @functools.cached_property
+    def can_pin(self) -> constants.Dependence:
+        """Whether a node depends on nothing but float arguments and sizes."""
+        return constants.Dependence(self._is_given)
+
+    @functools.cached_property
+    def is_parameter(self) -> constants.Dependence:
+        return constants.Dependence(self.floats.__contains__)
 
     def _is_given(self, unknown: object) -> bool:
         if unknown in self.floats or unknown in self.example.values:
             return True
-        source = sizes.source_of(unknown) if isinstance(unknown, Var) else None
+        source = checks.source_of(unknown) if isinstance(unknown, Var) else None
         return source is not None and self.can_pin(source)
 
     def pin(self, node: Node) -> Pinned | None:
@@ -88,7 +94,7 @@ class Trace:
         """A size, or an integer such as `int(math.sqrt(n))` that the program computes from sizes."""
         if (value := guards.pin(variable)) is not None:
             return value
-        source = sizes.source_of(variable)
+        source = checks.source_of(variable)
         assert source is not None
         return int(constants.value_of(source, *self.pin(source) or ()))
 

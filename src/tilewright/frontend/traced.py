@@ -121,8 +121,7 @@ class TracedNumber(Traced):
 
 def is_parameter(node: Node) -> bool:
     """Whether a value depends on nothing but float arguments. Those seldom change, unlike sizes."""
-    floats = require_active(current_trace.get()).floats
-    return all(unknown in floats for unknown in constants.unknowns(node))
+    return require_active(current_trace.get()).is_parameter(node)
 
 
 def is_python_number(value: object) -> bool:

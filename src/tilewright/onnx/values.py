@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import constants, sizes
+from tilewright.composites import checks, constants
 from tilewright.frontend.integers import Boolean, Integer, unwrap, wrap
 from tilewright.frontend.operands import as_array, lift
 from tilewright.frontend.traced import NeedsValue, Traced
@@ -100,7 +100,7 @@ class NeedsInputs(NeedsValue):
     def behind(error: NeedsValue) -> "NeedsInputs":
         if isinstance(error, NeedsInputs):
             return error
-        return NeedsInputs(error.variables, "a size here", map(sizes.source_of, error.variables))
+        return NeedsInputs(error.variables, "a size here", map(checks.source_of, error.variables))
 
 
 def known(x: Any, purpose: str) -> Any:
@@ -121,5 +121,5 @@ def _arguments_behind(node: Node) -> Iterator[Buffer]:
     for unknown in set(constants.unknowns(node)):
         if isinstance(unknown, Buffer):
             yield unknown
-        elif isinstance(unknown, Var) and (source := sizes.source_of(unknown)) is not None:
+        elif isinstance(unknown, Var) and (source := checks.source_of(unknown)) is not None:
             yield from _arguments_behind(source)

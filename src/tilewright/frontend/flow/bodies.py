@@ -28,7 +28,7 @@ class Body:
 
     def __init__(self) -> None:
         self.scope = Scope(tensor.current_scope())
-        self.effects: list[Node] = []
+        self.effects = checks.Effects()
         self.found: dict[Storage, Node] = {}
         self.parameters: dict[Storage, Node] = {}
         self.outdated: set[Storage] = set()

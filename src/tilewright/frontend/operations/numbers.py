@@ -159,12 +159,12 @@ def _on_integers(name: str, left: Int, right: Int = 0) -> Int | None:
             if name == "lshift":
                 return _multiply(left, _natural_power(2, right))
             return (
-                left // (1 << right)
+                sizes.divided(operator.floordiv, left, 1 << right)
                 if isinstance(right, int) and right < 63
                 else _computed("right_shift", left, right)
             )
     if name == "and" and isinstance(right, int) and right >= 0 and right & (right + 1) == 0:
-        return left % (right + 1)
+        return sizes.divided(operator.mod, left, right + 1)
     return _computed(BITWISE[name], left, right)
 
 
@@ -198,14 +198,14 @@ def _floor_divide(left: Int, right: Int) -> Int:
     sign = _sign_of_divisor(right)
     if sign is None:
         return _computed("floor_divide", left, right)
-    return (left * sign) // sizes.greater(right * sign, 1)
+    return sizes.divided(operator.floordiv, left * sign, sizes.greater(right * sign, 1))
 
 
 def _remainder(left: Int, right: Int) -> Int:
     sign = _sign_of_divisor(right)
     if sign is None:
         return _computed("remainder", left, right)
-    return (left * sign) % sizes.greater(right * sign, 1) * sign
+    return sizes.divided(operator.mod, left * sign, sizes.greater(right * sign, 1)) * sign
 
 
 def _integer_power(base: Int, exponent: Int) -> Int | None:
