@@ -16,6 +16,7 @@ from tilewright.errors import Tile
 from tilewright.frontend import flow
 from tilewright.frontend.capture import History, Inlined, capture, foreseen, is_part_of_a_trace, state_error
 from tilewright.frontend.diagnostics import compile_error
+from tilewright.frontend.limits import within_limits
 from tilewright.machine import Machine
 from tilewright.options import Options
 from tilewright.program import COMPILE_LOCK, Program
@@ -80,7 +81,8 @@ class Jitted(Inlined):
             if program.fits(*args, **kwargs):
                 return program, None
         start, cause = time.perf_counter(), logger.isEnabledFor(logging.INFO) and self._cause(args, kwargs)
-        program, state = self._build(args, kwargs)
+        with within_limits():
+            program, state = self._build(args, kwargs)
         if cause:
             message, seconds = "compiled %s in %.3f s, as program %d%s: %s", time.perf_counter() - start
             symbolic = f" with {', '.join(map(str, program.sizes))} symbolic" if program.sizes else ""

@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import enum
 import functools
-import gc
 import math
 import sys
 import types
@@ -309,13 +308,8 @@ def test_pythons_own_errors_come_out_as_they_are():
     def fails(x):
         raise OwnError
 
-    def endless(x):
-        return endless(x)
-
     undefined = module("def f(x): return nowhere").f
-    # Earlier tests leave LLVM objects in cycles. Collected at the recursion limit, their `__del__` fails.
-    gc.collect()
-    for function, error in [(fails, OwnError), (endless, RecursionError), (undefined, NameError)]:
+    for function, error in [(fails, OwnError), (undefined, NameError)]:
         with pytest.raises(error):
             tw.jit(function)(X)
 
@@ -374,3 +368,73 @@ def test_everyday_python_works_on_stand_ins():
         return pair.first * Local.two + pair.second
 
     assert follows(f, config.sizes.reverse) == 2
+
+
+@pytest.mark.parametrize(
+    "making",
+    [
+        "return super().__call__()",
+        "return type.__call__(cls)",
+        "it = cls.__new__(cls); it.__init__(); return it",
+    ],
+)
+def test_objects_made_through_a_metaclass_run_lifted_code(making):
+    m = module(f"""
+K = 2
+class Meta(type):
+    def __call__(cls): {making}
+class Scale(metaclass=Meta):
+    def __init__(self): self.factor = K
+def f(x): return x * Scale().factor
+""")
+    follows(m.f, setting(m, "K", 3))
+
+
+def test_super_in_class_methods_runs_lifted_code():
+    m = module("""
+K = L = 2
+class Base:
+    def __new__(cls):
+        it = super().__new__(cls)
+        it.factor = K
+        return it
+    @classmethod
+    def shift(cls): return L + cls.own
+class Derived(Base):
+    own = 1
+    def __new__(cls): return super().__new__(cls)
+    @classmethod
+    def shift(cls): return super().shift() + 1
+def f(x): return x * Derived().factor + Derived.shift()
+""")
+    follows(m.f, setting(m, "K", 3), setting(m, "L", 4), setting(m.Derived, "own", 5))
+
+
+def test_an_object_that_is_kept_outside_keeps_plain_numbers():
+    m = module("""
+K, kept = 2, {}
+class Scale:
+    def __init__(self): self.factor = K
+def f(x):
+    if K not in kept: kept[K] = Scale()
+    return x * kept[K].factor
+""")
+    follows(m.f, setting(m, "K", 3), setting(m, "K", 4))
+    assert {type(scale.factor) for scale in m.kept.values()} == {int}
+
+
+def test_a_list_that_is_stored_outside_stays_one_list():
+    m = module("""
+import types
+state, other = types.SimpleNamespace(scales=[3]), types.SimpleNamespace()
+def f(x, first=1):
+    before = state.scales
+    state.scales = scales = [first]
+    scales.append(4)
+    y = x * len(state.scales)
+    state.scales = before
+    return y
+""")
+    follows(m.f, setting(m.state, "scales", [5, 6, 7]))
+    with pytest.raises(tw.CompileError, match="a list is changed after it is stored in state"):
+        tw.jit(m.f)(X, m.other)

@@ -1,6 +1,10 @@
 """Clocks, files, and the methods of the user's own numbers and strings."""
 
+import bz2
+import mmap
+import sqlite3
 import time
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -52,8 +56,40 @@ def test_a_file_that_is_used_is_read_by_every_call(tmp_path, value):
 
 
 @pytest.mark.parametrize(
+    "value",
+    [
+        "int(bz2.open(path).read())",
+        "os.lstat(path).st_size",
+        "path.lstat().st_size",
+        "len(np.memmap(path))",
+        "database.execute('pragma user_version').fetchone()[0]",
+        "shared[0]",
+    ],
+)
+def test_any_library_that_may_look_at_the_world_is_asked_by_every_call(tmp_path, value):
+    m = module(f"import bz2, os\ndef f(x): return x * {value}")
+    m.path, m.database, m.shared = tmp_path / "number", sqlite3.connect(":memory:"), mmap.mmap(-1, 1)
+
+    def write(number):
+        m.path.write_bytes(bz2.compress(str(number**9).encode()))
+        m.database.execute(f"pragma user_version = {number}")
+        m.shared[0] = number
+
+    write(1)
+    with closing(m.database):
+        follows(m.f, lambda: write(7))
+
+
+@pytest.mark.parametrize("maker", ["Random", "SystemRandom"])
+def test_a_generator_without_a_seed_is_refused(maker):
+    with pytest.raises(tw.CompileError, match="random numbers"):
+        tw.jit(module(f"import random\ndef f(x): return x * random.{maker}().random()").f)(X)
+
+
+@pytest.mark.parametrize(
     "statements",
     [
+        "import os, re; time.sleep(0); x = x * len(re.sub('a', '', os.path.join('a', 'b')))",
         "t = now(); x = x * 2; took = now() - t; print(\n f'{took:.3f}'\n)",
         "t = time.time(); logging.info('%s at %s', time.time() - t, datetime.datetime.now())",
         "t = now(); if now() - t > 5:;  print('slow')",

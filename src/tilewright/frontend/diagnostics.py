@@ -7,6 +7,7 @@ CompileErrors.
 import contextlib
 import contextvars
 import functools
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -70,8 +71,18 @@ def compile_error(message: str, kind: type | None = None, location: Location | N
     return (_also(kind) if kind else CompileError)(location.describe(message) if location else message)
 
 
+class OutOfOperations(BaseException):
+    """It is no `Exception`, as tracing answers those by trying again in another way."""
+
+
+# How many more operations the present compilation may trace.
+allowance = contextvars.ContextVar[Iterator[int]]("allowance", default=itertools.repeat(1))  # noqa: B039
+
+
 def perform(operation: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Runs one operation of the user's program."""
+    if not next(allowance.get(), 0):
+        raise OutOfOperations
     try:
         with tensor.located(in_current_scope(user_location())):
             return operation(*args, **kwargs)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import random
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -39,6 +40,8 @@ def substitute(obj: object) -> object:
     if type(obj) is type(math.sqrt) and obj in MATH:
         return _math_function(obj)
     module = str(getattr(obj, "__module__", ""))
+    if obj is random.Random:
+        return _needing_a_seed(obj)
     if module.startswith("numpy.random"):
         return _needing_a_seed(obj) if getattr(obj, "__name__", None) in SEEDED else obj
     if type(obj) in FUNCTION_TYPES and (module.partition(".")[0] == "numpy" or implementation_of(obj)):
@@ -162,6 +165,8 @@ def _owner(obj: object) -> object:
 
 def _draws_random_numbers(obj: object) -> bool:
     module = type(obj).__module__
+    if obj is random.SystemRandom:
+        return True
     return module == "random" or (isinstance(module, str) and module.startswith("numpy.random"))
 
 

@@ -8,16 +8,24 @@ from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from tilewright.errors import Location
 from tilewright.frontend import flow, syntax
 from tilewright.frontend.capture.boundary import Boundary
 from tilewright.frontend.capture.ledger import MISSING, Slot
 from tilewright.frontend.capture.libraries import is_library_namespace
 from tilewright.frontend.capture.objects import Reader
 from tilewright.frontend.capture.proxies import reader_of
+from tilewright.frontend.diagnostics import on_behalf_of
+from tilewright.frontend.traced import NeedsValue
 from tilewright.steps import Op
 
 if TYPE_CHECKING:
     from tilewright.frontend.capture.lifting import Lifter
+
+_TOO_DEEP = (
+    "this function's loops and branches nest too deeply to depend on run-time values. "
+    "Move the inner ones to another function"
+)
 
 
 class Inlined(functools.partial[Any]):
@@ -151,11 +159,18 @@ class FunctionReader(Reader):
         return self.lifter.functions.copy(self.slot)
 
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        code = self.real.__code__
         # Rewritten code reports its own assignments.
-        if self._copy.__code__ is self.real.__code__ and syntax.assigns_outside(self.real.__code__):
+        if self._copy.__code__ is code and syntax.assigns_outside(code):
             flow.side_effect(f"calling {self.real.__name__}, which assigns to an outer variable,")
         with self.lifter.functions.session.active():
-            return self._copy(*args, **kwargs)
+            try:
+                return self._copy(*args, **kwargs)
+            except NeedsValue as error:
+                if self._copy.__code__ is not code or not syntax.nests_too_deeply(code):
+                    raise
+                with on_behalf_of(Location(code.co_filename, code.co_firstlineno)):
+                    raise NeedsValue(error.variables, _TOO_DEEP) from None
 
 
 class MethodReader(Reader):

@@ -3,6 +3,7 @@
 import enum
 import functools
 import numbers
+import operator
 import threading
 from collections import abc
 from types import (
@@ -33,6 +34,8 @@ from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.capture.readings import Readings, takes_readings
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import is_traced, substitute
+from tilewright.frontend.trace import is_known_while_compiling
+from tilewright.frontend.traced import TracedNumber
 from tilewright.steps import Op
 
 _COMPARED_BY_VALUE = (
@@ -106,7 +109,7 @@ class Lifter:
             return slice(*(self.lift(slot.attribute(part)) for part in ("start", "stop", "step")))
         if foreign.is_foreign(value):
             return self.inputs.foreign_array(slot)
-        if takes_readings(value):
+        if takes_readings(value) and not _reader_class(value):
             return self._readings.noting(substitute(slot.require_identity()))
         if (replacement := substitute(value)) is not value:
             slot.require_identity()
@@ -182,7 +185,9 @@ class Lifter:
         if is_stored:
             flow.side_effect(f"changing {place}")
         self.ledger.has_side_effects |= is_stored
-        if reader_of(value):
+        if reader := reader_of(value):
+            if is_stored and isinstance(reader, objects.LocalReader):
+                _pin_numbers(getattr(reader.real, "__dict__", {}))
             return self.unwrap(value)
         if (slot := self.origin(value)) and not is_traced(value) and not isinstance(value, tuple):
             return slot.value
@@ -194,10 +199,34 @@ class Lifter:
                 "side effects happen only while tracing. Return it, or write in place with a[...] = value."
             )
         export = functools.partial(self.exported, place=place, is_stored=is_stored)
-        if type(value) in (list, dict) and value:
-            items = export(tuple(value.items() if type(value) is dict else value))
-            return type(value)(items)
+        if type(value) in (list, dict):
+            parts = _parts(value)
+            exported = list(map(export, parts))
+            if all(map(operator.is_, exported, parts)):
+                return value
+            if is_stored:
+                self.functions.session.last_checks.append(functools.partial(_check_copy, value, parts, place))
+            return exported if type(value) is list else dict(zip(exported[::2], exported[1::2], strict=True))
         return rebuild_tuple(type(value), map(export, value)) if isinstance(value, tuple) else value
+
+
+def _pin_numbers(attributes: dict[str, Any]) -> None:
+    """An object that outlives the trace keeps the values that its numbers have in this call."""
+    for name, value in attributes.items():
+        if issubclass(type(value), TracedNumber) and is_known_while_compiling(value.node):
+            attributes[name] = value.known()
+
+
+def _parts(container: Any) -> list[Any]:
+    return [part for item in container.items() for part in item] if type(container) is dict else [*container]
+
+
+def _check_copy(container: Any, parts: list[Any], place: str) -> None:
+    """A container of stand-ins is stored as a copy, which later changes to it don't reach."""
+    if list(map(id, _parts(container))) != list(map(id, parts)):
+        raise compile_error(
+            f"a {type(container).__name__} is changed after it is stored in {place}. Store it last."
+        )
 
 
 def rebuild_tuple(cls: type, items: abc.Iterable[Any]) -> Any:

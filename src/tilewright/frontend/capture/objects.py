@@ -179,7 +179,24 @@ class LocalReader(Reader):
 
 class ClassReader(Reader):
     def attribute(self, name: str) -> Any:
-        return self.read_attribute(name)
+        found = self.read_attribute(name)
+        if found is type.__call__:
+            return lambda cls, /, *args, **kwargs: _class_reader(self.lifter, cls).construct(*args, **kwargs)
+        return self._allocate if found is object.__new__ else found
+
+    def member(self, cls: type, name: str) -> Any:
+        return self.construct if class_member(cls, name) is type.__call__ else super().member(cls, name)
+
+    def inherited(self, base: type, name: str) -> Any:
+        """What `super()` finds in a class method or in `__new__`."""
+        found = vars(base)[name]
+        if not is_user_function(getattr(found, "__func__", None)):
+            return found.__get__(None, self.real) if hasattr(found, "__get__") else found
+        lifted = _class_reader(self.lifter, base).read_attribute(name)
+        return MethodType(lifted.__func__, self.proxy) if isinstance(found, classmethod) else lifted
+
+    def _allocate(self, cls: Any) -> Any:
+        return self._local(object.__new__(self.lifter.unwrap(cls)))
 
     def special(self, name: str) -> Any:
         if name == "__instancecheck__":  # Unwrapping would tie the program to that one instance.
@@ -196,15 +213,23 @@ class ClassReader(Reader):
             return self.lifter.key(
                 cls(*self.lifter.exported(args, self.slot.name, is_stored=False), **kwargs)
             )
-        if class_member(type(cls), "__call__") is not type.__call__:
-            return self.adopt(super().call(*args, **kwargs))
+        return self.adopt(super().call(*args, **kwargs))
+
+    def construct(self, /, *args: Any, **kwargs: Any) -> Any:
+        """What `type.__call__` does, which a metaclass's own `__call__` comes down to."""
+        cls = self.real
         if cls.__new__ is object.__new__:
-            instance = self._local(object.__new__(cls))
+            instance = self._allocate(cls)
         elif not isinstance(instance := self.adopt(self.proxy.__new__(cls, *args, **kwargs)), cls):
             return instance
         instance.__init__(*args, **kwargs)
         instance.__class__  # noqa: B018 (Any look-up hands a frozen dataclass its fields.)
         return instance
+
+
+def _class_reader(lifter: Lifter, cls: Any) -> ClassReader:
+    real = lifter.unwrap(cls)
+    return ClassReader(lifter, lifter.ledger.held(real, real.__name__))
 
 
 def _implicit_super_arguments() -> tuple[Any, Any]:
@@ -215,9 +240,14 @@ def _implicit_super_arguments() -> tuple[Any, Any]:
 def _inherited(lifter: Lifter, cls: Any, instance: Any) -> Any:
     """`super(cls, instance)`, with its methods lifted."""
     cls, reader = lifter.unwrap(cls), reader_of(instance)
-    if reader is None or isinstance(reader, ClassReader):
-        return super(cls, lifter.unwrap(instance))
-    order, bind = type(reader.real).__mro__, reader.member
+    real = lifter.unwrap(instance) if reader is None or isinstance(reader, ClassReader) else reader.real
+    if isinstance(real, type):
+        reader = _class_reader(lifter, real)
+    elif reader is None:
+        return super(cls, real)
+    is_class_level = isinstance(real, type) and issubclass(real, cls)
+    order = (real if is_class_level else type(real)).__mro__
+    bind = reader.inherited if isinstance(reader, ClassReader) and is_class_level else reader.member
 
     class Inherited:
         def __getattribute__(self, name: str) -> Any:

@@ -4,7 +4,7 @@ Python lets no object overload `if`, `for` or `and`. The rewritten code hands ea
 `tilewright.frontend.flow`, which it finds in the free variable named `FLOW`.
 """
 
-from tilewright.frontend.syntax.code import assigns_outside, rewritten
+from tilewright.frontend.syntax.code import assigns_outside, nests_too_deeply, rewritten
 from tilewright.frontend.syntax.templates import FLOW
 
-__all__ = ["FLOW", "assigns_outside", "rewritten"]
+__all__ = ["FLOW", "assigns_outside", "nests_too_deeply", "rewritten"]

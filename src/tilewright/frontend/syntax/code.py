@@ -35,8 +35,20 @@ class _Definition(NamedTuple):
 
 
 def rewritten(code: CodeType) -> CodeType | None:
-    """None where the code needs no rewriting, or its source can't be had."""
-    return _rewritten(code, code.co_filename)  # Code from two files can be equal.
+    """None where the code needs no rewriting, its source can't be had, or it `nests_too_deeply`."""
+    try:
+        return _rewritten(code, code.co_filename)  # Code from two files can be equal.
+    except RecursionError:
+        return None
+
+
+def nests_too_deeply(code: CodeType) -> bool:
+    """Whether Python can't compile its rewritten form, in which a loop takes two levels of blocks."""
+    try:
+        _rewritten(code, code.co_filename)
+    except RecursionError:
+        return True
+    return False
 
 
 @functools.lru_cache(maxsize=4096)
@@ -51,8 +63,9 @@ def _rewritten(code: CodeType, file: str) -> CodeType | None:
                     changed = copy.deepcopy(definition)
                     rewrite(changed.tree)
                     return _compiled(changed, code)
-        except (SyntaxError, RecursionError):  # The file has changed, or the blocks now nest too deeply.
-            pass
+        except SyntaxError as error:  # Otherwise the file has changed.
+            if error.msg == "too many statically nested blocks":
+                raise RecursionError from error
     return None
 
 

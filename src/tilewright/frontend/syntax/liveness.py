@@ -34,7 +34,7 @@ class Liveness:
         self.in_loop: dict[ast.stmt, Live] = {}
         self.at_trip: dict[ast.stmt, Names] = {}
         self._closures = {closure: read(closure) for closure in trees.closures(*body)}
-        self._if_raised = NONE
+        self._if_raised, self._is_rehearsal = NONE, False
         self.at_start = self._block(body, Live())
 
     def captured(self, outside: Sequence[ast.stmt] = ()) -> Names:
@@ -77,8 +77,10 @@ class Liveness:
         header = loop.target if isinstance(loop, ast.For) else loop.test
         is_endless = isinstance(header, ast.Constant) and header.value
         head = read(header) | (NONE if is_endless else exhausted)
-        # What a trip needs of the one before it shows in the first pass, and the second records it.
-        for _ in range(2):
+        # What a trip needs of the one before it shows in a rehearsal, and a second pass records it.
+        # Inside another loop's rehearsal nothing is recorded for good, which keeps deep nests quick.
+        for is_rehearsal in (True,) if self._is_rehearsal else (True, False):
+            self._is_rehearsal = is_rehearsal
             needed = self._block(loop.body, Live(head, head, live.onward, live.at_return))
             self.at_trip[loop] = (
                 needed - assigned(header) | read(header) if isinstance(loop, ast.For) else needed

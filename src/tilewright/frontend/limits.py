@@ -1,0 +1,42 @@
+"""How large and how deep a program may be, and the errors for one that goes further."""
+
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tilewright.errors import CompileError, Location
+from tilewright.frontend.capture.libraries import is_library_namespace
+from tilewright.frontend.diagnostics import OutOfOperations, allowance
+
+MOST_OPERATIONS = 100_000
+
+
+@contextmanager
+def within_limits() -> Iterator[None]:
+    """Goes around a compilation."""
+    token = allowance.set(iter(range(MOST_OPERATIONS, 0, -1)))
+    try:
+        yield
+    except OutOfOperations as error:
+        raise _refusal(
+            f"tracing has taken {MOST_OPERATIONS:,} operations, which is the limit. If a loop is unrolled "
+            "here, make it a `range` loop that uses its counter only on arrays. Or compile smaller parts",
+            error,
+        ) from None
+    except RecursionError as error:
+        raise _refusal(
+            f"this function nests too deeply to compile within Python's recursion limit of "
+            f"{sys.getrecursionlimit()}. Write recursion and long chains of conditions as loops",
+            error,
+        ) from None
+    finally:
+        allowance.reset(token)
+
+
+def _refusal(message: str, error: BaseException) -> CompileError:
+    """An error at the last of the user's lines that `error` passed, or else at the call."""
+    frames = [*reversed(list(traceback.walk_tb(error.__traceback__))), *traceback.walk_stack(sys._getframe())]
+    own = ((frame, line) for frame, line in frames if not is_library_namespace(frame.f_globals))
+    place = next((Location(frame.f_code.co_filename, line) for frame, line in own), None)
+    return CompileError(place.describe(message) if place else message)
