@@ -49,6 +49,14 @@ class Program:
         return f"<tilewright.Program {self.name}>"
 
     @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    @property
+    def compiled(self) -> Compiled:
+        return self._compiled
+
+    @property
     def written(self) -> set[str]:
         """The names of the arrays that a call writes in place."""
         return self._plan.written
@@ -101,6 +109,12 @@ class Program:
                 self._launcher.use([table])
                 self._table = table
             return self._table
+
+    def adopt(self, compiled: Compiled) -> None:
+        """From now on it runs this other compilation of its graph."""
+        with COMPILE_LOCK:
+            self._compiled, self._table = compiled, None
+            self.load()
 
     def _refuse(self, /, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

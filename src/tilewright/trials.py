@@ -12,12 +12,15 @@ from tilewright import hosting
 from tilewright.backend import Compiled, Timer
 from tilewright.devices import DeviceView, view_of
 from tilewright.ir.dtypes import Array
+from tilewright.ir.statements import HostCall, walk
 from tilewright.profiles import Timing
 from tilewright.steps import Input, Plan
 
 # This share of the time goes to warming caches, clocks and threads.
 WARMING = 0.2
 MOST_RUNS = 201
+# All ranks must make the same calls, so their number can't follow a clock.
+COLLECTIVE_RUNS = 5
 _PAGE = 4096
 
 
@@ -26,6 +29,7 @@ class Trials:
 
     def __init__(self, compiled: Compiled, plan: Plan, call: tuple[Any, ...]) -> None:
         self._is_simulated = compiled.is_simulated
+        self.is_collective = any(isinstance(statement, HostCall) for statement in walk(compiled.tasks.body))
         self._started = weakref.WeakSet[Timer]()
         self._restorers: list[Callable[[], object]] = []
         self.written: list[Any] = []
@@ -49,10 +53,13 @@ class Trials:
         if timer not in self._started:
             self._started.add(timer)
             timer(self.fresh())
-        start, runs = time.perf_counter(), list[Timing]()
-        while not runs or (time.perf_counter() < start + seconds and len(runs) < MOST_RUNS):
-            run = timer(self.fresh())
-            runs += [run] * (time.perf_counter() > start + WARMING * seconds)
+        if self.is_collective:
+            runs = [timer(self.fresh()) for _ in range(COLLECTIVE_RUNS)]
+        else:
+            start, runs = time.perf_counter(), []
+            while not runs or (time.perf_counter() < start + seconds and len(runs) < MOST_RUNS):
+                run = timer(self.fresh())
+                runs += [run] * (time.perf_counter() > start + WARMING * seconds)
         return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
     def _on_host(self, value: Array, whole: Array, source: Input) -> Array:

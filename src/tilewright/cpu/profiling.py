@@ -25,13 +25,13 @@ class CpuTimer:
         self._run = hosted(plan, load(self._log))
 
     def __call__(self, call: tuple[Any, ...]) -> Timing:
-        start = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-        try:
-            with logged() as passages:
+        with logged() as passages:
+            start = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+            try:
                 self._run(call)
-        finally:
-            end = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
-            record = self._log.take(start)
+            finally:
+                end = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+                record = self._log.take(start)
         return Timing((end - start) / 1e9, lambda: self._profile(call, record, passages, end))
 
     def _profile(self, call: tuple[Any, ...], record: Record, passages: list[Passage], end: int) -> Profile:

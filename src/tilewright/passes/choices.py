@@ -20,7 +20,7 @@ Choice: TypeAlias = tuple[int, ...]
 
 # The model is never so wrong that a plan is worth measuring at more than this many times its best time.
 WORST_ESTIMATE = 3
-# A rival differs from each better one by at least this factor, in some tile size.
+# Choices are alike unless a tile size differs by this factor.
 LEAST_DIFFERENCE = 1.9
 
 
@@ -44,8 +44,13 @@ class Question(NamedTuple):
                     return plan if math.isfinite(plan.time) else None
         return None
 
+    def spelt(self, choice: Choice) -> str:
+        """For example "64x128", or "32x256 streamed" if a loop within each tile covers the last size."""
+        schedule = list(self.planner.schedules(self.group, self.private))[choice[0]]
+        return ("x".join(map(str, choice[1:])) or "whole") + " streamed" * bool(schedule.stream)
+
     def ranked(self) -> Iterator[Choice]:
-        """The model's own choice, and then the next best that differ enough to tell apart."""
+        """The model's own choice, and then the next best. Those that are much like a better one come last."""
         priced: list[tuple[float, Choice]] = []
         for number, schedule in enumerate(self.planner.schedules(self.group, self.private)):
             options = self.planner.options(schedule)
@@ -53,11 +58,16 @@ class Question(NamedTuple):
                 sizes = (int(sizes[place]) for sizes, place in zip(options.values(), places, strict=True))
                 priced.append((float(time), (number, *sizes)))
         priced.sort(key=lambda pair: pair[0])
-        better: list[Choice] = []
+        distinct, similar = list[Choice](), list[Choice]()
         for time, choice in priced:
-            if time <= WORST_ESTIMATE * priced[0][0] < math.inf and all(_differ(choice, b) for b in better):
-                better.append(choice)
+            if not time <= WORST_ESTIMATE * priced[0][0] < math.inf:
+                break
+            if all(_differ(choice, better) for better in distinct):
+                distinct.append(choice)
                 yield choice
+            else:
+                similar.append(choice)
+        yield from similar
 
 
 class Choices:

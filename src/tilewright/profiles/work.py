@@ -20,6 +20,7 @@ from tilewright.ir.symbolic import Int, Var
 
 # Beyond this many runs whose sizes differ, evenly spaced ones stand for the rest.
 MOST_SAMPLES = 1 << 14
+_WEIGHTS = {"cast": 0, "multiply_add": 2}
 
 
 class Work(NamedTuple):
@@ -97,11 +98,15 @@ class _Runs:
         values = dict(self.values)
         with contextlib.suppress(_NeedsValues):
             values[let.variable] = self.of(let.value)
-        counters = self.counters | {let.variable: self.behind(let.value.free)}
+        counters = self.counters | {let.variable: self.behind([let.value])}
         return replace(self, values=values, counters=counters)
 
-    def behind(self, variables: frozenset[Var]) -> frozenset[Var]:
-        return variables.union(*(self.counters.get(variable, ()) for variable in variables))
+    def behind(self, values: Iterable[ex.Expr]) -> frozenset[Var]:
+        """The variables that the values may follow. A local may hold something new in every run."""
+        parts = ex.walk(values)
+        reads_local = any(isinstance(part, ex.Element) and part.buffer.space == "local" for part in parts)
+        free = frozenset(self.trips if reads_local else ()).union(*(part.free for part in parts))
+        return free.union(*(self.counters.get(variable, ()) for variable in free))
 
 
 def _shaping(body: Iterable[Statement]) -> set[Var]:
@@ -155,15 +160,17 @@ def _mean_work(kernel: Kernel, outer: _Runs) -> Work:
 
 
 def _operations(stage: Assign, runs: _Runs) -> Any:
-    applied = (e for e in stage.expressions if isinstance(e, ex.Apply) and e.operator != "cast")
-    along = Counter(tuple(v.size for v in stage.variables if v in expr.free) for expr in applied)
+    along = Counter[tuple[Int, ...]]()
+    for expr in stage.expressions:
+        if isinstance(expr, ex.Apply):
+            along[tuple(v.size for v in stage.variables if v in expr.free)] += _WEIGHTS.get(expr.operator, 1)
     along[tuple(variable.size for variable in stage.variables)] += stage.reducer is not None
     return sum(count * runs.points(extents) for extents, count in along.items())
 
 
 def _distinct(element: ex.Element, stage: Assign, runs: _Runs) -> Any:
     """The elements that one run touches, shared among the runs that touch the same."""
-    used = runs.behind(element.free)
+    used = runs.behind([element])
     repeats = math.prod(trips.astype(float) for counter, trips in runs.trips.items() if counter not in used)
     return runs.points(v.size for v in stage.variables if v in used) / repeats
 
