@@ -262,7 +262,8 @@ def widened(old: Form, new: Form) -> Form:
         case _, Number(kind) if kind is int:
             return Number(int, LEAST, GREATEST)
         case Array(), Array():
-            return dataclasses.replace(new, passage=old.passage.widened(new.passage))
+            # A loop that transposes its state would change the order in every trip.
+            return dataclasses.replace(new, passage=old.passage.widened(new.passage), order=old.order)
     return new
 
 
