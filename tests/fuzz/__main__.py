@@ -5,6 +5,7 @@ import faulthandler
 import gc
 import os
 import re
+import signal
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -17,7 +18,7 @@ from tests.fuzz.scripts import script_for
 from tests.fuzz.shrinking import shrunk
 
 FOLDER = Path("fuzzed")
-MOST_SECONDS = 300
+MOST_SECONDS, MOST_CPU_SECONDS = 300, 40
 SCRIPTS_PER_CHILD = 1000
 PASSES = ("ran", "refused", "unsound")
 
@@ -27,6 +28,8 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 def _verdict(script):
     """One of `PASSES` or a kind of failure, and its details."""
     faulthandler.enable()
+    faulthandler.register(signal.SIGPROF, chain=True)
+    signal.setitimer(signal.ITIMER_PROF, MOST_CPU_SECONDS)
     faulthandler.dump_traceback_later(MOST_SECONDS, exit=True)
     try:
         checking.check(script)

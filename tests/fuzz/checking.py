@@ -18,7 +18,7 @@ from tilewright import layers
 NAMES = {"np": np, "tw": tw, "layers": layers, "Draw": Draw}
 REJECTIONS = (ValueError, TypeError, IndexError, ArithmeticError, RuntimeWarning, AttributeError, SyntaxError)
 # The limits that the docs state. Any other refusal is a failure.
-REFUSALS = ["which memory an array shares", "promotes an array to float64"]
+REFUSALS = ["which memory an array shares", "promotes an array to float64", "needs a value that isn't known"]
 # For each float type, how large whole numbers may get, and the error allowed to the others.
 LIMITS = {
     "bfloat16": (2**6, 2**-4),

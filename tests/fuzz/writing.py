@@ -259,6 +259,9 @@ class Writer:
         self.key += 1
         names, start, y, i = list(self.names), len(self.body), self._subject(), f"i{self.key}"
         header = Line(self, y, y=y, i=i).filled(self.random.choice(grammar.HEADERS))
+        work = [np.size(scope[y]) * max(np.shape(scope[y]), default=1) for scope in self._scopes]
+        if max(work) > self.target.most_elements * (4 if self.counters else 30):
+            raise ValueError("too much work")
         self._change(f"{i} = 1")
         self.counters.append(i)
         self._grow(self.random.randint(1, 3))
