@@ -87,9 +87,13 @@ def minimise(path: Path):
     """Rewrites a script that fails as a smaller one that fails alike."""
     child = _Child()
     kind, _ = child.verdict(script := path.read_text())
+
+    def still_fails(smaller):
+        return child.verdict(smaller)[0] == kind and path.write_text(smaller + "\n") > 0
+
     if kind not in PASSES:
-        path.write_text(script := shrunk(script, lambda smaller: child.verdict(smaller)[0] == kind))
-    print(f"{path}: {kind}\n{script}", flush=True)
+        shrunk(script, still_fails)
+    print(f"{path}: {kind}\n{path.read_text()}", flush=True)
 
 
 @app.command()

@@ -25,9 +25,9 @@ def _without_unused_inputs(script):
 
 
 def _coarse(script):
-    """With other results, fewer calls and options, and simpler arrays."""
-    for name in re.findall(r"^    ([rv]\d+) = ", script, re.MULTILINE):
-        yield re.sub(r"return \(.*\)", f"return ({name},)", script)
+    """With an earlier end, fewer calls and options, and simpler arrays."""
+    for found in re.finditer(r"^    ([rv]\d+) = .*\n", script, re.MULTILINE):
+        yield f"{script[: found.end()]}    return ({found[1]},)\n{script[script.index('CALLS') :]}"
     calls = re.search(r"CALLS = (.*)", script)[1]
     for call in ast.literal_eval(calls):
         yield script.replace(calls, f"[{call}]")
