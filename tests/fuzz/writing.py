@@ -264,7 +264,7 @@ class Writer:
             raise ValueError("too much work")
         self._change(f"{i} = 1")
         self.counters.append(i)
-        self._grow(self.random.randint(1, 3))
+        self._grow(self.random.choice([1, 1, 2]))
 
         def carry():
             kinds = [(scope[y].dtype, scope[y].shape) for scope in self._scopes]
@@ -286,8 +286,10 @@ class Writer:
                 return self._block
             return self._write if self.random.random() < self._writes else self._define
 
-        for _ in range(lines):
-            any(self._attempt(step()) for _ in range(8))
+        stop = len(self.body) + lines
+        for _ in range(8 * lines):
+            if len(self.body) < stop:
+                self._attempt(step())
 
     def parts(self):
         with strictly():
