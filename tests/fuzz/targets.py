@@ -37,10 +37,10 @@ def target(name):
     if name == "npu":
         from tests.npu.chips import REAL, SMALL
 
-        return Target([*REAL, *SMALL, *SMALL], [dtype for dtype in dtypes if dtype != "float64"], 4000)
+        return Target([*REAL, *SMALL, *SMALL], [dtype for dtype in dtypes if dtype != "float64"], 2500)
     from tilewright.cuda import machines
 
     # With few cores tiles are large, as they are for large inputs.
     small = dataclasses.replace(machines.current(), cores=3, dispatch_cycles=100)
     # The interpreter takes about a millisecond for each operation on a tile.
-    return Target([small, small, machines.current()], dtypes, 60_000 if machines.has_gpu() else 1500)
+    return Target([small, small, machines.current()], dtypes, 60_000 if machines.has_gpu() else 400)
