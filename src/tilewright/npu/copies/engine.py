@@ -18,13 +18,14 @@ Direction: TypeAlias = Literal["load", "store"]
 
 @dataclass(frozen=True)
 class Engine:
-    """Copies between `buffer` and `tile`."""
+    """Copies between `buffer` and `tile`. If the buffer `is_changing`, it reads only what it must."""
 
     direction: Direction
     buffer: Buffer
     tile: Tile
     machine: Ascend
     location: Location | None
+    is_changing: bool = False
 
     @property
     def block(self) -> int:

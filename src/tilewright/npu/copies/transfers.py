@@ -27,13 +27,17 @@ def load(
     axes: Sequence[Var | None],
     machine: Ascend,
     location: Location | None = None,
+    is_changing: bool = False,
 ) -> list[Statement] | None:
     """Fills a window of UB with `element`, or gives None if only the scalar pipe can.
 
     The last of `axes` runs along the window's columns. The others count its rows, in C order, and all but
     the first of those have constant sizes. None stands for an axis that the element doesn't depend on.
+    Where the buffer `is_changing`, another core may be writing what lies between the elements.
     """
-    return _transfer("load", window, element, axes, machine, location)
+    return _transfer(
+        window, element, axes, Engine("load", element.buffer, window.tile, machine, location, is_changing)
+    )
 
 
 def store(
@@ -44,7 +48,7 @@ def store(
     location: Location | None = None,
 ) -> list[Statement] | None:
     """The reverse of `load`."""
-    return _transfer("store", window, element, axes, machine, location)
+    return _transfer(window, element, axes, Engine("store", element.buffer, window.tile, machine, location))
 
 
 def strided(
@@ -58,12 +62,7 @@ def strided(
 
 
 def _transfer(
-    direction: Direction,
-    window: Window,
-    element: Element,
-    axes: Sequence[Var | None],
-    machine: Ascend,
-    location: Location | None,
+    window: Window, element: Element, axes: Sequence[Var | None], engine: Engine
 ) -> list[Statement] | None:
     sizes: list[Int] = [window.rows] if len(axes) == 2 else [1 if a is None else a.size for a in axes[:-1]]
     index = sym.axes_for([*sizes, window.columns])
@@ -72,7 +71,6 @@ def _transfer(
     box = Box(
         sym.variables(index), sym.substitute(element.address, values), window.offset + sym.dot(index, steps)
     )
-    engine = Engine(direction, element.buffer, window.tile, machine, location)
     with contextlib.suppress(MisalignedError):
         return linear_pieces(box, engine)
     is_aligned = sym.known_divisor(window.offset) % engine.block == 0
@@ -89,7 +87,7 @@ def _turned(box: Box, engine: Engine) -> list[Statement]:
     if column is None:
         return linear_pieces(box, engine)
     row = next((axis for axis in box.axes if axis is not column and box.stride(axis) == 1), None)
-    if row is None and len(box.axes) == 2 and engine.direction == "load":
+    if row is None and len(box.axes) == 2 and engine.direction == "load" and not engine.is_changing:
         with contextlib.suppress(MisalignedError):
             return _thinned(box, column, engine)
     if others := [axis for axis in box.axes if axis not in (row, column)]:

@@ -112,7 +112,8 @@ def _selected(
     narrowest = min(
         (v.dtype.itemsize for v in values if isinstance(v, Element) or v.dtype != BOOL), default=4
     )
-    code = Code(machine, residents(body, half, allowance.resident), half, BLOCK_BYTES // min(narrowest, 4))
+    width, written = BLOCK_BYTES // min(narrowest, 4), {stage.target.buffer for stage in stages}
+    code = Code(machine, residents(body, half, allowance.resident), half, width, written)
 
     def tiles(stage: Assign) -> CubeTiles:
         tile = overrides_at(stage.location).tile or tuning.tile

@@ -37,9 +37,15 @@ def _buffers_in(value: Expr) -> frozenset[Buffer]:
 
 
 class Code:
-    """Every tile's width is a multiple of `width` elements, as a conversion needs the same on both sides."""
+    """Every tile's width is a multiple of `width` elements, as a conversion needs the same on both sides.
 
-    def __init__(self, machine: Ascend, residents: dict[Buffer, Residence], half: Var, width: int) -> None:
+    `written` are the buffers that the block writes.
+    """
+
+    def __init__(
+        self, machine: Ascend, residents: dict[Buffer, Residence], half: Var, width: int, written: set[Buffer]
+    ) -> None:
+        self.written = written
         self.machine, self._residents, self._half, self._width = machine, residents, half, width
         self.statements: list[Statement] = []
         self.location: Location | None = None

@@ -105,7 +105,8 @@ class Values:
         for position in filter(self.axes, element.children):
             if column in position.free or needs_vector_unit(position):
                 return False
-        copier = copies.load if direction == "load" else copies.store
+        load = functools.partial(copies.load, is_changing=element.buffer in self._code.written)
+        copier = load if direction == "load" else copies.store
         located = element.rebuilt(self.scalar, self._integer)
         steps = copier(window, located, (row, column), self._code.machine, self._code.location)
         self._code.statements += steps or ()
