@@ -10,7 +10,7 @@ from benchmarks.programs import CASES, causal_attention, gated_mlp
 from tests.fuzz.seeded import check_seed
 from tests.fuzz.targets import target
 from tests.programs import test_dynamic_programs as dynamic
-from tests.programs import test_examples
+from tests.programs import edge_cases, test_examples
 from tests.programs.comparing import assert_equals_numpy, outputs
 from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_hard_values import masked_attention
@@ -128,6 +128,12 @@ def test_int8_products(dtype, terms):
         lambda a, b: (a.astype(dtype) @ b.astype(dtype).T) // 3, lambda: [a, b], target=SMALL_GPU
     )
     assert "tl.dot" in compiled.source()
+
+
+@pytest.mark.parametrize("name", edge_cases.KINDS)
+def test_edge_cases(name):
+    for variant in edge_cases.variants(name)[: None if machines.has_gpu() else 1]:
+        edge_cases.check(name, variant, target="cuda" if machines.has_gpu() else SMALL_GPU)
 
 
 @pytest.mark.parametrize("case", HARD_CASES)

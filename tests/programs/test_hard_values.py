@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from benchmarks.programs import causal_attention, layer_norm, softmax
+from benchmarks.programs import causal_attention, softmax
 from tests.machines import HOST, cramped
 from tests.programs.comparing import assert_equals_numpy
 
@@ -23,15 +23,6 @@ def normal(*shapes):
 def with_value(x, where, value):
     x[where] = value
     return x
-
-
-def shift_right(x):
-    x[1:] = x[:-1]
-
-
-def read_then_bump(target, source):
-    target[...] = source
-    source += 1
 
 
 def log_sum_exp(x):
@@ -85,30 +76,14 @@ def convolution(x, filters):
 
 QKV = [(150, 20), (170, 20), (170, 9)]
 CASES = {
-    "tail of a transposed reduction": (lambda x: x.sum(2).T, lambda: [np.ones((66, 3, 35), F32)]),
-    "idle lanes in a minimum": (lambda x: x.min(), lambda: [np.full(67, 5, np.int8)]),
-    "ragged contraction": (lambda a, b: a @ b, lambda: [ramp(5, 385) / 999, ramp(385, 3) / 999]),
     "NaN in extremes": (
         lambda x: (x.max(-1), x.min(0), x.argmax(-1)),
         lambda: [with_value(ramp(70, 70), ([0, 3, 69], [69, 0, 33]), [np.nan, -np.nan, -np.inf])],
     ),
     "infinity in a long sum": (lambda x: x.sum(-1), lambda: [with_value(ramp(2, 9000), (0, 5), np.inf)]),
-    "leading -inf in a softmax": (
-        softmax,
-        lambda: [with_value(np.full((1, 99_000), -np.inf, F32), (0, 50_000), 9)],
-    ),
     "rows of only -inf": (
         log_sum_exp,
         lambda: [with_value(normal((9, 3000))[0], np.s_[::2, :2900], -np.inf) - F32([[np.inf]] + [[0]] * 8)],
-    ),
-    "large scale before a softmax": (lambda x: softmax(x * 1.7e14), lambda: normal((3, 70))),
-    "cancellation in a variance": (
-        layer_norm,
-        lambda: [ramp(1, 4) + 40_000, np.ones(4, F32), np.zeros(4, F32)],
-    ),
-    "narrowing cast kept": (
-        lambda x: x.astype(np.float16).astype(F32) == x,
-        lambda: [np.full(9, 1 / 7, F32)],
     ),
     "denormal divisor": (lambda x: x / x.max(-1, keepdims=True), lambda: [(ramp(2, 64) + 1) * F32(1e-42)]),
     "quotient that is rounded": (
@@ -128,10 +103,6 @@ CASES = {
     "guarded rows that a mask leaves empty": (guarded_attention, lambda: normal(*QKV)),
     "16-bit update rounds": (round_trip, lambda: [np.full(9, 1.117, np.float16)]),
     "convolution": (convolution, lambda: normal((2, 19, 12, 13), (21, 19, 3, 3))),
-    "overlapping update": (shift_right, lambda: [ramp(300, 500)]),
-    "read before a later write": (read_then_bump, lambda: [np.zeros(12, F32), ramp(12)]),
-    "zero stride": (lambda x: x.sum(0), lambda: [np.broadcast_to(ramp(8), (40, 8))]),
-    "empty tensors": (lambda x, w: (x.sum(1), x @ w), lambda: [ramp(2, 0), ramp(0, 3)]),
     "sliding window": (masked_attention(-30, 5), lambda: normal(*QKV)),
     "rows that a mask leaves empty": (masked_attention(-500, -70), lambda: normal(*QKV)),
     "mask that is added": (added_mask, lambda: normal(*QKV)),
