@@ -39,6 +39,7 @@ _CLASSES: dict[str, Any] = {
         *(tensor.Sort, tensor.Scope, control.Scalar, control.Require, control.Carried, control.Result),
         *(control.Loop, control.Branch, statements.Assign, statements.Loop, statements.Nest),
         *(statements.Let, statements.Check, statements.Allocate, statements.If),
+        *(Exchange, collectives.Collective, collectives.Start, collectives.Finish),
         *(
             levels.Signature,
             levels.Kernel,

@@ -7,11 +7,11 @@ difference to what the others see.
 import dataclasses
 from collections import Counter
 
-from tilewright.composites import assembly
+from tilewright.composites import views
 from tilewright.ir import symbolic as sym
 from tilewright.ir.collectives import Collective
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Contract, Graph, IndexMap, Map, Node, Shape, View
+from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, Shape, Update, View
 from tilewright.passes.rewriting import rewrite
 from tilewright.transport.messages import pieces
 
@@ -52,18 +52,19 @@ def _is_large(node: Collective) -> bool:
 def _in_pieces(node: Collective, feeding: set[Node]) -> Node:
     """`feeding` has the nodes that can be computed a piece at a time, at no extra cost."""
     exchange, (rows, columns) = dataclasses.replace(node.exchange, may_cut=False), node.counts
-    parts: list[Node] = []
+    gathered = node.shape[: exchange.gathers]
+    whole: Node = Full(None, (*gathered, rows, columns), node.dtype)
     for first, length in pieces(rows, columns * node.dtype.itemsize, sym.minimum):
         *block, row, column = axes = sym.axes_for((*node.source.shape[: exchange.scatters], length, columns))
         index = (*block, *_unravelled(first + row, node.block[:-1]), column)
         if (piece := _picked(node.source, IndexMap(axes, index), feeding)) is None:
             return node
-        parts.append(Collective(piece, exchange))
-    whole = assembly.concatenate(parts, int(exchange.gathers))
+        where = views.slicing_along(whole.shape, len(gathered), views.Span(first, length))
+        whole = Update(whole, Collective(piece, exchange), where)
 
     def place(*index: Int) -> tuple[Int, ...]:
-        *outer, column = index[exchange.gathers :]
-        return *index[: exchange.gathers], sym.dot(outer, sym.dense_strides(node.block[:-1])), column
+        *outer, column = index[len(gathered) :]
+        return *index[: len(gathered)], sym.dot(outer, sym.dense_strides(node.block[:-1])), column
 
     return View(whole, IndexMap.of(node.shape, place))
 

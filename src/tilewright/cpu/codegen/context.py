@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from tilewright.cpu import services
@@ -38,11 +38,14 @@ class Context:
         self._heap = {b: (code.variable(code.constant(0, POINTER)), code.variable(-1)) for b in allocated}
 
     @contextmanager
-    def body(self) -> Iterator[None]:
-        """Failures jump to the end of this block, where the heap's memory is released."""
+    def body(self, on_failure: Callable[[], None] | None = None) -> Iterator[None]:
+        """Failures jump to the end of this block, where the heap's memory is released after `on_failure`."""
         with self.code.forever() as self._way_out:
             yield
             self._way_out.break_if(self.code.constant(1).ne(0))
+        if on_failure:
+            with self.code.when(self.status.value.ne(0), likely=False):
+                on_failure()
         for pointer, _ in self._heap.values():
             services.release(self.code, pointer.value)
 

@@ -55,16 +55,17 @@ def write_function_body(
     finish: Callable[[Scope], None] | None = None,
     around: Callable[[Scope], AbstractContextManager[Scope]] = nullcontext,
     streamed: tuple[Buffer, ...] = (),
+    on_failure: Callable[[], None] | None = None,
 ) -> None:
     """Writes all of a function that returns 0, a place in `failures` counted from 1, or a service's status.
 
     `other` writes the statements that a level adds. `finish` runs after the body, with its variables,
-    unless something failed. `around` wraps both. Memory from an Allocate is released at the end,
-    unless `finish` takes it with `Context.hand_over`.
+    and `on_failure` instead if something failed. `around` wraps the first two. Memory from an Allocate is
+    released at the end, unless `finish` takes it with `Context.hand_over`.
     """
     allocated = dict.fromkeys(statement.buffer for statement in walk(body) if isinstance(statement, Allocate))
     context = Context(code, machine, pointers, call, failures, allocated, only_passing(body))
-    with context.body(), around(Scope(context, streamed).binding(scalars)) as scope:
+    with context.body(on_failure), around(Scope(context, streamed).binding(scalars)) as scope:
         scope = _write_all(body, scope, other)
         if finish:
             finish(scope)

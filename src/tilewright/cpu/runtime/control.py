@@ -5,9 +5,11 @@ from tilewright.cpu.codegen.statements import failures_of, write_function_body
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
 from tilewright.cpu.routines.unit import routine
 from tilewright.cpu.runtime.frames import Frame
+from tilewright.cpu.runtime.host_calls import Host, HostCalls
 from tilewright.cpu.runtime.sequential import RUN_WAVE
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.collectives import Transfer, transfers_in
 from tilewright.ir.dtypes import I64
 from tilewright.ir.levels import TaskGraph, Wave, allocated_by
 from tilewright.ir.statements import Allocate, Statement, transform, walk
@@ -27,7 +29,7 @@ def is_one_wave(graph: TaskGraph) -> bool:
 class Control:
     """`unit` is `int64 control(program, frame, watch)`, whose statuses number `failures` first.
 
-    `program` lists the addresses of the waves' tables and then of `constants`, so the code holds none.
+    `program` lists the addresses of the waves' tables, of `constants` and of `host`, so the code holds none.
     """
 
     def __init__(self, graph: TaskGraph, machine: Machine) -> None:
@@ -37,6 +39,8 @@ class Control:
         self._loaded = [buffer for buffer in loaded if buffer not in self._frame.allocated]
         self.constants = [buffer for buffer in self._loaded if buffer.space == "constant"]
         self.failures = failures_of(graph.body)
+        self._transfers = transfers_in(graph.body)
+        self.host = Host(self._transfers)
         self.unit = routine("control", self._define)
 
     def _body(self) -> tuple[Statement, ...]:
@@ -64,8 +68,13 @@ class Control:
         with module.function(name, I64, POINTER, POINTER, POINTER) as code:
             program, frame, watch = code.arguments
             wave_frame = self._wave_frame(code, frame)
+            host = _pointer_at(program, len(self._graph.waves) + len(self.constants))
+            calls = HostCalls(self._transfers, host) if self._transfers else None
 
             def run(wave: Statement, scope: Scope) -> None:
+                if calls and isinstance(wave, Transfer):
+                    calls.write(wave, scope)
+                    return
                 assert isinstance(wave, Wave)
                 for word, slot in layout.extras(wave).items():
                     value = scope.context.pointer(word) if isinstance(word, Buffer) else scope.integer(word)
@@ -84,7 +93,8 @@ class Control:
             pointers = {buffer: self._pointer(buffer, program, frame) for buffer in self._loaded}
             sizes = {size: frame.at(layout.integers[size], I64).load(I64) for size in signature.sizes}
             write_function_body(
-                code, self._machine, self._body(), pointers, sizes, watch, self.failures, run, report
+                *(code, self._machine, self._body(), pointers, sizes, watch, self.failures, run, report),
+                on_failure=calls.abandon if calls else None,
             )
 
 

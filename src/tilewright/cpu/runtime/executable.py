@@ -68,7 +68,8 @@ class Executable:
             source = control.unit.write()
             compiled = cached_object(str(source), machine, lambda: source)
             run = Loaded(control.unit.name, compiled, [runtime.run_wave, *runtime.services])
-            program = tables.table([*tables.waves, *map(tables.constant, control.constants)])
+            self._host = control.host
+            program = tables.table([*tables.waves, *map(tables.constant, control.constants), id(self._host)])
         else:
             run, (program,) = runtime.run_wave, tables.waves
         self._main = Loaded("main", runtime.main, [run], {"program": program, "run": run.address})
