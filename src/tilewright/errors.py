@@ -48,6 +48,10 @@ class NodeLocation(Location):
     def __str__(self) -> str:
         return self.file
 
+    @property
+    def brief(self) -> str:
+        return self.file
+
     def describe(self, message: str) -> str:
         return f"{self.file}: {message}"
 

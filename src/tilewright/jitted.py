@@ -67,6 +67,11 @@ class Jitted(Inlined):
         """The same function, with some of the options of `tw.jit` changed."""
         return Jitted(self.__wrapped__, dataclasses.replace(self._options, **changes))
 
+    def reload(self) -> None:
+        """Later calls run what its programs have adopted."""
+        with COMPILE_LOCK:
+            self._forward_to(self._on_miss)
+
     def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
         """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""
         self._history.update(foreseen(sizes))

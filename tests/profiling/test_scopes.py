@@ -118,6 +118,19 @@ def test_equal_parts_can_have_different_buffer_levels():
     assert instructions(twice, x, x + 1, buffers=2) == tight + roomy and tight != roomy
 
 
+def test_a_scope_decorates_takes_symbolic_sizes_and_stays_out_of_what_is_compiled_inside_it():
+    @tw.scope("helper")
+    def helper(x):
+        with tw.scope("rows", tile=(4, x.shape[1])):
+            return x * 2
+
+    fast = tw.jit(lambda x: helper(x) + 1, dynamic=True)
+    with tw.scope("caller", tile=1):
+        text = fast.compile(normal(20, 8)).ir("tile")
+    assert "in 'helper/rows'" in text and "caller" not in text
+    np.testing.assert_allclose(fast(normal(9, 5)), normal(9, 5) * 2 + 1, 1e-6)
+
+
 def test_bad_scopes_are_refused_and_a_failed_one_ends():
     with pytest.raises(TypeError, match="takes a name"), tw.scope(3):
         pass

@@ -2,7 +2,9 @@
 
 import contextlib
 import contextvars
+import operator
 from collections.abc import Iterator
+from typing import Any
 
 from tilewright.errors import Location, Tile, UserScope, check_tile_and_buffers
 
@@ -24,11 +26,23 @@ def scope(name: str, tile: Tile = None, buffers: int | None = None) -> Iterator[
     """
     if not isinstance(name, str) or not name:
         raise TypeError(f"tw.scope takes a name first, not {name!r}")
+    tile = tuple(map(_fixed, tile)) if isinstance(tile, tuple) else _fixed(tile)
     check_tile_and_buffers(tile, buffers)
     if outer := _current.get():
         name, tile = f"{outer.name}/{name}", tile or outer.tile
         buffers = outer.buffers if buffers is None else buffers
-    token = _current.set(UserScope(name, tile, buffers))
+    with inside(UserScope(name, tile, buffers)):
+        yield
+
+
+def _fixed(size: Any) -> Any:
+    """A size may come from a symbolic shape or argument. The program then serves only its present value."""
+    return operator.index(size) if hasattr(size, "__index__") and not isinstance(size, bool) else size
+
+
+@contextlib.contextmanager
+def inside(part: UserScope | None) -> Iterator[None]:
+    token = _current.set(part)
     try:
         yield
     finally:

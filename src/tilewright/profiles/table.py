@@ -4,7 +4,7 @@ import itertools
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from tilewright.errors import Location, printable
+from tilewright.errors import Location, NodeLocation, printable
 from tilewright.profiles.blocks import BlockTime
 
 MOST_ROWS = 12
@@ -51,7 +51,10 @@ def lines_of(locations: Iterable[Location]) -> str:
         runs = itertools.groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0])
         ranges = ([line for _, line in run] for _, run in runs)
         numbers = ",".join(f"{run[0]}" + f"-{run[-1]}" * (len(run) > 1) for run in ranges)
-        return lines[min(lines)].brief + numbers.removeprefix(str(min(lines)))
+        first = lines[min(lines)]
+        return first.brief + (
+            "" if isinstance(first, NodeLocation) else numbers.removeprefix(str(first.line))
+        )
 
     return " ".join(map(spelt, files.values()))
 

@@ -8,7 +8,7 @@ import numpy as np
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from tilewright.errors import Location
+from tilewright.errors import Location, UserScope
 from tilewright.frontend.diagnostics import on_behalf_of
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.buffers import Buffer
@@ -19,6 +19,8 @@ from tilewright.torch.examples import memory_order, value_of
 from tilewright.torch.partition import Piece
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+# Dynamo spells a submodule as in L['self']._modules['layers'].0.mlp
+_NAME, _NOT_A_NAME = re.compile(r"\w+"), re.compile(r"^[LG]\['\w+'\]|\._modules\b")
 
 
 def follow(
@@ -40,6 +42,8 @@ def _constant(weight: Node, data: Array) -> Any:
 
 
 def _location(node: Node) -> Location | None:
-    """The model's line."""
+    """The model's line, in a scope named after its submodule."""
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    return Location(frames[-1][0], int(frames[-1][1])) if frames else None
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    name = paths and ".".join(_NAME.findall(_NOT_A_NAME.sub("", paths[-1])))
+    return Location(frames[-1][0], int(frames[-1][1]), UserScope(name) if name else None) if frames else None

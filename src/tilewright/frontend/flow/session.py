@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tilewright.errors import CompileError, Location
+from tilewright.frontend import scopes
 from tilewright.frontend.diagnostics import user_location
 from tilewright.ir.tensor import current_scope
 
@@ -61,7 +62,8 @@ def compiling(tile: int | tuple[int, ...] | None) -> Iterator[None]:
     """Goes around all the traces of one call. `tile` is the option of `tw.jit`."""
     token = _compilation.set(Compilation(tile[0] if isinstance(tile, tuple) else tile or DEFAULT_TILE))
     try:
-        yield
+        with scopes.inside(None):  # The program outlives any scope that its first caller is in.
+            yield
     finally:
         _compilation.reset(token)
 
