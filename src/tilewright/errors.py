@@ -17,7 +17,7 @@ class UserScope(NamedTuple):
 
 
 class Location(NamedTuple):
-    """A line of the user's source. A statement's also has the lines that were `inlined` in it."""
+    """A line of the user's source. What does the work of several has the others as `inlined`."""
 
     file: str
     line: int
@@ -35,6 +35,12 @@ class Location(NamedTuple):
     def parts(self) -> tuple["Location", ...]:
         """Each line by itself, in the order that they ran."""
         return (*self.inlined, self._replace(inlined=())) if self.inlined else (self,)
+
+    def including(self, others: Iterable["Location | None"]) -> "Location":
+        """For what also does the work of other lines."""
+        *inlined, own = self.parts
+        parts = dict.fromkeys((*(part for other in others if other for part in other.parts), *inlined))
+        return self._replace(inlined=tuple(part for part in parts if part != own))
 
     def describe(self, message: str) -> str:
         """`message`, prefixed with this place and followed by its source text."""

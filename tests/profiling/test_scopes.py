@@ -51,6 +51,19 @@ def test_calls_that_share_a_block_keep_their_own_names():
     assert (first.scope, last.scope, first.block) == ("left", "right", last.block)
 
 
+def test_a_name_survives_rewrites_that_merge_its_operation_with_another():
+    def merged(x, w):
+        with tw.scope("scale"):
+            y = x * 3
+        with tw.scope("normalise"):
+            z = x / x.sum(-1, keepdims=True)
+        return y + 1, z @ w
+
+    lines = tw.jit(merged).compile(normal(8, 64), normal(64, 8)).ir("tile").splitlines()
+    assert [line.split(" in ")[-1] for line in lines if "multiply_add" in line] == ["'scale'"]
+    assert [line.split(" in ")[-1] for line in lines if line.strip().startswith("result1")] == ["'normalise'"]
+
+
 def softmax(x):
     e = np.exp(x - x.max(-1, keepdims=True))
     return e / e.sum(-1, keepdims=True)

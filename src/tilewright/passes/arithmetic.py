@@ -12,8 +12,9 @@ import numpy as np
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.operators import OPERATORS
-from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, View
+from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, View, located
 from tilewright.passes.rewriting import rewrite, varies_along
+from tilewright.passes.scopes import may_absorb
 
 ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod", "sort_key")
 # A row shorter than this doesn't repay the work of taking its divisor's reciprocal.
@@ -42,26 +43,34 @@ def _divide_after_contracting(graph: Graph) -> Graph:
         axis = dict(zip(sizes, sym.axes_for(sizes.values()), strict=True))
         kept = tuple(axis[label] for label in node.labels)
         summed = {axis[label] for label in sizes if label not in node.labels}
-        factors, divisors = node.operands, list[Node]()
+        factors, divisors = node.operands, list[tuple[Node, Node]]()
         for side, labels in enumerate((node.left_labels, node.right_labels)):
             factor, former, index = factors[side], old.operands[side], tuple(axis[label] for label in labels)
             is_shared = max(uses[former], uses[_viewed(former)]) > 1
             match _viewed(factor):
-                case Map("divide", (dividend, View() as divisor)) if not is_shared:
+                case Map("divide", (dividend, View() as divisor)) as whole if not is_shared and may_absorb(
+                    node, whole
+                ):
                     place = divisor.map(factor.map(index) if isinstance(factor, View) else index)
                     if all(summed.isdisjoint(sym.free(entry)) for entry in place):
                         factors[side] = View(dividend, factor.map) if isinstance(factor, View) else dividend
-                        divisors.append(View(divisor.source, IndexMap(kept, place)))
+                        divisors.append((View(divisor.source, IndexMap(kept, place)), whole))
         if not divisors:
             return node
         total: Node = Contract(factors[0], factors[1], node.left_labels, node.right_labels, node.labels)
-        for each in divisors:
-            total = Map("divide", (total, each))
+        for each, whole in divisors:
+            total = _doing_the_work_of(whole, "divide", (total, each), node)
         return total
 
     factors = (_viewed(operand) for node in uses if isinstance(node, Contract) for operand in node.operands)
     divides = any(isinstance(factor, Map) and factor.operator == "divide" for factor in factors)
     return rewrite(graph, rule) if divides else graph
+
+
+def _doing_the_work_of(operand: Node, operator: str, inputs: tuple[Node, ...], reader: Node) -> Map:
+    """It takes the reader's place, and reports still find the operand's line and scope in it."""
+    with located(reader.location and reader.location.including([operand.location])):
+        return Map(operator, inputs)
 
 
 def _viewed(node: Node) -> Node:
@@ -135,13 +144,15 @@ def _fuse_multiply_adds(graph: Graph) -> Graph:
             return node
         for side in (1, 0):
             match node.inputs[side]:
-                case Map("multiply", (a, b)) if uses[old.operands[side]] == 1:
+                case Map("multiply", (a, b)) as term if uses[old.operands[side]] == 1 and may_absorb(
+                    node, term
+                ):
                     addend = node.inputs[1 - side]
                     if node.operator == "subtract":
                         a, addend = (
                             (Map("negative", (a,)), addend) if side else (a, Map("negative", (addend,)))
                         )
-                    return Map("multiply_add", (a, b, addend))
+                    return _doing_the_work_of(term, "multiply_add", (a, b, addend), node)
         return node
 
     return rewrite(graph, rule)

@@ -152,10 +152,9 @@ class _Stager:
         self._statements.append(statement)
 
     def _emit(self, stage: Assign) -> None:
-        computed = (node.location for node, _ in self._elements if isinstance(node, Map | Gather))
-        inlined = tuple(dict.fromkeys(place for place in computed if place and place != stage.location))
-        if inlined and stage.location:
-            stage = stage.replace(location=stage.location._replace(inlined=inlined))
+        inlined = [node.location for node, _ in self._elements if isinstance(node, Map | Gather)]
+        if stage.location and any(place != stage.location for place in inlined):
+            stage = stage.replace(location=stage.location.including(inlined))
         self._elements.clear()
         self._statements += without_empty_axes(stage)
 
