@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tilewright.program import Program
     from tilewright.saving.errors import LoadError, SaveError
     from tilewright.saving.files import load
+    from tilewright.verification import VerificationError, verify
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Machine",
     "Program",
     "SaveError",
+    "VerificationError",
     "batch_to_space",
     "constant",
     "jit",
@@ -34,6 +36,7 @@ __all__ = [
     "scope",
     "space_to_batch",
     "tiles",
+    "verify",
 ]
 
 # These load on first use, so that importing the package costs nothing.
@@ -50,6 +53,8 @@ _HOMES = {
     "scope": "frontend.scopes",
     "space_to_batch": "frontend.blocking",
     "tiles": "frontend.flow",
+    "VerificationError": "verification",
+    "verify": "verification",
 }
 
 

@@ -2,9 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, cast
 
 from tilewright.errors import Tile
 from tilewright.ir import printer
@@ -14,7 +14,6 @@ from tilewright.ir.tensor import Graph
 from tilewright.ir.verifier import verify
 from tilewright.machine import Machine
 from tilewright.passes import pipeline
-from tilewright.passes.blocks import to_blocks
 from tilewright.passes.choices import Choices
 from tilewright.passes.planning import Planner
 from tilewright.passes.schedule import schedule
@@ -62,17 +61,15 @@ class Compiled(ABC):
     def __init__(self, graph: Graph, machine: Machine, tuning: Tuning) -> None:
         self.graph, self.machine, self.tuning = graph, machine, tuning
         choices = Choices(tuning.choices)
-        simplified, tiles = pipeline.to_tiles(_verified(graph), replace(self.planner(), last_word=choices))
+        results = self.passes(_verified(graph), choices)
+        self.levels = {step.completes: _verified(level) for step, level in results if step.completes}
+        self.tasks = cast(TaskGraph, self.levels["execute"])
         self.tuning, self.questions = replace(tuning, choices=choices.took), choices.questions
-        _verified(simplified)
-        blocks = _verified(to_blocks(_verified(tiles), machine, self.lower))
-        self.tasks = _verified(self.schedule(blocks))
-        self.levels: dict[str, Level] = {
-            "tensor": simplified,
-            "tile": tiles,
-            "block": blocks,
-            "execute": self.tasks,
-        }
+
+    def passes(self, graph: Graph, choices: Choices | None = None) -> Iterator[tuple[pipeline.Pass, Level]]:
+        """Takes a graph through the pipeline for this target, one pass at a time."""
+        planner = replace(self.planner(), last_word=choices or Choices(self.tuning.choices))
+        return pipeline.run(graph, pipeline.Target(planner, self.lower, self.schedule))
 
     def planner(self) -> Planner:
         return Planner(self.machine, self.tuning.tile)

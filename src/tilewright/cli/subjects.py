@@ -1,15 +1,14 @@
 """What a command works on: a function in a file, an ONNX model or a saved program."""
 
-import dataclasses
 import importlib.util
 import inspect
 import runpy
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
+from tilewright.callables import fields_of, leaves_of
 from tilewright.cli.inputs import Wanted
 from tilewright.jitted import Jitted, jit
 from tilewright.program import Program
@@ -35,7 +34,7 @@ class Call(NamedTuple):
         result = self.program(*self.args, **self.kwargs)
         whole = dict(zip(self.output_names, result, strict=True)) if self.output_names else result
         written = {name: x for name, x in self.inputs.items() if name in self.program.written}
-        return written | dict(_leaves("" if _fields(whole) else "result", whole))
+        return written | dict(leaves_of("" if fields_of(whole) else "result", whole))
 
 
 class Subject(Protocol):
@@ -127,23 +126,3 @@ class Saved:
             raise ValueError(f"the inputs don't fit {program.name}: {program.misfit(*args, **kwargs)}")
         given = {name: self._inputs.passed[name] for name in inputs}
         return Call(program, program, args, kwargs, given, program.convention.call.output_names)
-
-
-def _fields(value: Any) -> Mapping[Any, Any]:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, SimpleNamespace):
-        return vars(value)
-    return value._asdict() if hasattr(value, "_asdict") else value if isinstance(value, Mapping) else {}
-
-
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """A sequence's items are numbered, and None has none."""
-    if fields := _fields(value):
-        for key, item in fields.items():
-            yield from _leaves(f"{name}.{key}" if name else str(key), item)
-    elif isinstance(value, list | tuple):
-        for place, item in enumerate(value):
-            yield from _leaves(f"{name}[{place}]", item)
-    elif value is not None:
-        yield name, value

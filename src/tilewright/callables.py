@@ -1,0 +1,58 @@
+"""What the tools take in place of a function, and how they name the parts of what it returns."""
+
+import contextlib
+import dataclasses
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from types import MethodType, SimpleNamespace
+from typing import Any
+
+from tilewright.jitted import Jitted, jit
+from tilewright.program import COMPILE_LOCK, Program
+
+
+def as_call(
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Jitted | Program, tuple[Any, ...], dict[str, Any]]:
+    """The same call, of a jitted function or a program. `fn` may be a method or a prepared ONNX model."""
+    if isinstance(fn, MethodType) and isinstance(fn.__func__, Jitted):
+        return fn.__func__, (fn.__self__, *args), kwargs
+    if hasattr(type(fn), "as_call"):
+        function, args, kwargs = fn.as_call(*args, **kwargs)  # type: ignore[attr-defined]
+        return function.compile(*args, **kwargs), args, kwargs
+    return fn if isinstance(fn, Jitted | Program) else jit(fn), args, kwargs
+
+
+@contextlib.contextmanager
+def undecorated(jitted: Jitted) -> Iterator[None]:
+    """Within the block, this thread's calls of the function run on NumPy."""
+    with COMPILE_LOCK:
+        thread, usual = threading.get_ident(), vars(functools.partial)["func"].__get__(jitted)
+        jitted._forward_to(
+            lambda *a, **k: (jitted.__wrapped__ if threading.get_ident() == thread else usual)(*a, **k)
+        )
+        try:
+            yield
+        finally:
+            jitted._forward_to(usual)
+
+
+def fields_of(value: Any) -> Mapping[Any, Any]:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
+    return value._asdict() if hasattr(value, "_asdict") else value if isinstance(value, Mapping) else {}
+
+
+def leaves_of(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A sequence's items are numbered, and None has none."""
+    if fields := fields_of(value):
+        for key, item in fields.items():
+            yield from leaves_of(f"{name}.{key}" if name else str(key), item)
+    elif isinstance(value, list | tuple):
+        for place, item in enumerate(value):
+            yield from leaves_of(f"{name}[{place}]", item)
+    elif value is not None:
+        yield name, value
