@@ -1,4 +1,7 @@
-"""The symbolic simplifier against brute force, on seeded random expressions."""
+"""The symbolic simplifier against brute force, on seeded random expressions.
+
+`python -m tests.ir.test_symbolic FIRST STOP` checks more seeds than the tests do.
+"""
 
 import operator
 import random
@@ -6,41 +9,52 @@ import random
 import numpy as np
 import pytest
 
+from tests.programs.seeds import check_from_command_line
 from tilewright.ir import interpreter
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Var
 
-SEEDS = range(20)
+SEEDS = range(10)
 
 
 class World:
-    """Some variables, every point that they can take together, and random expressions over them."""
+    """Some variables, every point that they can take together, and random expressions over them.
 
-    def __init__(self, seed):
+    If it `is_large`, sizes reach the greatest that there are, and the points are a sample that favours ends.
+    """
+
+    def __init__(self, seed, is_large=False):
         self.random = random.Random(seed)
-        size, tile = self.random.randint(5, 14), self.random.choice([2, 3, 4])
-        self.n = n = Var("n", self.random.choice([5, None]), low=1)
+        pick, self.scale = self.random.choice, self.random.choice([64, 1 << 20]) if is_large else 1
+        self.n = n = Var("n", pick([sym.LARGEST_SIZE if is_large else 5, None]), low=1)
+        m = Var("m", 9 * self.scale, low=-4 * self.scale, multiple=4)
+        size = pick([self.random.randint(5, 14) * self.scale, 2 * n + 1, sym.maximum(m + n, 0)])
+        tile = pick([2 * self.scale, 3, 4, n])
         self.t = t = Var("t", sym.ceil_divide(size, tile))
-        self.i, self.j = Var("i", sym.minimum(tile, size - tile * t)), Var("j", n)
-        self.k = Var("k", self.random.choice([1, 3, 4]))
-        variables = [n, t, self.i, self.j, self.k, Var("m", 9, low=-4, multiple=4)]
+        self.i, self.j = Var("i", sym.minimum(tile, size - tile * t)), Var("j", pick([n, n, t + 1, n - t]))
+        self.k = Var("k", pick([1, 3, 4]))
+        variables = [n, m, t, self.i, self.j, self.k]
         points = [{}]
         for v in variables:
-            stop = 5 if v.extent is None else v.extent
-            points = [
-                p | {v: x} for p in points for x in range(v.low, interpreter.integer(stop, p), v.multiple)
-            ]
-        self.points = {v: np.array([point[v] for point in points]) for v in variables}
+            points = [point | {v: x} for point in points for x in self._range(v, point, is_large)]
+        kind = object if is_large else int
+        self.points = {v: np.array([point[v] for point in points], kind) for v in variables}
+
+    def _range(self, variable, point, is_large):
+        stop = sym.substitute(variable.size, point) if variable.extent is not None else 5 * self.scale**3
+        values = range(variable.low, stop, variable.multiple)
+        return {values[0], values[-1], self.random.choice(values)} if is_large and values else values
 
     def values(self, value):
-        return np.broadcast_to(interpreter.integer(value, self.points), self.points[self.n].shape)
+        return interpreter.integer(value, self.points) + 0 * self.points[self.n]
 
     def leaf(self):
         value = self.random.choice([*self.points, self.random.randint(-9, 9)])
         return value, self.values(value)
 
     def divisor(self):
-        value = self.random.choice([1, 2, 3, 4, 6, 8, 12, self.n, 2 * self.n, self.n + 1, self.k + 1])
+        symbolic = [self.n, 2 * self.n, self.n + 1, self.k + 1, self.n * self.n, sym.minimum(self.n, 3)]
+        value = self.random.choice([1, 2, 3, 4, 6, 8, 12, 2 * self.scale, *symbolic])
         return value, self.values(value)
 
     def expression(self, depth=4):
@@ -72,7 +86,7 @@ class World:
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_values_bounds_divisors_and_text(seed):
-    world = World(seed)
+    world = World(seed, is_large=seed % 3 == 0)
     names = {v.name: values for v, values in world.points.items()} | {"min": np.minimum, "max": np.maximum}
     for value, truth in world.expressions():
         assert np.array_equal(world.values(value), truth), value
@@ -85,9 +99,14 @@ def test_values_bounds_divisors_and_text(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_at_most_proves_nothing_false(seed):
-    world = World(seed)
-    for (a, x), (b, y) in zip(world.expressions(), world.expressions(), strict=True):
-        assert not sym.at_most(a, b + int((x - y).max()) - 1), (a, b)
+    """Each claim is false by just one. Proofs get furthest where both sides have the same parts."""
+    world = World(seed, is_large=seed % 3 == 0)
+    for (a, x), other in zip(world.expressions(), world.expressions(), strict=True):
+        (d, z), (c, w) = world.divisor(), world.leaf()
+        alike = [((a + c) // d * d, (x + w) // z * z), (sym.minimum(a, c), np.minimum(x, w)), (c, w)]
+        for b, y in (other, world.random.choice(alike)):
+            assert not sym.at_most(a, b + int((x - y).max()) - 1), (a, b)
+            assert not sym.at_most(b, a + int((y - x).max()) - 1), (a, b)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -154,3 +173,15 @@ def test_digits_in_a_base_with_several_terms():
     n = Var("n", 100)
     i, j = Var("i", 7), Var("j", n + 1)
     assert ((i * (n + 1) + j) // (n + 1), (i * (n + 1) + j) % (n + 1)) == (i, j)
+
+
+def check(seed):
+    test_values_bounds_divisors_and_text(seed)
+    test_at_most_proves_nothing_false(seed)
+    test_substitution_and_coefficients(seed)
+    test_extremes_are_exact(seed)
+    test_absorbing_keeps_the_value(seed)
+
+
+if __name__ == "__main__":
+    check_from_command_line(check)
