@@ -73,8 +73,8 @@ def require_elements(index: Node, size: Int, axis: int) -> None:
 def picking(shape: Shape, positions: Mapping[int, Node], place: int) -> Region:
     """`positions`, by axis, broadcast together. Their dimensions go at `place` among the other axes."""
     try:
-        picked = broadcast_shape(*(node.shape for node in positions.values()))
-    except ValueError as error:
+        picked = broadcast_shape(*(node.shape for node in positions.values()), error=IndexError)
+    except IndexError as error:
         raise IndexError(f"shape mismatch in the indexing arrays: {error}") from None
     others = [size for axis, size in enumerate(shape) if axis not in positions]
     axes = sym.axes_for([*others[:place], *picked, *others[place:]])
@@ -92,8 +92,8 @@ def picking_along(shape: Shape, positions: Node, axis: int) -> Region:
         raise ValueError("the indices and the array must have the same number of dimensions")
     others = (*shape[:axis], 1, *shape[axis + 1 :])
     try:
-        spread = broadcasting(others, broadcast_shape(others, positions.shape))
-    except ValueError as error:
+        spread = broadcasting(others, broadcast_shape(others, positions.shape, error=IndexError))
+    except IndexError as error:
         raise IndexError(f"shape mismatch between the array and its indices: {error}") from None
     lookup = Var("p", shape[axis])
     index = (*spread.index[:axis], lookup, *spread.index[axis + 1 :])
