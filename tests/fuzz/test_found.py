@@ -24,6 +24,19 @@ def test_a_strided_load_leaves_alone_what_the_other_vector_core_writes():
     assert_equals_numpy(program, arrays(images, *weights), target=REAL[1])
 
 
+def test_a_product_of_broadcast_matrices_keeps_its_rows_and_columns():
+    assert_equals_numpy(lambda x: x.T @ x, lambda: [np.broadcast_to(np.float32(3), (40, 8))], target=REAL[0])
+
+
+def test_tracing_ends_for_a_loop_that_transposes_its_state():
+    def program(a, b, trips):
+        for _ in range(trips[0]):
+            a, b = b.T, a
+        return a, b
+
+    assert_equals_numpy(program, lambda: [np.tri(3), np.eye(3, k=1), np.array([3])])
+
+
 @pytest.mark.parametrize(
     "pick",
     [lambda x, i: np.take_along_axis(x[x[:, 0] > 0], i, 1), lambda x, i: x[np.flatnonzero(x[:, 0]), i[:, 0]]],

@@ -52,7 +52,8 @@ def suits_cube(stage: Assign) -> bool:
 def for_the_cube(stage: Assign) -> list[Statement]:
     if not suits_cube(stage):
         return [stage.replace(kind="reduce") if stage.kind == "contract" else stage]
-    stage = _in_cube_order(coalesced(stage))
+    # Rows and columns merge if both factors are broadcast along them.
+    stage = _in_cube_order(merged if suits_cube(merged := coalesced(stage)) else stage)
     (*_, row, column), depth, whole = stage.axes, stage.over[-1], stage
     before: list[Statement] = []
     factors = []
