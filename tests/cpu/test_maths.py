@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import scipy.special
-from cpu.compiled_operators import HOST, TARGETS, Case, CompiledOperators, all_pairs, random_bits
+from cpu.compiled_operators import HOST, TARGETS, Case, CompiledOperators
 
+from benchmarks import accuracy
 from tilewright.cpu import elementwise
 from tilewright.cpu.maths import exponentials
 from tilewright.ir.dtypes import F32, F64
@@ -32,54 +33,16 @@ def precise_erfc(x):
 
 
 def ulp_errors(name, actual, arguments):
-    """Infinite where a NaN, an infinity or the sign of a zero is wrong."""
     wide = [x.astype(F64 if x.dtype == F32 else np.longdouble) for x in arguments]
     special = {"erf": lambda x: scipy.special.erf(x.astype(F64)), "erfc": precise_erfc}
-    exact = (special.get(name) or getattr(np, name))(*wide)
-    rounded, largest = exact.astype(actual.dtype), np.finfo(actual.dtype).max
-    errors = np.abs(actual - exact) / np.spacing(np.minimum(np.abs(rounded), np.nextafter(largest, 0)))
-    errors[np.isinf(actual) & (actual == rounded) | np.isnan(actual) & np.isnan(exact)] = 0
-    errors[np.isnan(errors) | (exact == 0) & (np.signbit(actual) != np.signbit(exact))] = np.inf
-    return errors
-
-
-def landmarks(dtype):
-    info = np.finfo(dtype)
-    extremes = [info.smallest_subnormal, info.tiny, info.eps, 1 / info.eps, info.max, np.inf, np.nan]
-    values = np.array([0, 0.5, 1, 2, 2.5, 3, *extremes], dtype)
-    return np.concatenate([values, -values])
-
-
-def unary_arguments(rng, dtype, count=4000):
-    info = np.finfo(dtype)
-    extremes = np.array([info.smallest_subnormal, info.tiny, info.max], F64)
-    edges = [0.5, 1, *np.log(extremes), *np.log2(extremes), np.log(extremes[-1]) + np.log(2)]
-    offsets = rng.choice([-1, 1], count) * 2.0 ** rng.uniform(-info.nmant, -3, count)
-    parts = [
-        landmarks(dtype),
-        random_bits(rng, dtype, count),
-        *(rng.uniform(-bound, bound, count) for bound in (1, 4, 30, 1.2 * info.maxexp)),
-        rng.choice([-1, 1], count) * 2.0 ** rng.uniform(-40, 40, count),
-        rng.choice([-1, 1], count) * rng.choice(edges, count) * (1 + offsets),
-        np.rint(2.0 ** rng.uniform(0, 32, count)) * (np.pi / 2),
-    ]
-    return np.concatenate([part.astype(dtype) for part in parts])
-
-
-def binary_arguments(rng, dtype, count=4000):
-    x = unary_arguments(rng, dtype, count)
-    # These exponents spread the powers over the whole range, where a logarithm's error matters most.
-    exponents = (rng.uniform(-1.2, 1.05, len(x)) * np.finfo(dtype).maxexp / np.log2(np.abs(x))).astype(dtype)
-    comparable = x * rng.uniform(-2, 2, len(x)).astype(dtype)
-    pairs = [(x, y) for y in (rng.permutation(x), exponents, np.rint(exponents), comparable)]
-    return [np.concatenate(side) for side in zip(*pairs, all_pairs(landmarks(dtype)), strict=True)]
+    return accuracy.ulp_errors(actual, (special.get(name) or getattr(np, name))(*wide))
 
 
 def arguments_of(case, count=4000):
     rng = np.random.default_rng(0)
     if OPERATORS[case.operator].arity == 2:
-        return binary_arguments(rng, case.source, count)
-    return [unary_arguments(rng, case.source, count)]
+        return accuracy.binary_arguments(rng, case.source, count)
+    return [accuracy.unary_arguments(rng, case.source, count)]
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
