@@ -1,10 +1,12 @@
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import tilewright as tw
 from tilewright import demo
 from tilewright.cli import app
 
@@ -145,3 +147,31 @@ def test_clearing_the_cache_spares_other_files(command, tmp_path, monkeypatch):
     assert "1 entry in 0.2 MB" in command("cache show").stdout
     assert "deleted 1 entry" in command("cache clear").stdout
     assert set(tmp_path.iterdir()) == others
+
+
+def test_a_saved_program_runs_without_its_source(command):
+    assert (
+        command("save k.py:scaled -s x=5x3 -s w=3x4 -i scale=1.0 -i axis=1 --dynamic -o f.tw").exit_code == 0
+    )
+    Path("k.py").unlink()
+    assert command("run f.tw -i both.npz -i scale=2 -i axis=1 -o out.npy").exit_code == 0
+    np.testing.assert_array_equal(np.load("out.npy"), (X @ W).sum(1) * 2)
+    for line, message in [
+        ("run f.tw -i both.npz", "the input 'scale' is missing"),
+        ("run f.tw -i both.npz -i 2 -i 1 -d w=int8", "the inputs don't fit scaled: w must be"),
+        ("ir both.npz", "both.npz isn't a Tilewright program"),
+        ("save f.tw -o x.npy", "x.npy must end in .tw"),
+    ]:
+        assert message in command(line).stderr
+
+
+def test_inputs_within_a_saved_programs_arguments_have_names(command):
+    def layer(x, layers, settings):
+        x *= layers[-1]["w"].weight
+        return x.sum(settings.axis) * len(layers)
+
+    layers = [None, {"w": SimpleNamespace(weight=X.T)}]
+    tw.jit(layer).compile(X.T.copy(), layers, SimpleNamespace(axis=0)).save("f.tw")
+    np.save("t.npy", X.T.copy())
+    assert command("run f.tw -i t.npy -i layers[-1]['w'].weight=t.npy -o out.npz").exit_code == 0
+    np.testing.assert_equal(dict(np.load("out.npz")), {"x": X.T**2, "result": 2 * (X.T**2).sum(0)})

@@ -92,10 +92,6 @@ class _Describer:
             if slot in self._code or (step.op not in captures.SOURCELESS and step.source in self._code):
                 continue
             if slot in self._captured:
-                if step.held is inputs.plain_copy:
-                    raise SaveError(
-                        f"{step.subject} is unaligned or byte-swapped. Capture a plain copy of it"
-                    )
                 if step.held is network.identify:
                     self._add(Record(kind="ranks", count=self._captured[slot][1]))
             elif slot is not None:
@@ -186,7 +182,8 @@ class _Describer:
         other = self._names[others[0]]
         if step.op is Op.IS_OFFSET:
             raise SaveError(
-                f"{step.subject} shares memory with {other}, and a file has its own copy of what is captured. Pass both as arguments"
+                f"{step.subject} shares memory with {other}, and a file has "
+                "its own copy of what is captured. Pass both as arguments"
             )
         if step.op is Op.IS_SLOT and (is_passed or passed):
             raise SaveError(
@@ -266,6 +263,8 @@ def _value(value: object, name: str, way_out: str = _CLOSE_OVER) -> object:
 def _saved(value: Any, name: str, is_written: bool) -> Record:
     if not isinstance(value, np.ndarray):
         return Record(kind="constant", value=_value(value, name, "Leave it out of the result"))
+    if not (value.flags.aligned and value.dtype.isnative):
+        raise SaveError(f"{name} is unaligned or byte-swapped. Capture a plain copy of it")
     _value(value.dtype, name, "Leave it out of the result")
     layout = {"shape": value.shape, "strides": value.strides, "on_device": isinstance(value, DeviceView)}
     return Record(kind="stored", name=name, data=captures.contents(value), written=is_written, **layout)

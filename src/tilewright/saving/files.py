@@ -128,8 +128,8 @@ def load(
 ) -> Loaded:
     """The program that `program.save` wrote. The file holds machine code, so load only one that you trust.
 
-    Its code is used as it is where the CPU and the build of Tilewright are the same. Elsewhere, or with any
-    of the options of `tw.jit` given here, it is compiled again from its graph.
+    Its code is used as it is where the CPU and the build of Tilewright are the same. Elsewhere, or where
+    one of these options of `tw.jit` differs from the file's, it is compiled again from its graph.
 
     Raises:
         LoadError: if the file isn't a program, is damaged or cut, or needs a later release.
