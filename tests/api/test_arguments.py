@@ -1,5 +1,6 @@
 """Arguments and results, as users have them."""
 
+import array
 import collections
 import dataclasses
 
@@ -245,3 +246,56 @@ def test_arrays_that_would_be_misread_are_refused(convert, message):
     fast(ramp(2, 2))
     with pytest.raises(tw.CompileError, match=rf"test_arguments.py:\d+: {message}"):
         fast(convert(ramp(2, 2)))
+
+
+class Exporter:
+    def __init__(self, values):
+        self.values = np.array(values)
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        bytearray,
+        lambda values: array.array("f", values),
+        lambda values: memoryview(np.array(values, np.int16)),
+        Exporter,
+        lambda values: [values] * 5000,
+        lambda values: [value / 2 for value in values] * 5000,
+    ],
+)
+def test_what_numpy_takes_for_an_array_is_one(make):
+    def function(x):
+        return np.add(x, 1), np.asarray(x) * 2
+
+    fast = tw.jit(function)
+    for values in ([1, 2, 3], [4, 5, 6]):
+        for ours, theirs in zip(fast(make(values)), function(make(values)), strict=True):
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert fast.compilations == 1
+
+
+def test_a_write_reaches_a_buffer_but_not_a_list():
+    @tw.jit
+    def fill(x):
+        np.asarray(x)[:] = 7
+
+    buffer, numbers = bytearray(100), [0] * 100
+    fill(buffer), fill(numbers)
+    assert (list(buffer), numbers) == ([7] * 100, [0] * 100)
+
+
+def test_a_long_list_is_read_as_it_was_and_never_hides_a_masked_array():
+    def function(numbers):
+        before = np.array(numbers)
+        numbers[0] += 5.0
+        return before + np.array(numbers[:2]).sum()
+
+    np.testing.assert_array_equal(tw.jit(function)([1.0] * 100), function([1.0] * 100))
+    total = tw.jit(lambda numbers: np.sum(numbers))
+    assert total([1.0] * 100) == 100
+    with pytest.raises(tw.CompileError, match="MaskedConstant"):
+        total([np.ma.masked] + [1.0] * 99)

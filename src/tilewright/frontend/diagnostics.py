@@ -79,10 +79,14 @@ class OutOfOperations(BaseException):
 allowance = contextvars.ContextVar[Iterator[int]]("allowance", default=itertools.repeat(1))  # noqa: B039
 
 
-def perform(operation: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Runs one operation of the user's program."""
+def count_operation() -> None:
     if not next(allowance.get(), 0):
         raise OutOfOperations
+
+
+def perform(operation: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    """Runs one operation of the user's program."""
+    count_operation()
     try:
         with tensor.located(in_current_scope(user_location())):
             return operation(*args, **kwargs)

@@ -42,8 +42,24 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+class Outsider:
+    """Stands for an object from outside the trace. Each call converts some of those to arrays, whole."""
+
+    __slots__ = ()
+
+    def _converter(self) -> Callable[[DType | None], Tracer] | None:
+        raise NotImplementedError
+
+
+def _converter_of(value: object) -> Callable[[DType | None], Tracer] | None:
+    kind = type(value)
+    return kind._converter(value) if issubclass(kind, Outsider) else None  # type: ignore[arg-type]
+
+
 def holds_traced(value: Any) -> bool:
-    return any(isinstance(leaf, Traced) for leaf in leaves(value))
+    if isinstance(value, Traced) or _converter_of(value):
+        return True
+    return isinstance(value, list | tuple) and any(map(holds_traced, value))
 
 
 def lift(array: Array) -> Tracer:
@@ -61,6 +77,8 @@ def as_array(value: Any, dtype: DType | None = None) -> Tracer:
         if type(value) is Integer and dtype is not None and dtype.kind in "iu":
             _require_fit(value.value, dtype)
         return Tracer.result(el.cast(value.node, dtype or value.node.dtype))
+    if converter := _converter_of(value):
+        return converter(dtype)
     if isinstance(value, list | tuple) and holds_traced(value):
         items = [as_array(item, dtype) for item in value]
         dtype = dtype or supported(np.result_type(*{item.dtype for item in items}))

@@ -125,7 +125,7 @@ def _apply(function: Callable[..., Any], args: tuple[Any, ...], keywords: dict[s
 
 def _stacked(operand: Any) -> Any:
     return (
-        perform(as_array, operand) if isinstance(operand, list | tuple) and holds_traced(operand) else operand
+        perform(as_array, operand) if holds_traced(operand) and not isinstance(operand, Traced) else operand
     )
 
 

@@ -14,11 +14,14 @@ from typing import Any
 from tilewright.frontend.capture.libraries import is_library_class
 from tilewright.frontend.capture.objects import Reader
 from tilewright.frontend.capture.proxies import class_member, reader_of
+from tilewright.ir.dtypes import DType
 from tilewright.steps import Op
 
 _CHANGING_METHODS = """__setitem__ __delitem__ __iadd__ __imul__ __ior__ __iand__ __isub__ __ixor__ add append
     appendleft clear difference_update discard extend extendleft insert intersection_update move_to_end pop
     popitem popleft remove reverse rotate sort subtract symmetric_difference_update update"""
+# A list with more numbers than this enters a program as one array, and not number by number.
+MOST_NUMBERS = 64
 _REFILLABLE = (list, dict, set, collections.deque)
 
 
@@ -97,6 +100,18 @@ class SequenceReader(_ContainerReader):
     def shortcuts(self) -> dict[str, Callable[..., Any]]:
         return {**super().shortcuts(), "__getitem__": self.item}
 
+    def is_array_like(self) -> bool:
+        is_data = (
+            type(self.real) is list and self.slot.is_argument and _count_numbers(self.real) > MOST_NUMBERS
+        )
+        return not self.lifter.ledger.has_side_effects if is_data else super().is_array_like()
+
+    def as_array(self, dtype: DType | None) -> Any:
+        if type(self.real) is not list:
+            return super().as_array(dtype)
+        self.slot.through(_is_plain, f"that {self.slot.name} holds only numbers").require_identity()
+        return super().as_array(dtype).copy()
+
     def item(self, index: Any) -> Any:
         if isinstance(index, slice):
             items = map(self.item, range(self.length())[index])
@@ -107,6 +122,19 @@ class SequenceReader(_ContainerReader):
             self.length()
             raise
         return self.lifter.lift(found)
+
+
+def _count_numbers(items: list[Any]) -> int:
+    """How many Python numbers are in nested lists; or 0 if anything else is."""
+    kinds = set(map(type, items))
+    if kinds <= {bool, int, float}:
+        return len(items)
+    counts = list(map(_count_numbers, items)) if kinds <= {list, tuple} else [0]
+    return sum(counts) if all(counts) else 0
+
+
+def _is_plain(items: list[Any]) -> bool:
+    return _count_numbers(items) > 0
 
 
 class MappingReader(_ContainerReader):

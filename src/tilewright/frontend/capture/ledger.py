@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import BuiltinMethodType, FunctionType, MethodType
@@ -12,6 +13,10 @@ from tilewright.ir.symbolic import Int
 from tilewright.steps import Op, Step
 
 MISSING: Any = object()
+
+
+class Conversion(functools.partial[Any]):
+    """Marks a step that makes an array of another kind of object."""
 
 
 @dataclass(eq=False)
@@ -146,7 +151,8 @@ class Ledger:
             slot = next(slots) if step.op.fills else None
             if step.op in (Op.ITEM, Op.ATTRIBUTE, Op.CALL) and slot is not None:
                 now, again = (_perform_quietly(step, self.slots[step.source].value) for _ in range(2))
-                if _is_unchanged(now, again) and not _is_unchanged(now, slot.value):
+                is_same = _have_same_bytes if isinstance(step.held, Conversion) else _is_unchanged
+                if is_same(now, again) and not is_same(now, slot.value):
                     yield position, step, Step(Op.HELD, held=slot.value, subject=slot.name)
             elif step.op in _IS_PRESENT and _IS_PRESENT[step.op](self.slots[step.source].value, step.held):
                 yield position, step, step._replace(op=Op.IS, held=self.slots[step.source].value)
@@ -181,6 +187,10 @@ def _perform_quietly(step: Step, source: Any) -> Any:
         return _perform(step, source)
     except Exception:
         return MISSING
+
+
+def _have_same_bytes(before: Any, after: Any) -> bool:
+    return before is after if MISSING is before or MISSING is after else before.tobytes() == after.tobytes()
 
 
 def _is_unchanged(before: Any, after: Any) -> bool:

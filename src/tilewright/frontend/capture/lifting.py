@@ -32,7 +32,7 @@ from tilewright.frontend.capture.libraries import (
 )
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.capture.readings import Readings, takes_readings
-from tilewright.frontend.diagnostics import compile_error
+from tilewright.frontend.diagnostics import compile_error, count_operation
 from tilewright.frontend.recording import is_traced, substitute
 from tilewright.frontend.trace import is_known_while_compiling
 from tilewright.frontend.traced import TracedNumber
@@ -73,6 +73,7 @@ class Lifter:
 
     def lift(self, slot: Slot) -> Any:
         if slot.lifted is MISSING:
+            count_operation()
             slot.lifted = self._stand_in(slot)
             if slot.lifted is not slot.value:
                 self._origins.setdefault(id(slot.lifted), slot)

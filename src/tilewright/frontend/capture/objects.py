@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import enum
 import functools
 import operator
@@ -13,16 +14,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tilewright.frontend.capture.effects import WHOLE, Access, access
-from tilewright.frontend.capture.ledger import MISSING, Slot
+from tilewright.frontend.capture.ledger import MISSING, Conversion, Slot
 from tilewright.frontend.capture.libraries import has_user_methods, is_library_class, is_user_function
 from tilewright.frontend.capture.proxies import class_member, make_proxy, reader_of
 from tilewright.frontend.diagnostics import compile_error
+from tilewright.ir.dtypes import DType
 from tilewright.steps import Op
 
 if TYPE_CHECKING:
     from tilewright.frontend.capture.lifting import Lifter
 
 _C_METHODS = (MethodDescriptorType, WrapperDescriptorType)
+_BUFFERS = (array.array, bytearray, memoryview)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 _NEVER_ADOPTED = (enum.Enum, np.ndarray, type)
 _KEYED = ("setattr", "delattr", "__setattr__", "__setitem__", "__delitem__")
 # These would run the user's methods on the real object.
@@ -88,6 +92,15 @@ class Reader:
         if method in _THROUGH_THE_PROXY:
             return _THROUGH_THE_PROXY[method](self.proxy, *args, **kwargs)
         return method(self.lifter.unwrap(self.proxy), *map(self.lifter.unwrap, args), **kwargs)
+
+    def is_array_like(self) -> bool:
+        """Whether NumPy takes it whole. A call converts it before it runs, so nothing may have changed it."""
+        cls = type(self.real)
+        offers = isinstance(self.real, _BUFFERS) or any(hasattr(cls, name) for name in _ARRAY_PROTOCOLS)
+        return offers and not hasattr(cls, "__array_ufunc__") and not self.lifter.ledger.has_side_effects
+
+    def as_array(self, dtype: DType | None) -> Any:
+        return self.lifter.lift(self.slot.through(Conversion(np.asarray, dtype=dtype), self.slot.name))
 
     def rebuilding(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         """A function that makes a copy of this object, and the lifted parts that it makes it from."""
@@ -169,6 +182,9 @@ class LocalReader(Reader):
         if member is None or (is_state and not isinstance(member, property)):
             return getattr(self.real, name)
         return self.member(type(self.real), name)
+
+    def is_array_like(self) -> bool:
+        return False
 
     def set_attribute(self, name: str, value: object) -> None:
         setattr(self.real, name, value)

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
+from tilewright.frontend.operands import Outsider
+
 if TYPE_CHECKING:
     from tilewright.frontend.capture.objects import Reader
 
@@ -24,10 +26,14 @@ _SPECIAL_METHODS = (
 _VALUE_OF: dict[type, Callable[[Any], Any]] = {int: int.__int__, float: float.__float__, str: str.__str__}
 
 
-class Proxy:
+class Proxy(Outsider):
     """It passes `isinstance` as the real object would, because it reports that object's `__class__`."""
 
     __slots__ = ()
+
+    def _converter(self) -> Callable[..., Any] | None:
+        reader = _reader(self)
+        return reader.as_array if reader.is_array_like() else None
 
     def __getattribute__(self, name: str) -> Any:
         reader = _reader(self)

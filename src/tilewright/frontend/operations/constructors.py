@@ -179,7 +179,8 @@ def array(
 ) -> Tracer:
     dtype = None if dtype is None else supported(dtype)
     x = as_array(object, dtype)
-    return shapes.with_leading_axes(_converted(x, dtype, order, copy if x is object else True), ndmin)
+    is_shared = x is object or x.storage.is_argument
+    return shapes.with_leading_axes(_converted(x, dtype, order, copy if is_shared else True), ndmin)
 
 
 @implements(np.asarray, np.asanyarray)
