@@ -17,7 +17,7 @@ from benchmarks.timing import seconds_per_call, settle
 from benchmarks.work import Work
 
 # A peer that takes this many times as long as another is timed only briefly.
-HOPELESS = 2
+HOPELESS = 3
 
 # Seconds per call, by formulation.
 Times = dict[str, float | Failure]
@@ -65,7 +65,8 @@ def race(
             with sample_of(case) as sample:
                 settle()
                 rows.append(row := Row(case.label, case.size, sample.work))
-                for contender, worker in workers.items():
+                # In reverse, the likelier winners come first, here and among formulations.
+                for contender, worker in reversed(workers.items()):
                     announce(f"{CONTENDERS[contender].title}: {case.label}")
                     to_beat = row.best(row.fastest_peer) if contender in PEERS else None
                     if times := worker.run(time_sample, contender, sample, budget, to_beat or math.inf):
@@ -87,6 +88,6 @@ def time_sample(contender: str, sample: Sample, budget: float, to_beat: float = 
         to_beat = min(to_beat, seconds)
         return seconds
 
-    times = {each.__name__: attempt(check_and_time, each) for each in formulations}
+    times = {each.__name__: attempt(check_and_time, each) for each in reversed(formulations)}
     settle()
     return times
