@@ -45,12 +45,14 @@ REACHED_BY = {
     "copy": "slice_scatter",
     "copy_": "slice_scatter",
     "detach": "exp",
+    "fma": "addcmul",
     "index": "__getitem__",
     "iota": "arange",
     "lift_fresh_copy": "clone",
     "max_pool2d_with_indices": "max_pool2d",
     "max_pool3d_with_indices": "max_pool3d",
     "max_pool3d_with_indices_backward": "max_pool3d",
+    "repeat_interleave": "argsort",
     "_int_mm": "mm",
 }
 # These operators take another's arguments, or a part of them.
@@ -61,6 +63,10 @@ TWINS = {
     op.clone.default: lambda x, **_: (op.lift_fresh_copy(x), op.alias(x)),
     op.arange.default: lambda end, **_: torch.ops.prims.iota(
         int(end), start=2, step=-3, dtype=torch.int64, device="cpu", requires_grad=False
+    ),
+    op.addcmul.default: lambda *args, **_: torch.ops.prims.fma(*args),
+    op.sort.stable: lambda x, **_: op.repeat_interleave(
+        counts := (x > 0).flatten() * 2, output_size=counts.sum()
     ),
     op.view.default: op._unsafe_view,
     op.as_strided_copy.default: lambda *args: op.as_strided(*args[:3]),

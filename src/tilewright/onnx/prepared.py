@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -17,7 +17,7 @@ from tilewright.frontend.diagnostics import NUMPY_ERRORS
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.buffers import Buffer
 from tilewright.jitted import Jitted
-from tilewright.onnx import flow
+from tilewright.layers import flow
 from tilewright.onnx.errors import UnsupportedModel
 from tilewright.onnx.inputs import Declared
 from tilewright.onnx.interpreter import Graph
@@ -42,6 +42,8 @@ class Prepared(BackendRep):
         self.replaceable = tuple(x for x in self._declared.values() if x.name in model.weights)
         """The initializers that a run may replace, by name."""
         self.outputs = tuple(map(Declared.of, model.graph.output))
+        is_declared = all(x.dtype is not None and not x.is_sequence for x in self.inputs)
+        self._dtypes = [x.dtype for x in self.inputs] if is_declared else None
         self._results = _outputs_type(tuple(x.name for x in self.outputs))
         # The inputs that decide the program's structure, as an axis does. They are passed as bytes.
         self._structural: frozenset[str] = frozenset()
@@ -103,21 +105,31 @@ class Prepared(BackendRep):
         return self._jitted, args, kwargs
 
     def _call(self, function: Callable[..., Any], inputs: Any) -> Any:
-        named = self._named(inputs)
         while True:
             structural = self._structural
-            given = {
-                name: ArrayBytes.of(np.asarray(x)) if name in structural and x is not None else x
-                for name, x in named.items()
-            }
-            args = [given.pop(x.name) for x in self.inputs]
+            args, keywords = self._arguments(inputs, structural)
             try:
-                return function(*args, **{_KEYWORD + name: x for name, x in given.items()})
+                return function(*args, **keywords)
             except CompileError as error:
                 if isinstance(error, NUMPY_ERRORS):  # The model or its inputs are at fault.
                     raise
                 if self._structural == structural:
                     raise UnsupportedModel(str(error)) from None
+
+    def _arguments(self, inputs: Any, structural: frozenset[str]) -> tuple[Sequence[Any], dict[str, Any]]:
+        is_complete = type(inputs) is dict and len(inputs) == len(self.inputs)
+        listed = [inputs.get(x.name) for x in self.inputs] if is_complete else inputs
+        if type(listed) in (list, tuple) and not structural:
+            # The usual call, with just the arrays that the model declares, has nothing to convert.
+            dtypes = [x.dtype for x in listed if type(x) is np.ndarray]
+            if dtypes == self._dtypes and len(dtypes) == len(listed):
+                return listed, {}
+        given = {
+            name: ArrayBytes.of(np.asarray(x)) if name in structural and x is not None else x
+            for name, x in self._named(inputs).items()
+        }
+        args = [given.pop(x.name) for x in self.inputs]
+        return args, {_KEYWORD + name: x for name, x in given.items()}
 
     def _named(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, Mapping):

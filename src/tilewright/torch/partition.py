@@ -31,8 +31,7 @@ class Piece(NamedTuple):
 class Partition:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        # Those checks have passed on the fake tensors.
-        nodes = [n for n in graph.nodes if n.target is not torch.ops.aten._assert_tensor_metadata.default]
+        nodes = [node for node in graph.nodes if not aten.is_idle(node)]
         self._places = {node: place for place, node in enumerate(nodes)}
         devices = [tensor.device for node in nodes for tensor in tensors_of(node)]
         self._device = next((device for device in devices if device.type != "cpu"), torch.device("cpu"))
@@ -48,6 +47,8 @@ class Partition:
 
     def _stage_for(self, node: Node) -> int:
         earliest = max((self._stages[source] for source in node.all_input_nodes), default=0)
+        if aten.inner_graph(node):
+            self._free.add(node)
         if node.op != "call_function":
             return 0
         if node.target is operator.getitem:

@@ -1,11 +1,12 @@
 """Follows the nodes of a piece on tracers."""
 
+import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from torch.fx import Node
+from torch.fx import Graph, Node
 from torch.fx.node import map_arg
 
 from tilewright.errors import Location, UserScope
@@ -14,6 +15,7 @@ from tilewright.frontend.tracer import Tracer
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
 from tilewright.ir.tensor import Input
+from tilewright.layers import flow
 from tilewright.torch import aten
 from tilewright.torch.examples import memory_order, value_of
 from tilewright.torch.partition import Piece
@@ -29,10 +31,24 @@ def follow(
     """The piece's outputs, laid out in memory as eager mode's are."""
     values = dict(zip(parameters, arguments, strict=False))
     values.update((node, _constant(node, data)) for node, data in constants.items())
-    for node in piece.nodes:
-        with on_behalf_of(_location(node)):
-            values[node] = aten.apply(node, *map_arg((node.args, node.kwargs), values.__getitem__))
+    with flow.session():
+        _run(piece.nodes, values)
     return tuple(Tracer.fresh(values[node].node, memory_order(value_of(node))) for node in piece.outputs)
+
+
+def _run(nodes: Iterable[Node], values: dict[Node, Any]) -> None:
+    for node in nodes:
+        if inner := aten.inner_graph(node):
+            values[node] = functools.partial(_call, inner.graph)
+        elif node.op == "call_function" and not aten.is_idle(node):
+            with on_behalf_of(_location(node)):
+                values[node] = aten.apply(node, *map_arg((node.args, node.kwargs), values.__getitem__))
+
+
+def _call(graph: Graph, *arguments: Any) -> Any:
+    values = dict(zip(graph.find_nodes(op="placeholder"), arguments, strict=True))
+    _run(graph.nodes, values)
+    return map_arg(graph.output_node().args[0], values.__getitem__)
 
 
 def _constant(weight: Node, data: Array) -> Any:

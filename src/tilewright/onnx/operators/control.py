@@ -15,8 +15,8 @@ from tilewright.frontend.tracer import Tracer
 from tilewright.ir.control import Carried
 from tilewright.ir.dtypes import BOOL, I64
 from tilewright.ir.symbolic import LARGEST_SIZE
+from tilewright.layers import flow
 from tilewright.layers.arrays import constructor, greater
-from tilewright.onnx import flow
 from tilewright.onnx.table import operator
 from tilewright.onnx.values import Listed, boxed, choose, entries_of, integer, known
 

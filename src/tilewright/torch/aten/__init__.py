@@ -13,6 +13,7 @@ from tilewright.torch.aten import (  # noqa: F401
     views,
 )
 from tilewright.torch.aten.collectives import is_collective
-from tilewright.torch.aten.table import TABLE, apply, is_free, supports, writes
+from tilewright.torch.aten.control import inner_graph
+from tilewright.torch.aten.table import TABLE, apply, is_free, is_idle, supports, writes
 
-__all__ = ["TABLE", "apply", "is_collective", "is_free", "supports", "writes"]
+__all__ = ["TABLE", "apply", "inner_graph", "is_collective", "is_free", "is_idle", "supports", "writes"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir import dtypes
-from tilewright.layers.arrays import widened, zeros
+from tilewright.layers.arrays import arange, widened, zeros
 from tilewright.layers.indexing import element_places, on_axis
 from tilewright.torch.aten.table import cast, lowers
 from tilewright.torch.aten.views import copied
@@ -37,6 +37,11 @@ def index_select(x: Any, dim: int, index: Any) -> Any:
     rows = np.atleast_1d(x)
     chosen = rows[on_axis(rows, dim, _unsigned(index.reshape(-1), rows.shape[dim]))]
     return chosen if x.ndim else chosen.reshape(())
+
+
+@lowers("repeat_interleave.Tensor", when=lambda node, _, output_size=None: output_size is not None)
+def repeated_places(counts: Any, output_size: Any) -> Any:
+    return np.repeat(arange(counts.shape[0], dtype=counts.dtype), counts).reshape(output_size)
 
 
 @lowers("index_put.default _unsafe_index_put")

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch._inductor.inductor_prims  # It defines `fma`, which Dynamo writes for some updates in place.
 
 from tilewright import layers
 from tilewright.frontend.tracer import Tracer
@@ -46,6 +47,7 @@ _RULES: dict[str, Rule] = {
     "elu": lambda x, alpha=1, scale=1, inner=1: np.where(x > 0, x, alpha * np.expm1(x * inner)) * scale,
     "erf": layers.erf,
     "erfc": layers.erfc,
+    "prims::fma": lambda x, y, z: x * y + z,
     "gelu": lambda x, approximate="none": layers.gelu(x, approximate == "tanh"),
     "hardtanh": lambda x, low=-1, high=1: np.clip(x, low, high),
     "leaky_relu": lambda x, slope=0.01: np.where(x > 0, x, x * slope),

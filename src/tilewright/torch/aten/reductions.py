@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.ir.dtypes import BOOL, computed_as
-from tilewright.layers.arrays import greater, widened
+from tilewright.layers.arrays import along, arange, greater, widened
 from tilewright.layers.indexing import ranking, top_k
 from tilewright.torch.aten.table import Rule, axes_of, cast, lowers
 from tilewright.torch.examples import dtype_of
@@ -42,6 +42,14 @@ def _running(accumulate: Rule, node: Any, x: Any, dim: int, dtype: Any = None) -
     return accumulate(_accumulated(node, x), dim, computed_as(dtype_of(node))) if x.ndim else x
 
 
+def _running_extreme(extreme: np.ufunc, x: Any, dim: int) -> Any:
+    """Of equal elements the latest counts, and so does the latest NaN."""
+    if not x.ndim:
+        return x, 0
+    values, places = extreme.accumulate(x, dim), along(arange(x.shape[dim]), dim, x.ndim)
+    return values, lambda: np.maximum.accumulate(np.where((x == values) | (x != x), places, 0), dim)
+
+
 for _name in ("sum", "prod", "mean"):
     lowers(_name, with_node=True)(functools.partial(_total, getattr(np, _name)))
 for _name in ("any", "all"):
@@ -51,6 +59,7 @@ for _name in ("max", "min"):
     lowers(f"a{_name} {_name}.default")(functools.partial(_reduced, _reduce))
     lowers(f"arg{_name}")(functools.partial(_place, _find))
     lowers(f"{_name}.dim")(functools.partial(_extreme, _reduce, _find))
+    lowers(f"cum{_name}")(functools.partial(_running_extreme, getattr(np, f"{_name}imum")))
 for _name in ("cumsum", "cumprod"):
     lowers(_name, with_node=True)(functools.partial(_running, getattr(np, _name)))
 

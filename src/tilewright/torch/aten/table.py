@@ -84,6 +84,11 @@ def is_free(node: Node) -> bool:
     return node.target in TABLE and TABLE[node.target].is_free
 
 
+def is_idle(node: Node) -> bool:
+    """Whether it is a check that has passed on the fake tensors."""
+    return node.target is torch.ops.aten._assert_tensor_metadata.default
+
+
 def writes(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 

@@ -57,3 +57,10 @@ def repeat(count: Any, step: Callable[[Any, Any], tuple[Any, Any]], state: Any) 
             trips = trip + 1
             break
     return trips, state
+
+
+@_rewritten
+def repeat_while(condition: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
+    while condition(state):
+        state = step(state)
+    return state
