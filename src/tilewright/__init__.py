@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import CompileError
 
 if TYPE_CHECKING:
+    from tilewright.explanation import explain
     from tilewright.frontend.blocking import batch_to_space, space_to_batch
     from tilewright.frontend.capture import constant
     from tilewright.frontend.flow import parallel, tiles
@@ -30,6 +31,7 @@ __all__ = [
     "VerificationError",
     "batch_to_space",
     "constant",
+    "explain",
     "jit",
     "load",
     "parallel",
@@ -43,6 +45,7 @@ __all__ = [
 _HOMES = {
     "batch_to_space": "frontend.blocking",
     "constant": "frontend.capture",
+    "explain": "explanation",
     "jit": "jitted",
     "load": "saving.files",
     "LoadError": "saving.errors",

@@ -1,15 +1,12 @@
 """What the tools take in place of a function, and how they name the parts of what it returns."""
 
-import contextlib
 import dataclasses
-import functools
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from types import MethodType, SimpleNamespace
 from typing import Any
 
 from tilewright.jitted import Jitted, jit
-from tilewright.program import COMPILE_LOCK, Program
+from tilewright.program import Program
 
 
 def as_call(
@@ -22,20 +19,6 @@ def as_call(
         function, args, kwargs = fn.as_call(*args, **kwargs)  # type: ignore[attr-defined]
         return function.compile(*args, **kwargs), args, kwargs
     return fn if isinstance(fn, Jitted | Program) else jit(fn), args, kwargs
-
-
-@contextlib.contextmanager
-def undecorated(jitted: Jitted) -> Iterator[None]:
-    """Within the block, this thread's calls of the function run on NumPy."""
-    with COMPILE_LOCK:
-        thread, usual = threading.get_ident(), vars(functools.partial)["func"].__get__(jitted)
-        jitted._forward_to(
-            lambda *a, **k: (jitted.__wrapped__ if threading.get_ident() == thread else usual)(*a, **k)
-        )
-        try:
-            yield
-        finally:
-            jitted._forward_to(usual)
 
 
 def fields_of(value: Any) -> Mapping[Any, Any]:

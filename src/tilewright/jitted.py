@@ -1,12 +1,14 @@
 """`tw.jit`: keeps a function's compiled programs, and compiles another when none fits a call."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
 import pkgutil
+import threading
 import time
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import FunctionType, MethodType
 from typing import Any, overload
 
@@ -71,6 +73,21 @@ class Jitted(Inlined):
         """Later calls run what its programs have adopted."""
         with COMPILE_LOCK:
             self._forward_to(self._on_miss)
+
+    @contextlib.contextmanager
+    def undecorated(self) -> Iterator[None]:
+        """Within the block, this thread's calls of it run on NumPy."""
+        thread = threading.get_ident()
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return (self.__wrapped__ if threading.get_ident() == thread else self._on_miss)(*args, **kwargs)
+
+        with COMPILE_LOCK:
+            self._forward_to(call)
+            try:
+                yield
+            finally:
+                self.reload()
 
     def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
         """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""

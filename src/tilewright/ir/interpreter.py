@@ -6,6 +6,7 @@ tile at once. Memory that nothing has written is poisoned, and planned offsets r
 
 import builtins
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -67,6 +68,8 @@ class Values:
         self._values: dict[ex.Expr, Any] = {}
 
     def integer(self, value: Int) -> Any:
+        if isinstance(value, int | Var):
+            return self.variables[value] if isinstance(value, Var) else value
         return sum(math.prod(map(self._atom, monomial), start=c) for monomial, c in sym.terms(value).items())
 
     def _atom(self, atom: sym.Atom) -> Any:
@@ -82,9 +85,10 @@ class Values:
 
     def locate(self, element: ex.Element) -> tuple[Array, tuple[Any, ...]]:
         array = self.memory[element.buffer]
-        shaped = element.buffer in self.memory.shaped
-        index = tuple(map(self.integer, element.index if shaped else [element.address]))
-        if any(np.min(entry) < 0 for entry in index):
+        index = tuple(map(self.integer, element.index))
+        if element.buffer not in self.memory.shaped:
+            index = (sum(map(operator.mul, index, map(self.integer, element.buffer.layout))),)
+        if any((entry.min() if isinstance(entry, np.ndarray) else entry) < 0 for entry in index):
             raise IndexError(f"a negative index into {element.buffer.name}")
         return array, index
 

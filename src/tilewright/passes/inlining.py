@@ -11,6 +11,7 @@ from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
 from tilewright.passes.bends import has_border
+from tilewright.passes.decisions import Stored, note
 from tilewright.passes.rewriting import DEEPEST_INDEX, controls, outwards, varies_along
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
@@ -34,20 +35,28 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     quotients: dict[Node, int] = defaultdict(int)
     for _, node in graph.outputs:
         copies[node][None] = 1
+
+    def store(node: Node, reason: str) -> None:
+        if node not in stored:
+            note(Stored, node, reason, sum(copies[node].values()), costs[node])
+        stored.add(node)
+
     for node in reversed(nodes):
         is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens(node)
         if isinstance(node, Map | Gather) and not is_cheap:
             repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
             copied = len(copies[node]) > MOST_COPIES and costs[node] > LEAST_STORED_COST
-            if repeated or copied or depth[node] > DEEPEST_EXPRESSION:
-                stored.add(node)
+            if repeated or copied:
+                store(node, "it is read too often to recompute" if repeated else "it has too many readers")
+            elif depth[node] > DEEPEST_EXPRESSION:
+                store(node, "its reader's expression would be too deep")
         elif has_border(node):
             reads = sum(copies[node].values())
             if reads > MOST_COPIES or (reads > 1.25 and costs[node] > STORE_COST):
-                stored.add(node)
+                store(node, "its border would be tested at every read")
         own = node.map.depth if isinstance(node, View | Gather) else 0
         if own and quotients[node] and own + quotients[node] > DEEPEST_INDEX:
-            stored.add(node)
+            store(node, "its reader's index would nest too many divisions")
         if node in stored:
             quotients[node] = 0
             copies[node], depth[node] = {node: 1}, 0

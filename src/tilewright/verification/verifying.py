@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilewright import targets
-from tilewright.callables import as_call, undecorated
+from tilewright.callables import as_call
 from tilewright.errors import CompileError, InvalidIRError, printable
 from tilewright.frontend import flow
 from tilewright.ir import verifier
@@ -113,7 +113,7 @@ class _Verifier:
             stack.enter_context(flow.compiling(self._jitted._options.tile))
             stack.enter_context(warnings.catch_warnings(action="ignore", category=RuntimeWarning))
             for helper in {id(x): x for _, x in self._call.objects if isinstance(x, Jitted)}.values():
-                stack.enter_context(undecorated(helper))
+                stack.enter_context(helper.undecorated())
             return self._jitted.__wrapped__(*args, **kwargs)
 
     def _check_trace(self) -> str:

@@ -1,0 +1,84 @@
+"""Places a graph's boxes in layers, from the top down. igraph orders each layer and routes the edges."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import igraph
+
+WIDTH, HEIGHT = 136, 36
+ACROSS, DOWN, MARGIN = 150, 56, 14
+# A value that is read farther down, such as a mask in every layer, is drawn again where it is read.
+LONGEST_EDGE = 16
+
+
+class Box(NamedTuple):
+    """`kind` is "operation", "value" or "reference". `launches` and `lines` link it to the other views."""
+
+    label: str
+    detail: str
+    launches: Sequence[int] = ()
+    lines: Sequence[int] = ()
+    kind: str = "operation"
+
+
+class Drawing(NamedTuple):
+    """Each box has the place of its top left corner. Edges are SVG paths."""
+
+    width: int
+    height: int
+    boxes: list[tuple[Box, int, int]]
+    edges: list[str]
+
+
+def drawn(boxes: Sequence[Box], edges: Iterable[tuple[int, int]]) -> Drawing:
+    boxes, edges = list(boxes), list(dict.fromkeys(edges))
+    layers = _layers(len(boxes), edges)
+    references: dict[int, int] = {}
+    for place, (source, target) in sorted(enumerate(edges), key=lambda pair: layers[pair[1][1]]):
+        if layers[target] - layers[source] > LONGEST_EDGE:
+            if source not in references or layers[target] - layers[references[source]] > LONGEST_EDGE:
+                references[source] = len(boxes)
+                boxes.append(boxes[source]._replace(kind="reference"))
+                layers.append(layers[target] - 1)
+            edges[place] = references[source], target
+    if not boxes:
+        return Drawing(0, 0, [], [])
+    layout = igraph.Graph(len(boxes), edges, directed=True).layout_sugiyama(layers, maxiter=20)
+    left = min(x for x, _ in layout.coords)
+    routes = [
+        [layout[source], *bends, layout[target]]
+        for (source, target), bends in zip(edges, layout.edge_routing, strict=True)
+    ]
+    points = [*layout.coords, *itertools.chain(*routes)]
+    left, top = (min(point[axis] for point in points) for axis in (0, 1))
+
+    def corner(point: Sequence[float]) -> tuple[int, int]:
+        return round(MARGIN + ACROSS * (point[0] - left)), round(MARGIN + DOWN * (point[1] - top))
+
+    right, bottom = (max(corner(point)[axis] for point in points) for axis in (0, 1))
+    placed = [(box, *corner(point)) for box, point in zip(boxes, layout.coords, strict=True)]
+    paths = [_path(list(map(corner, route))) for route in routes]
+    return Drawing(right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN, placed, paths)
+
+
+def _layers(count: int, edges: list[tuple[int, int]]) -> list[int]:
+    """Each box lies just above its first reader, so that a weight is drawn in the layer that uses it."""
+    graph, layers = igraph.Graph(count, edges, directed=True), [0] * count
+    order = graph.topological_sorting()
+    for box in order:
+        layers[box] = max((layers[source] + 1 for source in graph.predecessors(box)), default=0)
+    for box in reversed(order):
+        layers[box] = min((layers[reader] - 1 for reader in graph.successors(box)), default=layers[box])
+    return layers
+
+
+def _path(corners: list[tuple[int, int]]) -> str:
+    """From the bottom of the first box to the top of the last, and straight through the layers between."""
+    (x, y), *rest = ((x + WIDTH // 2, y) for x, y in corners)
+    path = f"M{x} {y + HEIGHT}"
+    for across, down in rest:
+        middle = (y + HEIGHT + down) // 2
+        path += f"V{y + HEIGHT}C{x} {middle} {across} {middle} {across} {down}" if across != x else ""
+        x, y = across, down
+    return f"{path}V{y}"
