@@ -2,7 +2,7 @@
 
 import typer
 
-from tilewright.cli import cache, demo, run, save, show, tune
+from tilewright.cli import cache, demo, explain, run, save, show, tune
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
@@ -16,6 +16,8 @@ app.command()(run.run)
 app.command()(show.ir)
 app.command()(show.emit)
 app.command()(show.profile)
+app.command()(explain.explain)
+app.command()(explain.verify)
 app.command()(tune.tune)
 app.command()(save.save)
 app.add_typer(cache.app, name="cache")

@@ -8,18 +8,20 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from tilewright.errors import Location, scope_names
+from tilewright.explanation.counting import counted
 from tilewright.explanation.sources import Sources
+from tilewright.hosting import arguments_of
 from tilewright.ir import control, tensor
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import Block, Call, Kernel, Launch, Level, TaskGraph
+from tilewright.ir.levels import Block, Call, Kernel, Launch, Level, TaskGraph, TileProgram
 from tilewright.ir.naming import operation_of
 from tilewright.ir.statements import Assign, read_by, written_by
 from tilewright.ir.tensor import Graph, Node
 from tilewright.passes import decisions
 from tilewright.passes.choices import Choices
 from tilewright.passes.planning import Plan, Planner
-from tilewright.profiles import Profile
+from tilewright.profiles import Profile, Work
 from tilewright.program import COMPILE_LOCK, Program
 from tilewright.saving.files import Loaded
 
@@ -99,8 +101,10 @@ class _NotedChoices(Choices):
 class Account:
     """`notes` has the decisions in order. Those of one run of fusion are followed by its plans."""
 
-    def __init__(self, program: Program, profile: Profile | None) -> None:
-        self.name, self.compiled, self.profile = program.name, program._compiled, profile
+    def __init__(self, program: Program) -> None:
+        self.name, self.compiled, self._program = program.name, program._compiled, program
+        self.profile: Profile | None = None
+        self.counted: dict[Kernel, Work] = {}
         self.levels: dict[str, Level] = {}
         choices = _NotedChoices(self.compiled.tuning.choices)
         with COMPILE_LOCK, decisions.listening() as choices.notes:
@@ -120,6 +124,17 @@ class Account:
         self.sources = Sources(has_text=not isinstance(program, Loaded))
         for node in self.graph.nodes():
             self.sources.add(node.location, (each.number for each in self.launches_of(node)))
+
+    def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Takes a `profile` of the call. Work that depends on values is `counted` apart."""
+        program, tiles = self._program, cast(TileProgram, self.levels["tile"])
+        self.profile = program.profile(*args, **kwargs)
+        unknown = (block for block in self.profile.blocks if block.flops is None and block.runs)
+        kernels = [self.launches[number].kernel for block in unknown for number in block.launches]
+        if kernels and program._plan.device == "cpu":
+            call = program.trials(*args, **kwargs).fresh()
+            arrays, sizes = arguments_of(call, program._plan, tiles.signature)
+            self.counted = counted(tiles, kernels, arrays, list(sizes.values()))
 
     def launches_of(self, part: object) -> list[Launched]:
         """Those that run a node, a kernel, a block, a call or a launch."""

@@ -39,7 +39,8 @@ def explain(
         raise FileNotFoundError(f"there is no folder {path.parent}")
     function, args, keywords = as_call(fn, args, dict(**keywords, **(kwargs or {})))
     program = function if isinstance(function, Program) else function.compile(*args, **keywords)
-    can_run = program._compiled.runs_here and (args or keywords or program.fits())
-    profile = program.profile(*args, **keywords) if can_run else None
-    path.write_bytes(page(Account(program, profile)).encode(errors="backslashreplace"))
+    account = Account(program)
+    if program._compiled.runs_here and (args or keywords or program.fits()):
+        account.run(args, keywords)
+    path.write_bytes(page(account).encode(errors="backslashreplace"))
     return path

@@ -51,11 +51,14 @@ class Times:
 
     def _profiled(self, profile: Profile) -> Iterator[Timed]:
         for block in profile.blocks:
-            work = None if block.flops is None or block.bytes is None else Work(block.flops, block.bytes)
-            if block.launches:
-                yield Timed(
-                    [self._account.launches[n] for n in block.launches], block.seconds, work, block.runs
-                )
+            launches = [self._account.launches[number] for number in block.launches]
+            counted = [self._account.counted.get(each.kernel) for each in launches]
+            parts = (
+                counted if block.flops is None or block.bytes is None else [Work(block.flops, block.bytes)]
+            )
+            if launches:
+                work = None if None in parts else Work(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+                yield Timed(launches, block.seconds, work, block.runs)
 
     def _estimated(self, hertz: float) -> Iterator[Timed]:
         work, cores = work_of(self._account.tasks, self._account.sizes), self._account.compiled.machine.cores

@@ -159,13 +159,18 @@ def _mean_work(kernel: Kernel, outer: _Runs) -> Work:
     return Work(float(flops / calls), float(sum(nbytes) / calls))
 
 
-def _operations(stage: Assign, runs: _Runs) -> Any:
+def operations_along(stage: Assign) -> Counter[tuple[Int, ...]]:
+    """How many operations the stage has at each point of each set of extents."""
     along = Counter[tuple[Int, ...]]()
     for expr in stage.expressions:
         if isinstance(expr, ex.Apply):
             along[tuple(v.size for v in stage.variables if v in expr.free)] += _WEIGHTS.get(expr.operator, 1)
     along[tuple(variable.size for variable in stage.variables)] += stage.reducer is not None
-    return sum(count * runs.points(extents) for extents, count in along.items())
+    return along
+
+
+def _operations(stage: Assign, runs: _Runs) -> Any:
+    return sum(count * runs.points(extents) for extents, count in operations_along(stage).items())
 
 
 def _distinct(element: ex.Element, stage: Assign, runs: _Runs) -> Any:
