@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from tilewright.errors import CompileError
 
 if TYPE_CHECKING:
+    from tilewright.cluster import Cluster
     from tilewright.explanation import explain
     from tilewright.frontend.blocking import batch_to_space, space_to_batch
     from tilewright.frontend.capture import constant
+    from tilewright.frontend.collectives import all_gather, all_reduce, all_to_all, reduce_scatter
     from tilewright.frontend.flow import parallel, tiles
     from tilewright.frontend.scopes import scope
     from tilewright.jitted import jit
@@ -23,18 +25,23 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Cluster",
     "CompileError",
     "LoadError",
     "Machine",
     "Program",
     "SaveError",
     "VerificationError",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
     "batch_to_space",
     "constant",
     "explain",
     "jit",
     "load",
     "parallel",
+    "reduce_scatter",
     "scope",
     "space_to_batch",
     "tiles",
@@ -43,7 +50,9 @@ __all__ = [
 
 # These load on first use, so that importing the package costs nothing.
 _HOMES = {
+    **dict.fromkeys(("all_gather", "all_reduce", "all_to_all", "reduce_scatter"), "frontend.collectives"),
     "batch_to_space": "frontend.blocking",
+    "Cluster": "cluster",
     "constant": "frontend.capture",
     "explain": "explanation",
     "jit": "jitted",

@@ -1,16 +1,13 @@
 """Arrays in a GPU's memory, as NumPy arrays that the launcher can check like any others."""
 
-import ctypes
 import functools
 import sys
 from typing import Any
 
 import numpy as np
 
+from tilewright.addresses import ADDRESS_SPACE, LOWEST_ADDRESS
 from tilewright.ir import dtypes
-
-_LOWEST_ADDRESS = 64
-_ADDRESS_SPACE: Any = (ctypes.c_uint8 * (1 << 62)).from_address(_LOWEST_ADDRESS)
 
 
 class DeviceView(np.ndarray[Any, Any]):
@@ -43,7 +40,7 @@ def view_of(tensor: Any) -> DeviceView:
     kind, dtype = _kind(tensor.device, tensor.dtype)
     address, size = tensor.data_ptr(), dtype.itemsize
     strides = [stride * size for stride in tensor.stride()]
-    view = kind(tensor.shape, dtype, _ADDRESS_SPACE, max(address - _LOWEST_ADDRESS, 0), strides)
+    view = kind(tensor.shape, dtype, ADDRESS_SPACE, max(address - LOWEST_ADDRESS, 0), strides)
     view.tensor, view.address = tensor, address
     return view
 

@@ -13,8 +13,8 @@ class Link:
     `latency` is the seconds that each step of a collective costs besides. The defaults are assumptions.
     """
 
-    bandwidth: float = 50e9
-    latency: float = 5e-6
+    bandwidth: float = 200e9
+    latency: float = 2e-6
 
     def __post_init__(self) -> None:
         if not self.bandwidth > 0:

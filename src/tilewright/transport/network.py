@@ -1,7 +1,6 @@
 """What carries messages, and which one does so now."""
 
 import contextvars
-import ctypes
 import sys
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -9,10 +8,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from tilewright.transport.messages import Message
-
-# One array for all of memory, as ctypes would keep a new class for each size.
-_LOWEST_ADDRESS = 64
-_ADDRESS_SPACE = memoryview((ctypes.c_uint8 * (1 << 62)).from_address(_LOWEST_ADDRESS))
 
 
 class Work(Protocol):
@@ -60,7 +55,3 @@ def current() -> Network:
 
 def identify(group: Any) -> tuple[str, int]:
     return current().identify(group)
-
-
-def memory_at(address: int, nbytes: int) -> memoryview:
-    return _ADDRESS_SPACE[address - _LOWEST_ADDRESS :][:nbytes]

@@ -1,5 +1,7 @@
 """The network that torch.distributed provides: gloo between CPUs, and NCCL between GPUs."""
 
+import contextlib
+import functools
 import itertools
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -10,8 +12,9 @@ import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
+from tilewright.addresses import memory_at
 from tilewright.transport.messages import DEFAULT_GROUP, Message
-from tilewright.transport.network import Work, memory_at
+from tilewright.transport.network import Work
 
 _OPERATIONS = {"add": "SUM", "multiply": "PRODUCT", "maximum": "MAX", "minimum": "MIN", "mean": "AVG"}
 
@@ -24,6 +27,11 @@ def _resolved(group: Any) -> Any:
     if group == dist.GroupMember.NON_GROUP_MEMBER:
         raise ValueError(f"rank {dist.get_rank()} isn't a member of this group")
     raise TypeError(f"a group must be a torch.distributed.ProcessGroup or None, not {group!r}")
+
+
+@functools.cache
+def _torch_dtype(dtype: np.dtype[Any]) -> Any:
+    return getattr(torch, dtype.name)
 
 
 def _reducing(options: Any, message: Message) -> Any:
@@ -42,7 +50,7 @@ class ProcessGroups:
         return int(_resolved(group).rank())
 
     def view(self, address: int, size: int, dtype: np.dtype[Any], device: str) -> Any:
-        kind, nbytes = getattr(torch, dtype.name), size * dtype.itemsize
+        kind, nbytes = _torch_dtype(dtype), size * dtype.itemsize
         if not size:
             return torch.empty(0, dtype=kind, device=device)
         if device == "cpu":
@@ -71,7 +79,8 @@ class ProcessGroups:
         works.extend(itertools.starmap(method, [arguments]))
 
     def on_arrival(self, work: Any, note: Callable[[], None]) -> None:
-        work.get_future().add_done_callback(lambda _: note())
+        with contextlib.suppress(RuntimeError):  # Gloo's reduce-scatter has no future, and ends in its wait.
+            work.get_future().add_done_callback(lambda _: note())
 
 
 PROCESS_GROUPS = ProcessGroups()

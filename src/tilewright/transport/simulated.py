@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tilewright.addresses import memory_at
 from tilewright.transport import network
 from tilewright.transport.links import Link
 from tilewright.transport.messages import DEFAULT_GROUP, Message
@@ -79,7 +80,7 @@ class SimulatedRank:
     def view(self, address: int, size: int, dtype: np.dtype[Any], device: str) -> Any:
         if device != "cpu":
             raise ValueError(f"simulated ranks can't exchange arrays on {device}")
-        return np.frombuffer(network.memory_at(address, size * dtype.itemsize), dtype)
+        return np.frombuffer(memory_at(address, size * dtype.itemsize), dtype)
 
     def empty(self, size: int, like: Any) -> Any:
         return np.empty(size, like.dtype)
