@@ -43,7 +43,7 @@ def function_of(name):
 def exact_values(name, arguments):
     """In float64 for narrower types, and else in long double, whose error functions only mpmath has."""
     if arguments[0].dtype != F64:
-        return function_of(name)(*(x.astype(F64) for x in arguments))
+        return function_of(name)(*(x.astype(F64) * 1 for x in arguments))  # It quiets a signalling NaN.
     if hasattr(np, name):
         return function_of(name)(*(x.astype(np.longdouble) for x in arguments))
     (x,) = arguments

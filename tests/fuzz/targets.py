@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 FLOATS = ["float32"] * 9 + ["float64"] * 2 + ["float16", "bfloat16"]
@@ -24,6 +25,7 @@ class Target(NamedTuple):
     machines: list
     dtypes: list[str]
     most_elements: int
+    most_sorted: float = math.inf
 
 
 @functools.cache
@@ -37,7 +39,8 @@ def target(name):
     if name == "npu":
         from tests.npu.chips import REAL, SMALL
 
-        return Target([*REAL, *SMALL, *SMALL], [dtype for dtype in dtypes if dtype != "float64"], 2500)
+        # A sort compares all pairs, which takes the simulator long.
+        return Target([*REAL, *SMALL, *SMALL], [dtype for dtype in dtypes if dtype != "float64"], 2500, 250)
     from tilewright.cuda import machines
 
     # With few cores tiles are large, as they are for large inputs.

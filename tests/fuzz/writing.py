@@ -232,10 +232,12 @@ class Writer:
 
     def _define(self):
         kind = self.random.choice(self._kinds)
-        source = Line(self, self._subject()).filled(self.random.choice(self._tables[kind]))
+        source = Line(self, x := self._subject()).filled(self.random.choice(self._tables[kind]))
         is_inexact = any(name[0] == "r" for name in _VARIABLE.findall(source))
         if is_inexact and kind in grammar.DISCRETE:
             raise ValueError("inexact")
+        if re.search("sort|unique", source) and self._elements(self.shape_of(x)) > self.target.most_sorted:
+            raise ValueError("too much work")
         self.key += 1
         name = f"{'r' if is_inexact or kind in grammar.ROUNDING else 'v'}{self.key}"
         self._run(line := f"{name} = {source}")
