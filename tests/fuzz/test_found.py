@@ -28,6 +28,10 @@ def test_a_product_of_broadcast_matrices_keeps_its_rows_and_columns():
     assert_equals_numpy(lambda x: x.T @ x, lambda: [np.broadcast_to(np.float32(3), (40, 8))], target=REAL[0])
 
 
+def test_a_reduction_that_reads_no_memory_can_be_planned():
+    assert_equals_numpy(lambda x: x + np.isfinite(x).max(), arrays(([12, 16, 12], "int32")), target=REAL[1])
+
+
 def test_tracing_ends_for_a_loop_that_transposes_its_state():
     def program(a, b, trips):
         for _ in range(trips[0]):

@@ -65,13 +65,15 @@ def continuations(stage: Assign) -> dict[Var, Var]:
     counted = frozenset().union(
         *(e.free for e in stage.expressions if isinstance(e, ex.Index | ex.NonNegative))
     )
-    found = {}
+    found, order = {}, stage.variables.index
     for outer, inner in (
         pair for kind in (stage.axes, stage.over) for pair in itertools.permutations(kind, 2)
     ):
         if isinstance(inner.size, int) and 1 not in (outer.size, inner.size) and not counted & {outer, inner}:
             steps = [(element.step(outer), element.step(inner)) for element in stage.accesses]
-            if all(fine is not None and coarse == fine * inner.size for coarse, fine in steps):
+            # Where no memory depends on them, each would go on from the other.
+            is_outer = any(fine != 0 for _, fine in steps) or order(outer) < order(inner)
+            if is_outer and all(fine is not None and coarse == fine * inner.size for coarse, fine in steps):
                 found[inner] = outer
     return found
 
