@@ -19,11 +19,14 @@ from tilewright.passes import blocks, memory
 
 LINE = 64
 # Buffers that are kept apart each lie in a slot of this size, next to its last page, which is a guard.
-SLOT = 1 << 24
+SLOT = 1 << 28
+# Room for the greatest that a symbolic size could be is mostly never touched.
+MOST_POISONED = 1 << 22
 LAYOUTS = ["plain", "together", "apart at the start", "apart at the end"]
 
 _LIBC = ctypes.CDLL(None)
-_OPEN, _PRIVATE = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+_NO_RESERVE = 0x4000
+_OPEN, _PRIVATE = mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
 
 
 def _guard(pages):
@@ -67,7 +70,7 @@ def _slots(size, graph):
     """A workspace whose buffers are apart. The runtime's counters come after the last whole slot."""
     room = _between_guards(size)
     places = [*graph.workspace, *(local for launch in graph.launches for local in launch.call.block.locals)]
-    used = {(offset % SLOT, buffer.nbytes) for buffer, offset in places}
+    used = {(offset % SLOT, min(buffer.nbytes, MOST_POISONED)) for buffer, offset in places}
     for slot in range(0, size - SLOT + 1, SLOT):
         _guard(room[slot + SLOT - PAGE :])
         for start, length in used:
@@ -84,7 +87,7 @@ def _acquire(at_end, code, size):
     start.store(inside + 3 * PAGE)
     for guard in (start.at(PAGE), start.at(inside + 2 * PAGE)):
         code.call("mprotect", I32, guard, PAGE, code.constant(0, I32))
-    poisoned = code.intrinsic("smin", inside, SLOT)
+    poisoned = code.intrinsic("smin", inside, MOST_POISONED)
     code.call("memset", POINTER, start.at(2 * PAGE), code.constant(POISON, I32), poisoned)
     return start.at(((inside - size) & -LINE) * int(at_end) + 2 * PAGE)
 
