@@ -133,3 +133,30 @@ def test_a_short_sum_of_negative_zeros_is_positive():
 def test_programs_that_share_or_turn_their_operands(program, size, machine):
     make, _ = field_programs.CASES[program]
     assert_equals_numpy(program, lambda: make(np.random.default_rng(0), *size), 1e-3, target=machine)
+
+
+def framed(u, steps):
+    new = u.copy()
+    new[1:-2, 3:] += np.exp(u[3:, :-3])
+    padded = np.pad(new, ((1, 1), (0, 2)), constant_values=3)
+    state = padded[2:, 2:] - padded[:-2, :-2]
+    for _ in range(steps[0]):
+        state[1:-1, 1:-1] = (state[2:, 1:-1] + state[:-2, 1:-1] + state[1:-1, 2:] + state[1:-1, :-2]) / 4
+    return new, state
+
+
+@pytest.mark.parametrize("options", WAYS[1:], ids=["tiled", "symbolic"])
+def test_an_interior_is_written_with_its_frame(options):
+    assert_equals_numpy(framed, lambda: [*grids((67, 131))(), np.array([3])], **options)
+
+
+def test_a_large_stencil_with_a_fixed_frame_is_one_pass():
+    assert blocks_of(field_programs.heat_step, (100, 100, 100)).count("def block_") == 1
+
+
+def test_an_update_that_may_keep_old_values_has_no_masked_store():
+    def update(x, y):
+        x[y > 0] = 3
+
+    program = tw.jit(update, target=AVX2).compile(*grids(4096, 4096)())
+    assert "maskmov" not in program._compiled.assembly()

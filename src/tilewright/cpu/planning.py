@@ -4,17 +4,21 @@ from tilewright.cpu import weights
 from tilewright.cpu.borders import fill_only_borders
 from tilewright.cpu.turning import turn_reused_operands
 from tilewright.ir.statements import Statement, assignments
+from tilewright.ir.tensor import Graph
 from tilewright.passes.alternation import alternate_states
+from tilewright.passes.frames import merge_frames
 from tilewright.passes.planning import Planner
-from tilewright.passes.unrolling import unroll_choices
+from tilewright.passes.unrolling import unroll_choices, unroll_short_axes
 
 
 class CpuPlanner(Planner):
-    longest_unrolled_axis = 4
     overlaps_tiles = True
 
+    def suited(self, graph: Graph) -> Graph:
+        return merge_frames(unroll_short_axes(graph), self.machine.largest_private.size * self.machine.cores)
+
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        body = alternate_states(unroll_choices(body, self.longest_unrolled_axis), self.machine)
+        body = alternate_states(unroll_choices(body), self.machine)
         weights.lay_out(assignments(body), self.machine)
         body = turn_reused_operands(fill_only_borders(body, self.machine), self.machine)
         return weights.pack_constants(body, self.machine)

@@ -9,7 +9,6 @@ from tilewright.ir.statements import Statement
 from tilewright.ir.tensor import Graph
 from tilewright.passes.allocation import with_allocations
 from tilewright.passes.arithmetic import relax_arithmetic
-from tilewright.passes.bends import cut_off_borders
 from tilewright.passes.blocks import Lowering, to_blocks
 from tilewright.passes.folding import fold_constants
 from tilewright.passes.hoisting import hoist
@@ -18,7 +17,6 @@ from tilewright.passes.planning import Planner
 from tilewright.passes.reshapes import undo_reshapes
 from tilewright.passes.simplify import simplify
 from tilewright.passes.stages import to_stages
-from tilewright.passes.unrolling import unroll_short_axes
 
 
 class Target(NamedTuple):
@@ -42,10 +40,7 @@ def _with(program: TileProgram, body: Iterable[Statement]) -> TileProgram:
 
 
 PASSES = [
-    Pass(
-        "cut off borders", lambda g, target: g if target.planner.reads_across_borders else cut_off_borders(g)
-    ),
-    Pass("unroll", lambda graph, target: unroll_short_axes(graph, target.planner.longest_unrolled_axis)),
+    Pass("suit the target", lambda graph, target: target.planner.suited(graph)),
     Pass("simplify", lambda graph, _: simplify(graph)),
     Pass("fold constants", lambda graph, _: fold_constants(graph)),
     Pass("hoist", lambda graph, _: hoist(graph)),

@@ -14,6 +14,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import NonNegative
 from tilewright.ir.statements import Assign, Loop, Statement, assignments
 from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.tensor import Graph
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix
 from tilewright.passes.arithmetic import SHORTEST_ROW
@@ -50,10 +51,6 @@ class Planner:
     )
     # From this length, a row is multiplied by its divisor's reciprocal.
     shortest_reciprocal_row: ClassVar[float] = SHORTEST_ROW
-    # A sum of up to so many terms is written out.
-    longest_unrolled_axis: ClassVar[int] = 0
-    # Whether a load's index may bend near the ends of a row.
-    reads_across_borders: ClassVar[bool] = True
     # Whether a tile may compute the halo that its stencil reads.
     overlaps_tiles: ClassVar[bool] = False
 
@@ -65,6 +62,10 @@ class Planner:
     def within(self, overrides: Overrides) -> Self:
         """The planner for the part of a program that a scope steers."""
         return self if overrides.tile is None else replace(self, tile=overrides.tile)
+
+    def suited(self, graph: Graph) -> Graph:
+        """The traced graph, in the forms that the machine is best at."""
+        return graph
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         """The program's stages, once every intermediate has its layout."""

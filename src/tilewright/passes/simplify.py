@@ -10,11 +10,7 @@ from tilewright.passes.rewriting import DEEPEST_INDEX, rewrite, users
 
 
 def simplify(graph: Graph) -> Graph:
-    in_place = {
-        node for buffer, last in graph.outputs if buffer.space == "argument" for node in lineage(last)
-    }
-
-    readers = users(graph.nodes())
+    in_place, readers = written_in_place(graph), users(graph.nodes())
 
     def rule(old: Node, node: Node) -> Node:
         match node:
@@ -46,6 +42,11 @@ def simplify(graph: Graph) -> Graph:
         return node
 
     return _shorten_sorts(rewrite(graph, rule))
+
+
+def written_in_place(graph: Graph) -> set[Node]:
+    """The values that live in an argument's own memory."""
+    return {node for buffer, last in graph.outputs if buffer.space == "argument" for node in lineage(last)}
 
 
 def lineage(node: Node) -> list[Node]:

@@ -13,17 +13,18 @@ from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Iota, Map, Nod
 from tilewright.passes.rewriting import rewrite, users
 from tilewright.passes.simplify import lineage
 
+LONGEST = 4
 # With fewer results than this, one vector along the short axis does as well.
 FEWEST_RESULTS = 8
 
 
-def unroll_short_axes(graph: Graph, longest: int) -> Graph:
+def unroll_short_axes(graph: Graph) -> Graph:
     """Short sums become element-wise work, and so does a stack that is reshaped to interleave its parts."""
     nodes = graph.nodes()
     readers, outputs = users(nodes), {node for _, node in graph.outputs}
 
     def is_short(sizes: Iterable[Int]) -> bool:
-        return isinstance(count := sym.product(sizes), int) and 1 < count <= longest
+        return isinstance(count := sym.product(sizes), int) and 1 < count <= LONGEST
 
     def suits(node: Node) -> bool:
         match node:
@@ -95,7 +96,7 @@ def _chosen_by_place(parts: list[Node]) -> Node | None:
     return result
 
 
-def unroll_choices(body: Iterable[Statement], longest: int) -> tuple[Statement, ...]:
+def unroll_choices(body: Iterable[Statement]) -> tuple[Statement, ...]:
     """Writes out each short variable of a stage that chooses among its values."""
 
     def unrolled(stage: Statement) -> list[Statement]:
@@ -103,7 +104,7 @@ def unroll_choices(body: Iterable[Statement], longest: int) -> tuple[Statement, 
             return [stage]
         masks = (expr.free for expr in stage.expressions if isinstance(expr, ex.NonNegative))
         deciding = (v for free in masks if len(free) == 1 for v in free if v in stage.variables)
-        short = next((v for v in deciding if isinstance(v.size, int) and v.size <= longest), None)
+        short = next((v for v in deciding if isinstance(v.size, int) and v.size <= LONGEST), None)
         if short is None or (parts := _instances(stage, short)) is None:
             return [stage]
         return [piece for part in parts for piece in unrolled(part)]

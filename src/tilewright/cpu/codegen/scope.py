@@ -262,7 +262,8 @@ class Scope:
             place.store(value)
         elif step is None or step == 1:
             streams = element.buffer in self.streamed and step == 1 and span.lanes == span.alignment
-            place.store(value, span.mask, streams)
+            # LLVM would make a masked store of a choice that may keep the old value. AMD's are slow.
+            place.store(value.frozen() if element in self.known else value, span.mask, streams)
         elif span.mask is not None:
             self._each_lane(place, step, dtype).store(value, span.mask)
         else:

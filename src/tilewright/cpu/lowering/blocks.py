@@ -8,6 +8,7 @@ from tilewright.cpu.lowering.contractions import lower_contractions
 from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
+from tilewright.cpu.lowering.scans import scan_by_rows
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, Kernel
@@ -27,6 +28,7 @@ from tilewright.passes.blocks import assembled
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
     _lay_out_locals(kernel.body, kernel.lanes)
     body = form_nests(lower_contractions(kernel.body, kernel.lanes, machine), machine)
+    body = transform(body, lambda nest: scan_by_rows(nest, machine))
     only_written = written_by(body) - read_by(body)
     streamed = tuple(
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)

@@ -3,7 +3,7 @@
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL
-from tilewright.ir.statements import Assign, Nest, Statement
+from tilewright.ir.statements import Assign, Loop, Nest, Statement
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, bends
@@ -32,10 +32,15 @@ def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
         (stages, start, length),
         (nest.body, start + length, vector.size - start - length),
     )
-    return [
-        _part(nest.replace(body=body), offset, size, resumes=place > 0)
-        for place, (body, offset, size) in enumerate(part for part in parts if part[2] != 0)
-    ] or [nest]
+    # Taking each row from end to end keeps the walk through memory in order.
+    kept = next((place for place, row in enumerate(rows) if any(row in s.over for s in nest.body)), len(rows))
+    body: list[Statement] = [
+        _part(nest.replace(body=own), kept, offset, size, resumes=place > 0)
+        for place, (own, offset, size) in enumerate(part for part in parts if part[2] != 0)
+    ]
+    for row in reversed(rows[:kept]):
+        body = [Loop(row, 0, row.size, tuple(body))]
+    return body if vector.size != 0 else [nest]
 
 
 def _straightened(
@@ -71,12 +76,16 @@ def _straightened(
     return tuple(stage.rewritten(ex.Rewriter(rule=rule)) for stage in stages), list(conditions)
 
 
-def _part(nest: Nest, offset: Int, size: Int, resumes: bool) -> Nest:
+def _part(nest: Nest, outside: int, offset: Int, size: Int, resumes: bool) -> Nest:
+    """A part of the nest's rows, less the loops that go `outside` it."""
     *rows, whole = nest.order
     part = Var(whole.name, size)
-    body = (stage.reindexed({whole: offset + part}, {whole: (part,)}) for stage in nest.body)
+    body = (
+        stage.reindexed({whole: offset + part}, {whole: (part,), **dict.fromkeys(rows[:outside], ())})
+        for stage in nest.body
+    )
     return Nest(
-        (*rows, part),
+        (*rows[outside:], part),
         tuple(stage.replace(resume=1) if resumes and part in stage.over else stage for stage in body),
         tuple(element.substituted({whole: offset + part}) for element in nest.prefetch),
     )

@@ -212,6 +212,11 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
             s.kind == "scatter" or (s.kind == "scan" and first.order[-1] in s.over) for s in (earlier, stage)
         ):
             return None
+        # A walk down columns would spoil the other's walk along the rows of a large array.
+        for walker, other in ((earlier, stage), (stage, earlier)):
+            is_large = other.target.buffer.space != "local" and other.kind == "map"
+            if is_large and walker.over and first.order[-1] not in walker.over:
+                return None
         if earlier.over and stage.over and set(earlier.over) != set(stage.over):
             return None
         for writer, other in ((earlier, stage), (stage, earlier)):

@@ -1,6 +1,7 @@
 """Overlaps memory with arithmetic: a tile's busiest pass asks for what the other passes will need."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Iterable, Iterator
 
 from tilewright.cpu.routines.panels import COMPANIONS
@@ -11,7 +12,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix, staging
+from tilewright.passes import access, bends, matrix, staging
 
 # Enough to keep memory busy, and little enough to stay in the nearest cache.
 BYTES_AHEAD = 4096
@@ -47,6 +48,7 @@ def _with_upcoming(
             load.substituted({step: step + 1}) for s in nest.body for load in s.loads if step in load.free
         )
         wanted += _distant(loads, nest, host, machine)
+    wanted += _across_gaps(host, step, machine)
     unknown = {s.variable for s in body[body.index(host) :] if isinstance(s, Let)}
     for nest in nests[place + 1 :]:
         targets = (stage.target for stage in nest.body if stage.target.buffer not in streamed)
@@ -56,6 +58,15 @@ def _with_upcoming(
     return tuple(
         dataclasses.replace(host, prefetch=tuple(dict.fromkeys(wanted))) if s is host else s for s in body
     )
+
+
+def _across_gaps(nest: Nest, step: Var, machine: Machine) -> Iterator[Element]:
+    """Where each step reads one short run of a long row, the hardware loses track at every step."""
+    for load in (load for stage in nest.body for load in stage.loads if len(nest.order) == 1):
+        run = access.points(nest.order)
+        is_apart = run < access.stride(load, step) < math.inf and run * load.dtype.itemsize < BYTES_AHEAD
+        if is_apart and _is_far(load, machine) and load.step(nest.order[-1]) == 1 and not load.children:
+            yield load.substituted({step: step + BYTES_AHEAD // (run * load.dtype.itemsize) + 1})
 
 
 def _with_picked_rows(nest: Nest, machine: Machine) -> Nest:
@@ -149,10 +160,13 @@ def _work(nest: Nest) -> float:
 
 def _distant(elements: Iterable[Element], nest: Nest, host: Nest, machine: Machine) -> Iterator[Element]:
     """Those of the nest's elements that aren't in private memory yet, in the variables of `host`."""
-    if [variable.size for variable in nest.order] != [variable.size for variable in host.order]:
+    halos = [ours.size - theirs.size for ours, theirs in zip(nest.order, host.order, strict=False)]
+    if len(nest.order) != len(host.order) or not all(isinstance(halo, int) and halo >= 0 for halo in halos):
         return
     room = machine.largest_private.size
     for element in elements:
+        straight = (bends.straightened(entry, nest.order[-1])[0] for entry in element.index)
+        element = Element(element.buffer, tuple(straight))
         fits = access.points(nest.order) * element.dtype.itemsize <= room // 2
         if _is_far(element, machine) and fits and not element.children and element.step(nest.order[-1]) == 1:
             yield element.substituted(dict(zip(nest.order, host.order, strict=True)))

@@ -10,6 +10,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Allocate, Assign, Loop, Statement, assignments, walk
 from tilewright.ir.symbolic import Int
+from tilewright.ir.tensor import Graph
 from tilewright.npu.isa import FRACTAL
 from tilewright.npu.lowering import doubles
 from tilewright.npu.lowering.contractions import suits_cube
@@ -21,6 +22,7 @@ from tilewright.npu.planning.estimate import estimate
 from tilewright.npu.planning.unwritten import with_unwritten_zeroed
 from tilewright.passes import access
 from tilewright.passes.allocation import is_unbounded
+from tilewright.passes.bends import cut_off_borders
 from tilewright.passes.costs import Amount, Schedule, Tilings
 from tilewright.passes.groups import Axis, Group
 from tilewright.passes.narrowing import narrow_factors
@@ -39,7 +41,9 @@ class NpuPlanner(Planner):
     buffers: int | None = None
     # Dividing takes less than the two products that a safe reciprocal needs.
     shortest_reciprocal_row = math.inf
-    reads_across_borders = False
+
+    def suited(self, graph: Graph) -> Graph:
+        return cut_off_borders(graph)
 
     def within(self, overrides: Overrides) -> Self:
         planner = super().within(overrides)

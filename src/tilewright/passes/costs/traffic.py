@@ -6,7 +6,8 @@ import numpy as np
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Assign, read_by
+from tilewright.ir.symbolic import Int
 from tilewright.machine import Machine
 from tilewright.passes import access
 from tilewright.passes.costs.tilings import Amount, Tilings
@@ -34,12 +35,15 @@ def memory_cycles(tilings: Tilings) -> Amount:
     revisited: Amount = 0
     held: dict[Buffer, Amount] = {}
     first_user: dict[Buffer, Assign] = {}
+    passed = _passed_on(schedule.group.stages)
     for stage in schedule.group.stages:
         exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
         # A stencil's neighbours come with the same cache lines.
         for element in {(e.buffer, e.free, e is stage.target): e for e in stage.accesses}.values():
             buffer, size = element.buffer, tilings.footprint(element)
             local = buffer in schedule.locals
+            if local and buffer in passed:
+                continue
             if not local and first_user.setdefault(buffer, stage) is stage:
                 fetching = fetching + exposed * tilings.repeats(element.free) * _fetch(
                     element, stage, tilings
@@ -51,6 +55,20 @@ def memory_cycles(tilings: Tilings) -> Amount:
             outlives_step = local and schedule.stream is not None and buffer not in schedule.stream.private
             held[buffer] = size * tilings.repeats(element.free) if outlives_step else size
     return fetching + revisited * cycles_per_byte(sum(held.values()), tilings.machine)
+
+
+def _passed_on(stages: tuple[Assign, ...]) -> set[Buffer]:
+    """The results of scans down columns that are read only by more such walks, which share their pass."""
+
+    def walk(stage: Assign) -> tuple[list[Int], list[Int]]:
+        return [v.size for v in stage.axes], [v.size for v in stage.over]
+
+    scans = (s for s in stages if s.kind == "scan" and access.memory_order(s)[-1] not in s.over)
+    return {
+        scan.target.buffer
+        for scan in scans
+        if all(walk(other) == walk(scan) for other in stages if scan.target.buffer in read_by([other]))
+    }
 
 
 def _is_transposed(element: Element, stage: Assign) -> bool:
