@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tilewright.program import Program
     from tilewright.saving.errors import LoadError, SaveError
     from tilewright.saving.files import load
+    from tilewright.tuning import tune
     from tilewright.verification import VerificationError, verify
 
 __version__ = "0.1.0"
@@ -45,6 +46,7 @@ __all__ = [
     "scope",
     "space_to_batch",
     "tiles",
+    "tune",
     "verify",
 ]
 
@@ -65,6 +67,7 @@ _HOMES = {
     "scope": "frontend.scopes",
     "space_to_batch": "frontend.blocking",
     "tiles": "frontend.flow",
+    "tune": "tuning",
     "VerificationError": "verification",
     "verify": "verification",
 }

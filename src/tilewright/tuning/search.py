@@ -184,9 +184,12 @@ class Search:
 
     def _outcome(self, winner: Contender | None, before: float, after: float) -> Tuned:
         def change(name: str, choice: Choice) -> Change:
-            spelt, seconds = self._holder.compiled.questions[name].spelt, self._seconds[name]
+            spelt = self._holder.compiled.questions[name].spelt
+            seconds = before * self._seconds[name] / self._profile.seconds
             blocks = tuple(b for b in self._profile.blocks if name in self._holder.plans_of(b.launches))
-            return Change(blocks, spelt(self._held(name)), spelt(choice), seconds, seconds - self._gain(name))
+            return Change(
+                blocks, spelt(self._held(name)), spelt(choice), seconds, seconds * self._leads[name].ratio
+            )
 
         changes = tuple(itertools.starmap(change, winner.changes.items())) if winner else ()
         target, notes = self._profile.target, tuple(dict.fromkeys(self._notes))
