@@ -1,5 +1,6 @@
 """How large and how deep a program may be, and the errors for one that goes further."""
 
+import gc
 import sys
 import traceback
 from collections.abc import Iterator
@@ -8,8 +9,10 @@ from contextlib import contextmanager
 from tilewright.errors import CompileError, Location
 from tilewright.frontend.capture.libraries import is_library_namespace
 from tilewright.frontend.diagnostics import OutOfOperations, allowance
+from tilewright.ir import interning
 
 MOST_OPERATIONS = 100_000
+OBJECTS_PER_COLLECTION = 200_000
 
 
 @contextmanager
@@ -17,7 +20,8 @@ def within_limits() -> Iterator[None]:
     """Goes around a compilation."""
     token = allowance.set(iter(range(MOST_OPERATIONS, 0, -1)))
     try:
-        yield
+        with _tidied_afterwards():
+            yield
     except OutOfOperations as error:
         raise _refusal(
             f"tracing has taken {MOST_OPERATIONS:,} operations, which is the limit. If a loop is unrolled "
@@ -32,6 +36,18 @@ def within_limits() -> Iterator[None]:
         ) from None
     finally:
         allowance.reset(token)
+
+
+@contextmanager
+def _tidied_afterwards() -> Iterator[None]:
+    """Most of what a compilation makes lives to its end, so collecting garbage often would only cost time."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, OBJECTS_PER_COLLECTION), *older)
+    try:
+        yield
+    finally:
+        interning.forget()
+        gc.set_threshold(young, *older)
 
 
 def _refusal(message: str, error: BaseException) -> CompileError:

@@ -1,7 +1,11 @@
 """Immutable nodes of which there is one per structure, so that `is` compares whole trees."""
 
+import functools
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Pure = TypeVar("Pure", bound=Callable[..., Any])
 
 _instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
 
@@ -15,3 +19,18 @@ class Interned(type):
         if instance is None:
             instance = _instances.setdefault(key, super().__call__(*arguments))
         return instance
+
+
+_memories: list[Any] = []
+
+
+def remembered(function: Pure) -> Pure:
+    """For a pure function of such nodes. Passes ask the same questions many times."""
+    _memories.append(memory := functools.lru_cache(1 << 14, typed=True)(function))
+    return cast(Pure, memory)
+
+
+def forget() -> None:
+    """Lets go of a finished program's nodes, which may lead to its constants."""
+    for memory in _memories:
+        memory.cache_clear()

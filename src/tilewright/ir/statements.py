@@ -100,7 +100,7 @@ class Assign(Statement):
     location: Location | None = None
     factor_dtype: DType | None = None
 
-    @property
+    @functools.cached_property
     def variables(self) -> tuple[Var, ...]:
         return self.axes + self.over
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from tilewright.ir.interning import Interned
+from tilewright.ir.interning import Interned, remembered
 
 Monomial: TypeAlias = "tuple[Atom, ...]"
 Terms: TypeAlias = "dict[Monomial, int]"
@@ -45,9 +45,11 @@ class Sym:
     def substituted(self, values: Substitution) -> Int:
         raise NotImplementedError
 
+    @remembered
     def __add__(self, other: Int) -> Int:
         return total((self, other))
 
+    @remembered
     def __mul__(self, other: Int) -> Int:
         if isinstance(other, int):
             return self if other == 1 else from_terms({m: c * other for m, c in terms(self).items()})
@@ -62,6 +64,7 @@ class Sym:
     def __neg__(self) -> Int:
         return self * -1
 
+    @remembered
     def __sub__(self, other: Int) -> Int:
         return dot((self, other), (1, -1))
 
@@ -225,6 +228,7 @@ class Sum(Sym, metaclass=Interned):
         return dot(monomials, (c for _, c in self.items))
 
 
+@remembered
 def depth(value: Int) -> int:
     """How deeply its quotients nest. Work on an integer grows fast with this, so passes keep it small."""
     pairs = (atom for atom in atoms(value) if isinstance(atom, Pair))
@@ -246,6 +250,7 @@ def _interval(items: Iterable[tuple[Monomial, Any]]) -> Bounds:
     return low, high
 
 
+@remembered
 def _order(value: Int) -> tuple[Any, ...]:
     return tuple((tuple(atom.order for atom in monomial), c) for monomial, c in terms(value).items())
 
@@ -320,19 +325,16 @@ def typical(value: Int) -> int:
     """A likely value, for choices that affect only speed. Index variables are taken at mid-range."""
     if isinstance(value, int):
         return value
-
-    def of_leaf(atom: Atom) -> int:
-        low, high = atom.bounds
-        if isinstance(atom, Var) and atom.hint is not None:
-            return typical(atom.hint)
-        middle = (
-            (typical(atom.extent) - 1) // 2
-            if isinstance(atom, Var) and atom.extent is not None
-            else high // 2
-        )
-        return int(max(low, middle if middle < UNKNOWN_SIZE**3 else UNKNOWN_SIZE))
-
-    return static(map_leaves(value, of_leaf))
+    if isinstance(value, Sum):
+        return sum(factor * math.prod(map(typical, monomial)) for monomial, factor in value.items)
+    if isinstance(value, Pair):
+        return static(value.combine(typical(value.left), typical(value.right)))
+    if isinstance(value, Var) and value.hint is not None:
+        return typical(value.hint)
+    low, high = value.bounds
+    extent = value.extent if isinstance(value, Var) else None
+    middle = high // 2 if extent is None else (typical(extent) - 1) // 2
+    return int(max(low, middle if middle < UNKNOWN_SIZE**3 else UNKNOWN_SIZE))
 
 
 def static(value: Int) -> int:
@@ -383,6 +385,7 @@ def known_divisor(value: Int) -> int:
     return math.gcd(*(c * math.prod(map(of_atom, m)) for m, c in terms(value).items()))
 
 
+@remembered
 def coefficient(value: Int, variable: Var) -> Int | None:
     """How much the value grows for each step of `variable`; None where that isn't constant."""
     if variable not in free(value):
@@ -413,7 +416,7 @@ def at_most(left: Int, right: Int) -> bool:
     return excess <= 0 if isinstance(excess, int) else _never_positive(excess, PROOF_STEPS)
 
 
-@functools.lru_cache(4096)
+@remembered
 def _never_positive(excess: Int, steps: int) -> bool:
     """Replaces one atom at a time by a limit on it, until plain bounds decide."""
     low, high = bounds(excess)
@@ -475,6 +478,7 @@ def _without_quotient(others: Int, quotient: Quotient, slope: Int, rising: bool)
         yield others + left * slope
 
 
+@remembered
 def floor_divide(value: Int, divisor: Int) -> Int:
     """`value // divisor`, for a positive divisor."""
     if isinstance(divisor, int) and (isinstance(value, int) or divisor == 1):
@@ -540,6 +544,7 @@ def round_up(value: int, multiple: int) -> int:
     return -(-value // multiple) * multiple
 
 
+@remembered
 def minimum(left: Int, right: Int) -> Int:
     if at_most(left, right):
         return left

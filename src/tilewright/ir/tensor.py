@@ -7,6 +7,7 @@ A node remembers when it was made, which is the program's order, and the user's 
 from __future__ import annotations
 
 import contextvars
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -146,7 +147,7 @@ class Node:
         names: tuple[str, ...] = self.__match_args__
         return {name: getattr(self, name) for name in names}
 
-    @property
+    @functools.cached_property
     def operands(self) -> list[Node]:
         values = (
             v for value in self.attributes().values() for v in (value if type(value) is tuple else (value,))

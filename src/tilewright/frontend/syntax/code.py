@@ -1,13 +1,12 @@
 """From a code object, through its source, to a rewritten code object."""
 
 import ast
-import copy
 import dis
 import functools
 import linecache
+import pickle
 import re
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -58,9 +57,9 @@ def _rewritten(code: CodeType, file: str) -> CodeType | None:
     linecache.checkcache(file)
     with warnings.catch_warnings(action="ignore"):  # Python gave them when it first compiled the file.
         try:
-            for definition in _definitions("".join(linecache.getlines(file))).get(code.co_firstlineno, ()):
+            for definition in _definitions(_parsed("".join(linecache.getlines(file))), code.co_firstlineno):
                 if _is_source_of(definition, code) and _shows_its_variables(definition):
-                    changed = copy.deepcopy(definition)
+                    changed = pickle.loads(pickle.dumps(definition))  # A deep copy, and a quick one.
                     rewrite(changed.tree)
                     return _compiled(changed, code)
         except SyntaxError as error:  # Otherwise the file has changed.
@@ -88,19 +87,20 @@ def _is_worth_rewriting(code: CodeType) -> bool:
     return not (_WORTH_REWRITING.isdisjoint(code.co_code[::2]) and BUILTINS.isdisjoint(code.co_names))
 
 
-@functools.lru_cache(maxsize=16)
-def _definitions(source: str) -> dict[int, list[_Definition]]:
-    """The functions of a file, by their first line."""
-    found = defaultdict(list)
-    pending: list[tuple[ast.AST, str | None]] = [(ast.parse(source), None)]
+_parsed = functools.lru_cache(maxsize=16)(ast.parse)
+
+
+def _definitions(file: ast.AST, line: int) -> Iterator[_Definition]:
+    """The functions that start on this line."""
+    pending: list[tuple[ast.AST, str | None]] = [(file, None)]
     while pending:
         node, owner = pending.pop()
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-            found[first].append(_Definition(node, owner))
-        owner = node.name if isinstance(node, ast.ClassDef) else owner
-        pending += ((child, owner) for child in ast.iter_child_nodes(node))
-    return found
+        first = min(getattr(part, "lineno", line) for part in (node, *getattr(node, "decorator_list", ())))
+        if isinstance(node, ast.FunctionDef | ast.Lambda) and first == line:
+            yield _Definition(node, owner)
+        if first <= line <= getattr(node, "end_lineno", line):
+            owner = node.name if isinstance(node, ast.ClassDef) else owner
+            pending += ((child, owner) for child in ast.iter_child_nodes(node))
 
 
 def _shows_its_variables(definition: _Definition) -> bool:
