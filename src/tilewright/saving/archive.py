@@ -4,13 +4,12 @@ A zip's own checksums show damage. The manifest's also show a member that was ed
 """
 
 import json
-import math
 import os
 import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -27,6 +26,7 @@ MOST_JSON_BYTES = 256 << 20
 # Members are written as they are. If a tool compresses them, they may unpack to this many times the file.
 MOST_EXPANSION = 100
 _ALIGNMENT, _CHUNK = 64, 1 << 20
+_COMPRESSIONS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED
 
 
 def write(path: Path, members: Mapping[str, bytes | Array]) -> None:
@@ -67,12 +67,12 @@ def read(file: BinaryIO) -> dict[str, Array]:
                 raise LoadError("isn't a Tilewright program: it is a zip file of something else")
             unpacked = sum(member.file_size for member in archive.infolist())
             require(unpacked <= size * MOST_EXPANSION, f"it would unpack to {unpacked:,} bytes")
-            checksums = _checksums(parsed(_contents(archive, archive.getinfo(MANIFEST))))
+            checksums = _checksums(parsed(_contents(archive, [archive.getinfo(MANIFEST)])[MANIFEST]))
             listed = {member.filename: member for member in archive.infolist()}
             for name, checksum in checksums.items():
                 require(name in listed, f"it lacks {name!r}")
                 require(checksum == listed[name].CRC, f"{name!r} has changed since it was saved")
-            return {name: _contents(archive, listed[name]) for name in checksums}
+            return _contents(archive, [listed[name] for name in checksums])
     except LoadError:
         raise
     except (
@@ -98,15 +98,20 @@ def _checksums(manifest: Any) -> dict[str, Any]:
     return members  # type: ignore[return-value]
 
 
-def _contents(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
-    require(member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), "its compression is unknown")
-    room = np.empty(member.file_size + _ALIGNMENT, U8)
-    contents = room[-room.ctypes.data % _ALIGNMENT :][: member.file_size]
-    with archive.open(member) as source:
-        for chunk in range(math.ceil(contents.size / _CHUNK)):
-            contents[chunk * _CHUNK :][:_CHUNK] = np.frombuffer(whole := source.read(_CHUNK), U8)
-            require(len(whole) == min(_CHUNK, contents.size - chunk * _CHUNK), f"{member.filename!r} is cut")
-    return contents
+def _contents(archive: zipfile.ZipFile, members: Sequence[zipfile.ZipInfo]) -> dict[str, Array]:
+    """They share one block of memory, which NumPy backs with huge pages, as it does packed weights."""
+    room = np.empty(sum(member.file_size + _ALIGNMENT for member in members), U8)
+    found = {}
+    for member in members:
+        name, room = member.filename, room[-room.ctypes.data % _ALIGNMENT :]
+        found[name], room = room[: member.file_size], room[member.file_size :]
+        require(member.compress_type in _COMPRESSIONS, "its compression is unknown")
+        with archive.open(member) as source:
+            for start in range(0, member.file_size, _CHUNK):
+                part, chunk = found[name][start : start + _CHUNK], source.read(_CHUNK)
+                require(len(chunk) == part.size, f"{name!r} is cut")
+                part[:] = np.frombuffer(chunk, U8)
+    return found
 
 
 def parsed(contents: bytes | Array) -> Any:
