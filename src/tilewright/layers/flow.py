@@ -19,6 +19,9 @@ class _Boundary:
     def identical(self, left: object, right: object) -> bool:
         return False
 
+    def watched(self, question: Callable[[Any], Any], value: object, name: str) -> Any:
+        return question(value)
+
     def inspectable(self, value: object) -> Any:
         return value if type(value) in (tuple, list, dict) else None
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilewright.layers.arrays import along, arange
+from tilewright.composites import sorting
+from tilewright.layers.arrays import along, arange, mapped
 
 
 def on_axis(x: Any, axis: int, index: Any) -> tuple[Any, ...]:
@@ -22,9 +23,7 @@ def element_places(indices: Any, axis: int) -> tuple[Any, ...]:
 
 def ranking(x: Any, axis: int, descending: bool) -> Any:
     """The places that sort `x`. Equal elements keep their order either way, and NaN is the greatest."""
-    if not descending:
-        return np.argsort(x, axis, stable=True)
-    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
+    return np.argsort(~mapped(sorting.keys, x) if descending else x, axis, stable=True)
 
 
 def top_k(x: Any, count: Any, axis: int, largest: bool) -> tuple[Any, Any]:

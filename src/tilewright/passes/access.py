@@ -57,8 +57,16 @@ def memory_order(stage: Assign) -> tuple[Var, ...]:
         return stage.variables
     main = max(placed, key=lambda access: points(used(access, stage)))
     # Variables that it doesn't use keep their places.
-    ordered = iter(sorted(used(main, stage), key=lambda v: -stride(main, v)))
+    ordered = iter(sorted(used(main, stage), key=lambda v: -_rough_stride(main, v)))
     return tuple(next(ordered) if variable in main.free else variable for variable in stage.variables)
+
+
+def _rough_stride(access: Element, variable: Var) -> float:
+    """A variable that moves irregularly counts with the stride of the dimension that it indexes."""
+    if (step := stride(access, variable)) < math.inf or not access.buffer.strides:
+        return step
+    moved = [s for s, at in zip(access.buffer.strides, access.index, strict=True) if variable in sym.free(at)]
+    return abs(sym.typical(moved[0])) if len(moved) == 1 and not access.children else step
 
 
 def _dimension_order(target: Element, order: Sequence[Var]) -> list[int]:

@@ -4,6 +4,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator
 
+from tilewright.composites import views
 from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -79,9 +80,10 @@ def _stacked(node: Node) -> list[Node]:
     for place in reversed(range(sym.static(node.shape[-1]))):
         if not isinstance(node, Update) or node.positions or node.reducer:
             return []
-        if node.map.shape != node.shape[:-1] or node.map.index != (*node.map.axes, place):
+        rows = node.map.axes[: node.ndim - 1]
+        if node.map.shape not in (node.shape[:-1], (*node.shape[:-1], 1)) or node.map.index != (*rows, place):
             return []
-        parts, node = [node.value, *parts], node.base
+        parts, node = [views.reshape(node.value, node.shape[:-1]), *parts], node.base
     return parts if dtypes.computed_as(node.dtype) == node.dtype else []
 
 

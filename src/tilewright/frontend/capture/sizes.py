@@ -16,7 +16,7 @@ from tilewright.steps import Op
 USUAL_EXTENT = 1 << 30
 # A call whose arrays all have fewer elements says little about the calls that are worth tuning for.
 SUBSTANTIAL = 50_000
-MOST_CHANNELS = 4
+MOST_CHANNELS, FEWEST_PIXELS = 4, 500
 # The lengths to plan for, by highest rank, where the example is too small to tell.
 LIKELY_LENGTHS = {1: 1 << 20, 2: 1024, 3: 256, 4: 256, 5: 32, 6: 16}
 
@@ -85,10 +85,10 @@ class Sizes:
         return example._replace(shape=shape, strides=tuple(strides))
 
     def _dimension(self, slot: Slot, axis: int, size: int) -> Int:
-        """Until they change, a 1 is for broadcasting, and a large array's tiny last axis is channels."""
+        """Until they change, a 1 is for broadcasting, and a long array's tiny last axis is channels."""
         array: Array = slot.value
         name, read = dimension_name(slot.name, axis, array.ndim), (Op.READ_SIZE, axis + array.ndim)
-        is_fixed = size == 1 or (axis == -1 and size <= MOST_CHANNELS and array.size >= SUBSTANTIAL)
+        is_fixed = size == 1 or (axis == -1 and 0 < size <= MOST_CHANNELS and array.size >= FEWEST_PIXELS * size)
         return self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
 
     def _stride(self, slot: Slot, axis: int, length: int, unit: int) -> Int:
