@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from benchmarks import field_programs, programs
+from benchmarks import field_programs, further_programs, programs
 
 SIZES = ("small", "medium", "large")
-SUITES = {"transformer": programs.CASES, "field": field_programs.CASES}
+SUITES = {"transformer": programs.CASES, "field": field_programs.CASES, "further": further_programs.CASES}
 CASES = {program: entry for suite in SUITES.values() for program, entry in suite.items()}
 
 
@@ -41,6 +41,7 @@ CHECKED_IN_FLOAT64 = {
     field_programs.kmeans_step,
     field_programs.logistic_loss,
     field_programs.layer_norm_gradient,
+    further_programs.responsibilities,
 }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.cases import Case
+from benchmarks.further_programs import DECIMATION
 
 EXPERTS_PER_TOKEN = 2
 
@@ -35,6 +36,10 @@ FLOPS = {
     "logistic_loss": lambda n, d: 2 * 2 * n * d,
     "int8_linear": lambda m, k, n: 2 * m * k * n,
     "int4_matvec": lambda n, k: 2 * n * k,
+    "decimate": lambda channels, n, taps: 2 * channels * taps * ((n - taps) // DECIMATION + 1),
+    "shortest_paths": lambda n: 2 * n**3,
+    "skin_vertices": lambda n, _: 2 * n * (4 * 12 + 9),
+    "responsibilities": lambda n, k, d: 2 * 2 * n * k * d,
 }
 # The bytes of a vector that one operand takes, where that is not float32's 4. Exact products of int8 take 2.
 LANE_BYTES = {"heat_step": 8, "int8_linear": 2}

@@ -3,9 +3,9 @@
 import jax
 import jax.numpy as jnp
 
-from benchmarks.contenders import Runner, as_stored, jax_field_programs, jax_programs
+from benchmarks.contenders import Runner, as_stored, jax_field_programs, jax_further_programs, jax_programs
 
-FORMULATIONS = jax_programs.FORMULATIONS | jax_field_programs.FORMULATIONS
+FORMULATIONS = jax_programs.FORMULATIONS | jax_field_programs.FORMULATIONS | jax_further_programs.FORMULATIONS
 
 # Every call is waited for, so handing it to a dispatch thread would only add latency.
 jax.config.update("jax_cpu_enable_async_dispatch", False)

@@ -233,6 +233,18 @@ def sparse_matvec(values, columns, starts, x):
     return y
 
 
+def shortest_paths(distance):
+    distance = distance.copy()
+    for k in range(len(distance)):
+        onward = distance[k].copy()
+        for i in prange(len(distance)):
+            row = distance[i]
+            first = row[k]
+            for j in range(len(row)):
+                row[j] = min(row[j], np.int32(first + onward[j]))
+    return distance
+
+
 FORMULATIONS = {
     program.__name__: [program]
     for program in (
@@ -244,5 +256,6 @@ FORMULATIONS = {
         lstm,
         viterbi_scores,
         sparse_matvec,
+        shortest_paths,
     )
 }

@@ -4,9 +4,11 @@ import onnx
 import onnxruntime
 import onnxscript.optimizer
 
-from benchmarks.contenders import Runner, as_stored, onnx_field_programs, onnx_programs
+from benchmarks.contenders import Runner, as_stored, onnx_field_programs, onnx_further_programs, onnx_programs
 
-FORMULATIONS = onnx_programs.FORMULATIONS | onnx_field_programs.FORMULATIONS
+FORMULATIONS = (
+    onnx_programs.FORMULATIONS | onnx_field_programs.FORMULATIONS | onnx_further_programs.FORMULATIONS
+)
 
 
 def formulations(case):

@@ -1,6 +1,7 @@
 """What PyTorch's and JAX's formulations have in common."""
 
 import importlib.util
+import math
 from types import ModuleType
 
 GRAY_SCOTT_STEPS = 8
@@ -47,3 +48,14 @@ def int4_by_halves(x, packed, scales):
     packed, (even, odd) = packed.reshape(*scales.shape, 32), x.reshape(-1, 2).T.reshape(2, -1, 32)
     groups = ((packed & 15) * even + (packed >> 4) * odd).sum(-1) - 8 * (even + odd).sum(-1)
     return (groups * scales).sum(-1)
+
+
+def transformed(matrices, points):
+    """Each point by its own affine matrix."""
+    return sum(matrices[:, :, axis] * points[:, axis, None] for axis in range(3)) + matrices[:, :, 3]
+
+
+def scores_by_products(points, means, variances, priors, log):
+    """A mixture's log-densities with the squares multiplied out, as scikit-learn computes them."""
+    own = log(priors) - 0.5 * (means * means / variances + log(2 * math.pi * variances)).sum(-1)
+    return own + points @ (means / variances).T - (points * points) @ (0.5 / variances).T

@@ -2,11 +2,12 @@
 
 import torch
 
-from benchmarks.contenders import Runner, torch_field_programs, torch_programs
+from benchmarks.contenders import Runner, torch_field_programs, torch_further_programs, torch_programs
 
-FORMULATIONS = torch_programs.FORMULATIONS | torch_field_programs.FORMULATIONS
-EAGER_ONLY = torch_programs.EAGER_ONLY | torch_field_programs.EAGER_ONLY
-COMPILED_ONLY = torch_programs.COMPILED_ONLY | torch_field_programs.COMPILED_ONLY
+SUITES = torch_programs, torch_field_programs, torch_further_programs
+FORMULATIONS = {name: ways for suite in SUITES for name, ways in suite.FORMULATIONS.items()}
+EAGER_ONLY = {way for suite in SUITES for way in suite.EAGER_ONLY}
+COMPILED_ONLY = {way for suite in SUITES for way in suite.COMPILED_ONLY}
 
 # Held for the life of the process, so that no timed call pays for entering it.
 INFERENCE_MODE = torch.inference_mode()
