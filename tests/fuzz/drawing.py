@@ -48,6 +48,10 @@ class Draw:
         reach = self.number(size) + self.stray
         return self.between(key, shape, -reach * (np.dtype(dtype).kind == "i"), reach, dtype)
 
+    def keys(self, key, shape, dtype):
+        """Small integers, or with `stray` any that fit."""
+        return self.array(key, shape, dtype, "any" if self.stray else "small")
+
     def _empty(self, shape, dtype):
         if self.at_end is None:
             return np.empty(shape, dtype), None

@@ -1,6 +1,6 @@
 """The lines that array programs are made of.
 
-`{a|b}` is one of its choices. `$name` and `$name(...)` are attributes of `writing.Line`. Within a line, equal
+`{a|b}` is one of its choices. `$name` and `$name(...)` are attributes of `lines.Line`. Within a line, equal
 spellings have one value, so a digit at the end of a name asks for another.
 """
 
@@ -8,6 +8,9 @@ _MASK = "np.arange($x.shape[-2])[:, None] {>=|<|<=|==} np.arange($x.shape[-1]) +
 _WEIGHTS = "np.exp((s := {$x|$x * 0.25|np.where(" + _MASK + ", $x, -np.inf)}) - s.max(-1, keepdims=True))"
 _ALONG = "$axes, keepdims={True|False}"
 _STORE = "{=|=|+=|-=|*=}"
+_BORDER = "{'edge'|'edge'|'wrap'|'wrap'|'reflect'|'symmetric'|'constant'|constant_values=2}"
+_SHIFT = "{1|1|-1|-1|2|-3|8|-9}"
+_NEIGHBOURS = "$x[$inner] {+|-|*} $x[$beside] {+|-} $x[$beside2]{| + $x[$beside3]}"
 
 # Whole numbers stay whole, and small errors stay small.
 SMOOTH = {
@@ -54,6 +57,39 @@ SMOOTH = {
         "np.tile($x, {2|(2, 1)})",
         "np.{tril|triu}($x, {0|1|-2})",
         "np.{zeros_like|ones_like}($x)",
+    ],
+    "copies": ["$x.copy()", "np.full_like($x, {0|2})"],
+    "stencils": [
+        _NEIGHBOURS,
+        _NEIGHBOURS,
+        f"np.roll($x, {_SHIFT}, $axis) {{+|-|*}} np.roll({{$x|$like}}, {_SHIFT}, -1){{| - $x}}",
+        f"np.roll($x, ({_SHIFT}, {_SHIFT}), (0, -1)) {{+|-}} $x",
+        f"(np.roll($x, {_SHIFT}, {{-1|$axis}}) * $x).{{sum|max|cumsum}}({{-1|0|None}})",
+        f"np.pad($x, $widths, {_BORDER})",
+        f"(p := np.pad($x, $margins, {_BORDER}))[$inner] {{+|-|*}} p[$beside] {{+|-}} p[$beside2]",
+        f"(p := np.pad($x, $margins, {_BORDER}))[$inner] {{+|-|*}} p[$beside] {{+|-}} p[$beside2]",
+        "np.lib.stride_tricks.sliding_window_view($x, {2|3|5}, $axis).{sum|max}(-1)",
+        "np.lib.stride_tricks.sliding_window_view($x, ({2|3}, {3|5}), (0, -1)).{sum|min}((-2, -1))",
+    ],
+    "points": [
+        "np.stack([$x, {$like|-$x}{||, $like2|, $x + 1, $like2}], -1).reshape({-1|*$x.shape[:-1], -1})",
+        "{$x|($x * $like)}[..., : {2|3|4}].{sum|sum|max|min}(-1)",
+        "$x[..., :3] @ $new(3, n)",
+        "$new(n, 2) @ $x[..., :2, :]",
+        "($x[..., None] * $new(3)).{sum|max}({-1|$axis})",
+        "(($x[..., None, :] - $new(n, last)) ** 2).{sum|max}({-1|-1|-2})",
+        "np.where(np.arange($x.shape[-1]) {<|==|>=} {1|2}, $x, $like)",
+        "np.cross($x[..., :3], $like[..., :3])",
+        "np.{maximum|minimum|add}.accumulate($x, 0) - {$x|$x.max(0)|$x.cumsum(0)}",
+        "(np.{maximum|add}.accumulate($x, {0|-2}) - $x).{max|sum}({0|-2|-1})",
+    ],
+    "lookups": [
+        "$new(entries)[$index(*shape)] {+|*} $x",
+        "$new(entries, last)[$index(*shape[:-1])] {+|*} $x",
+        "$new(entries, n)[$index(*shape[:2])]{|.sum(-2)}",
+        "np.take($x, $index(n){| % $x.shape[$axis]}, $axis)",
+        "$x[$index(n) % len($x){|, $index2(n)}]",
+        "np.bincount($index(*shape).ravel() {% 9|& 15}{|, $x.ravel()}{|, minlength=9|, minlength=16})",
     ],
     "products": [
         "$x @ $new(last, n)",
@@ -116,6 +152,7 @@ DISCRETE = {
         "np.{flatnonzero|argwhere|unique|count_nonzero}($x)",
         "np.bincount(np.abs($x).ravel().astype('int32') % 9{|, minlength=5})",
         "np.isin($x, $new(3))",
+        "$new(length)[$x.{argmax|argmin}($axis){| - 1| + 1| // 2}]",
     ],
 }
 
@@ -126,6 +163,7 @@ ROUNDING = {
         "np.{exp|exp2|expm1}(-np.abs($x * np.float32(0.5)))",
         "$x / {3|(1 + np.exp(-np.abs($x * 0.5)))|(np.abs($like) + 0.5)}",
         "np.{hypot|logaddexp}($x, $like)",
+        "(e := np.{tanh|sin}($x * np.float32(0.1)))[$inner] {+|*} e[$beside] - e[$beside2]",
     ],
     "norms": [
         "$x.{mean|var}(" + _ALONG + ")",
@@ -152,7 +190,22 @@ WRITES = [
     "$x[..., $integer : $integer + 2] " + _STORE + " 2",
     "$x.sort($axis)",
     "np.fill_diagonal($x, 3)",
+    "np.{add|add|minimum}.at($x, ($index(n) % len($x), {...|$index2(n)}), $x.dtype.type(2))",
+    "np.add.at($x, $index(n, 3){| % len($x)}, $fitting(n, 3, *shape[1:]).astype($x.dtype))",
 ]
+
+# Steps from `$k`, an integer array of any values, towards an index. Their limits are near `ENTRIES`.
+INDEX_STEPS = [
+    "($k {%|%|&|&|//|>>} {3|7|8|9|15})",
+    "($k {+|-|*} {1|2|8})",
+    "($k {+|-|*|%|&} ($keys {%|&} {3|7}))",
+    "np.{minimum|maximum}($k, {0|7|8})",
+    "np.clip($k, {0|0|-8|-9}, {7|8})",
+    "np.where($keys > 0, $k, {0|7|8})",
+    "$k.astype('{int8|uint8|int32|int64}')",
+    "np.abs($k)",
+]
+ENTRIES = [7, 8, 8, 9, 16, 256]
 
 # The first line of a block whose counter is `$i`, and a last line that passes on what the block made of `$y`.
 HEADERS = [
@@ -165,4 +218,13 @@ CARRIES = [
     "$y = {$x|($y + $x) % 5|np.maximum($y, $x)|$y + $x.max()}",
     "$y[$i % len($y)] {=|+=} {$x|$x[$i % len($x)]|$x.max()}",
     "$y[..., $i % $y.shape[-1]] {=|+=} {$x|$x.min()}",
+]
+
+# The same for a loop of time steps, where `$x` is usually a stencil of `$y`, and `$z` is a second state.
+STEP_HEADERS = ["for $i in range({1|2|3|4|5|$integer|$integer + 2|1, 6, 2}):"]
+STEP_WRITES = [f"$x[$inner] {_STORE} {_NEIGHBOURS}", f"$x[$inner] {_STORE} $like[$beside]"]
+STEP_CARRIES = [
+    "$y = {np.clip($x, -2, 2)|$x % 3|($x + $i) % 3}",
+    "$y, $z = np.clip($x - $z, -2, 2), {$y|$y + 1|np.roll($z, 1, -1) - $y % 2}",
+    "$y[{...|$inner}] {=|=|-=} np.clip($x{|[$inner]}, -2, 2)",
 ]
