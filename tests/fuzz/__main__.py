@@ -104,5 +104,6 @@ def replay(path: Path):
 
 if __name__ == "__main__":
     os.environ.setdefault("TILEWRIGHT_VERIFY", "1")
-    gc.set_threshold(50_000)
+    gc.freeze()
+    gc.set_threshold(200_000)
     app()
