@@ -9,8 +9,8 @@ import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp
 from tests.fuzz.seeded import check_seed
 from tests.fuzz.targets import target
-from tests.programs import test_dynamic_programs as dynamic
 from tests.programs import edge_cases, test_examples
+from tests.programs import test_dynamic_programs as dynamic
 from tests.programs.comparing import assert_equals_numpy, outputs
 from tests.programs.test_hard_values import CASES as HARD_CASES
 from tests.programs.test_hard_values import masked_attention
