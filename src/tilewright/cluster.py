@@ -36,10 +36,10 @@ class Cluster:
             raise TypeError(f"a cluster profiles what tw.jit gives, not {fn!r}")
 
         def profile(*args: Any) -> Profile:
-            result = fn.compile(*args).profile(*args)
-            if not result.simulated:
-                raise ValueError(f"a cluster has no times for {result.target}. Use an Ascend target")
-            return result
+            program = fn.compile(*args)
+            if not (compiled := program.compiled).is_simulated:
+                raise ValueError(f"a cluster has no times for {compiled.machine.name}. Use an Ascend target")
+            return program.profile(*args)
 
         calls = _calls(profile, arguments)
         try:

@@ -10,9 +10,11 @@ from tilewright.ir.tensor import Graph
 from tilewright.passes.allocation import with_allocations
 from tilewright.passes.arithmetic import relax_arithmetic
 from tilewright.passes.blocks import Lowering, to_blocks
+from tilewright.passes.chunks import cut_collectives
 from tilewright.passes.folding import fold_constants
 from tilewright.passes.hoisting import hoist
 from tilewright.passes.kernels import KernelFormer
+from tilewright.passes.overlap import overlapped
 from tilewright.passes.planning import Planner
 from tilewright.passes.reshapes import undo_reshapes
 from tilewright.passes.simplify import simplify
@@ -47,11 +49,12 @@ PASSES = [
     Pass(
         "relax arithmetic",
         lambda graph, target: relax_arithmetic(graph, target.planner.shortest_reciprocal_row),
-        completes="tensor",
     ),
+    Pass("cut collectives", lambda graph, _: cut_collectives(graph), completes="tensor"),
     Pass("form stages", lambda graph, _: TileProgram(Signature.of(graph), tuple(to_stages(graph)))),
     Pass("undo reshapes", lambda p, _: _with(p, undo_reshapes(p.body))),
     Pass("lay out", lambda p, target: _with(p, target.planner.laid_out(p.body))),
+    Pass("overlap collectives", lambda p, _: _with(p, overlapped(p.body))),
     Pass("fuse and tile", lambda p, target: _with(p, KernelFormer(p.body).form(p.body, target.planner))),
     Pass("allocate", lambda p, _: with_allocations(p), completes="tile"),
     Pass(
