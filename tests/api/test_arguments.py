@@ -256,6 +256,12 @@ class Exporter:
         return self.values
 
 
+class Describer:
+    def __init__(self, values):
+        self.values = np.array(values)
+        self.__array_interface__ = self.values.__array_interface__
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -263,6 +269,7 @@ class Exporter:
         lambda values: array.array("f", values),
         lambda values: memoryview(np.array(values, np.int16)),
         Exporter,
+        Describer,
         lambda values: [values] * 5000,
         lambda values: [value / 2 for value in values] * 5000,
     ],

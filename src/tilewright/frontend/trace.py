@@ -103,7 +103,7 @@ def require_active(trace: Trace | None) -> Trace:
     if trace is None or trace is not current_trace.get():
         raise compile_error(
             "this value escaped from a compiled function while that was traced, and holds no data. "
-            "Return it from the function instead of storing it elsewhere"
+            "Return it from the function instead of storing it elsewhere or handing it to another thread"
         )
     return trace
 

@@ -20,7 +20,13 @@ FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 
 # Positions in NumPy's table of C functions, which are fixed for all of NumPy 2.
 _NUMPY_FUNCTIONS = {"PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182, "PyArray_SetBaseObject": 282}
-_OBJECTS = {"ndarray": np.ndarray, "uint8": np.dtype(np.uint8), "Exception": Exception}
+_OBJECTS = {
+    "ndarray": np.ndarray,
+    "uint8": np.dtype(np.uint8),
+    "Exception": Exception,
+    "MemoryError": MemoryError,
+    "no_room": "there isn't enough memory for the arrays that this call of a compiled function needs",
+}
 
 
 def imports() -> dict[str, int]:
@@ -66,6 +72,10 @@ def known_object(code: Function, name: str) -> Value:
     """One of `_OBJECTS`. It is declared as a function, since only its address matters."""
     code.module.declare(f"tilewright_{name}", llvm_type(None), [])
     return code.address_of(f"tilewright_{name}")
+
+
+def raise_no_memory(code: Function) -> None:
+    code.call("PyErr_SetObject", None, known_object(code, "MemoryError"), known_object(code, "no_room"))
 
 
 def retain(obj: Value) -> Value:

@@ -155,7 +155,7 @@ class _Interpreter:
         a, b, c = map(self.number, range(3))
         fits = self.code.intrinsic("fabs", a.to(F64) * b.to(F64) + c.to(F64)) < TOO_LARGE
         with self.code.when(~fits, likely=False):
-            self.code.call("PyErr_NoMemory", POINTER)
+            py.raise_no_memory(self.code)
         self.require(fits)
         self.registers.append(a * b + c)
 
@@ -271,7 +271,7 @@ class _Interpreter:
     def raise_error(self, status: Value) -> None:
         """A program that was interrupted has set its own exception."""
         with self.code.when(status.eq(OUT_OF_MEMORY)):
-            self.code.call("PyErr_NoMemory", POINTER)
+            py.raise_no_memory(self.code)
         with self.code.when(status > 0):
             error = py.tuple_item(self.held, status - 1)
             self.code.call("PyErr_SetObject", None, py.tuple_item(error, 0), py.tuple_item(error, 1))

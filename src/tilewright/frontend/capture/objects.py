@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import enum
 import functools
+import inspect
 import operator
 import sys
 from collections.abc import Callable, Iterable, MutableMapping, MutableSequence
@@ -96,7 +97,8 @@ class Reader:
     def is_array_like(self) -> bool:
         """Whether NumPy takes it whole. A call converts it before it runs, so nothing may have changed it."""
         cls = type(self.real)
-        offers = isinstance(self.real, _BUFFERS) or any(hasattr(cls, name) for name in _ARRAY_PROTOCOLS)
+        protocols = (inspect.getattr_static(self.real, name, None) for name in _ARRAY_PROTOCOLS)
+        offers = isinstance(self.real, _BUFFERS) or any(protocols)
         return offers and not hasattr(cls, "__array_ufunc__") and not self.lifter.ledger.has_side_effects
 
     def as_array(self, dtype: DType | None) -> Any:
