@@ -11,7 +11,7 @@ from tilewright.cpu.llvm.builder import Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import BOOL, I32, computed_as
+from tilewright.ir.dtypes import BOOL, I32, I64, computed_as
 from tilewright.ir.statements import Assign, Nest
 from tilewright.ir.symbolic import Int, Var
 from tilewright.passes import access
@@ -90,10 +90,12 @@ class _NestWriter:
         line, code = self.machine.alignment, self.code
         targets = [stage.target for stage in self.stages if stage.target.buffer in streamed]
         excess: list[Int] = []
+        guessed: list[Buffer] = []
         for target in targets:
             size, start = target.dtype.itemsize, target.address - self.vector
             span = target.buffer.span
-            span = span if sym.free(span) <= row.known.keys() else sym.typical(span)
+            if not sym.free(span) <= row.known.keys():
+                span, guessed = sym.typical(span), [target.buffer]
             if self.vector in sym.free(start) or target.children or self.lanes * size < 8 or self.over:
                 excess.append(-1)
             else:
@@ -107,10 +109,13 @@ class _NestWriter:
         condition: ex.Expr = ex.constant(len(targets) == 1, BOOL)
         for margin in excess:
             condition = ex.apply("bitwise_and", condition, ex.non_negative(margin))
-        if isinstance(condition, ex.Constant):
+        if isinstance(condition, ex.Constant) and not (condition.value and guessed):
             yield streaming if condition.value else row
             return
-        with code.either(row.value(condition)) as (large, small):
+        streams = row.value(condition)
+        for buffer in guessed:  # It may be small after all, and then it starts anywhere.
+            streams &= (row.context.pointer(buffer).to(I64) & (line - 1)).eq(0)
+        with code.either(streams) as (large, small):
             with large:
                 yield streaming.binding({})
             with small:
