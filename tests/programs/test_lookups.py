@@ -90,3 +90,24 @@ def test_gathers_of_every_length_and_rows_picked_from_a_large_table(machine):
     keys[-1, -1] = 4000
     with pytest.raises(IndexError, match="size 4000"):
         program(table, keys, levels)
+
+
+def totals_by_key(keys, rows, peaks):
+    sums = np.ones((len(peaks), rows.shape[1]), rows.dtype)
+    np.add.at(sums, keys, rows)
+    np.maximum.at(peaks, keys, rows[:, 0])
+    return sums, np.bincount(keys % 7, minlength=7)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_tiles_scatter_into_copies_of_a_small_target(dynamic):
+    def arguments():
+        rng = np.random.default_rng(0)
+        return [rng.integers(-11, 11, 3001), rng.standard_normal((3001, 3)), rng.standard_normal(11) + 2]
+
+    program = assert_equals_numpy(totals_by_key, arguments, target=cramped(HOST), dynamic=dynamic)
+    assert "partial" in program.ir("tile")
+    keys, rows, peaks = arguments()
+    keys[2000] = 11
+    with pytest.raises(IndexError):
+        program(keys, rows, peaks)

@@ -3,11 +3,13 @@
 from tilewright.cpu import weights
 from tilewright.cpu.borders import fill_only_borders
 from tilewright.cpu.turning import turn_reused_operands
-from tilewright.ir.statements import Statement, assignments
+from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.tensor import Graph
 from tilewright.passes.alternation import alternate_states
 from tilewright.passes.frames import merge_frames
+from tilewright.passes.partials import repays_copies
 from tilewright.passes.planning import Planner
+from tilewright.passes.recurrences import split_recurrences
 from tilewright.passes.unrolling import unroll_choices, unroll_short_axes
 
 
@@ -18,7 +20,12 @@ class CpuPlanner(Planner):
         return merge_frames(unroll_short_axes(graph), self.machine.largest_private.size * self.machine.cores)
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
-        body = alternate_states(unroll_choices(body), self.machine)
-        weights.lay_out(assignments(body), self.machine)
-        body = turn_reused_operands(fill_only_borders(body, self.machine), self.machine)
-        return weights.pack_constants(body, self.machine)
+        machine = self.machine
+        body = alternate_states(unroll_choices(body), machine)
+        body = weights.batch_over_trips(split_recurrences(body, machine), machine)
+        weights.lay_out(assignments(body), machine)
+        body = turn_reused_operands(fill_only_borders(body, machine), machine)
+        return weights.pack_invariants(weights.pack_constants(body, machine), machine)
+
+    def scatters_in_copies(self, stage: Assign) -> bool:
+        return repays_copies(stage)

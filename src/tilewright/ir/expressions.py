@@ -239,9 +239,13 @@ def cast(value: Expr, dtype: DType) -> Expr:
         return Index(value.value, dtype)
     if isinstance(value, Index) and value.dtype.itemsize > 4 and fits(value.value, dtypes.I32):
         value = Index(value.value, dtypes.I32)
-    widened = isinstance(value, Apply) and value.operator == "cast" and value.children[0].dtype == dtype
-    if widened and dtypes.computed_as(dtype) == value.dtype:
-        return value.children[0]
+    if isinstance(value, Apply) and value.operator == "cast":
+        (source,) = value.children
+        are_integers = {source.dtype.kind, value.dtype.kind, dtype.kind} <= {"i", "u"}
+        if are_integers and np.can_cast(source.dtype, value.dtype):
+            return cast(source, dtype)
+        if source.dtype == dtype and dtypes.computed_as(dtype) == value.dtype:
+            return source
     return Apply("cast", (value,), dtype)
 
 

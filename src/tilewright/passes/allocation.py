@@ -33,6 +33,13 @@ def touches(statements: Iterable[Statement]) -> Counter[Buffer]:
     return Counter(buffer for statement in alone for buffer in buffers_of([statement]))
 
 
+def private_to(statements: Iterable[Statement], everywhere: Counter[Buffer]) -> set[Buffer]:
+    """The intermediates that nothing else touches, given the `touches` of the whole program."""
+    return {
+        b for b, count in touches(statements).items() if b.space == "workspace" and count == everywhere[b]
+    }
+
+
 def with_allocations(program: TileProgram) -> TileProgram:
     """The program, with an Allocate for just the intermediates and results that can't be planned ahead."""
     reported = program.signature.reported

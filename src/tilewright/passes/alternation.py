@@ -10,7 +10,7 @@ from tilewright.ir.statements import Assign, If, Loop, Statement, assignments, m
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import paths
-from tilewright.passes.allocation import touches
+from tilewright.passes.allocation import private_to, touches
 
 
 def alternate_states(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
@@ -20,7 +20,7 @@ def alternate_states(body: Iterable[Statement], machine: Machine) -> tuple[State
     def alternated(loop: Statement) -> list[Statement]:
         if not isinstance(loop, Loop) or not paths.can_copy(loop):
             return [loop]
-        private = [b for b, n in touches([loop]).items() if b.space == "workspace" and n == everywhere[b]]
+        private = private_to([loop], everywhere)
         step, news = list(loop.body), dict[Buffer, Buffer]()
         while step and (pair := _copied_back(step[-1])) and pair[1] in private:
             news[pair[0]] = pair[1]

@@ -66,7 +66,7 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         whole = rest and merged(first, rest, first.conflicts(rest), False, math.inf)
         return whole if whole and time_of(whole) <= TOLERANCE * sum(map(time_of, parts)) else None
 
-    groups = [Group.of(stage) for stage in stages]
+    groups = [Group.of(stage, planner.scatters_in_copies(stage)) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
     # Clear gains come next, before a near tie can take the axes that they need.
     for keep_axes, most in ((True, TOLERANCE), (False, CLEAR_GAIN), (False, TOLERANCE)):

@@ -55,15 +55,16 @@ class Axis:
     overlapping: dict[Buffer, Window] = field(default_factory=dict)
 
     @staticmethod
-    def all_of(stage: Assign) -> list[Axis]:
-        """A reduction can be cut along what it reduces, but a scan or a scatter can't."""
+    def all_of(stage: Assign, in_copies: bool = False) -> list[Axis]:
+        """A reduction can be cut along what it reduces, and a scatter only `in_copies` of its target."""
         axes = []
-        for variable in stage.variables if stage.reduces else stage.axes:
+        for variable in stage.over if in_copies else stage.variables if stage.reduces else stage.axes:
             roles: dict[Buffer, frozenset[Role]] = {}
             for access in stage.accesses:
                 found = _roles(access, variable, stage)
                 roles[access.buffer] = roles.get(access.buffer, found) & found
-            axes.append(Axis((variable,), roles))
+            # No other stage may meet the target within a tile, where it would find only the copy.
+            axes.append(Axis((variable,), roles | {stage.target.buffer: frozenset()} if in_copies else roles))
         return axes
 
     @property
@@ -137,8 +138,8 @@ class Group:
     axes: tuple[Axis, ...]
 
     @staticmethod
-    def of(stage: Assign) -> Group:
-        return Group((stage,), tuple(Axis.all_of(stage)))
+    def of(stage: Assign, in_copies: bool = False) -> Group:
+        return Group((stage,), tuple(Axis.all_of(stage, in_copies)))
 
     @functools.cached_property
     def writes(self) -> set[Buffer]:

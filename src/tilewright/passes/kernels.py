@@ -37,7 +37,7 @@ from tilewright.ir.statements import (
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import access, paths
-from tilewright.passes.allocation import is_unbounded, touches
+from tilewright.passes.allocation import is_unbounded, private_to, touches
 from tilewright.passes.fusion import fuse
 from tilewright.passes.independence import is_parallel
 from tilewright.passes.planning import Planner
@@ -73,12 +73,7 @@ class KernelFormer:
         yield from self._fused(stages, planner)
 
     def _private(self, statements: Iterable[Statement]) -> set[Buffer]:
-        """The intermediates that nothing else touches."""
-        return {
-            b
-            for b, count in touches(statements).items()
-            if b.space == "workspace" and count == self._touches[b]
-        }
+        return private_to(statements, self._touches)
 
     def _fused(self, stages: list[Assign], planner: Planner) -> Iterator[Statement]:
         for overrides, run in itertools.groupby(stages, lambda stage: overrides_at(stage.location)):
@@ -170,7 +165,7 @@ class KernelFormer:
         own = [
             b for b in buffers_of(flat) if b in private or (b.space == "workspace" and b not in self._touches)
         ]
-        locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides) for b in own}
+        locals = {b: Buffer(b.name, "local", b.dtype, b.shape, b.strides, packed=b.packed) for b in own}
         return Kernel(grid, moved(flat, locals), access.points(grid) * _cycles(body), lanes, plans)
 
 

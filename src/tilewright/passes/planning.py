@@ -85,6 +85,10 @@ class Planner:
         """The stage, as the stages that the machine would rather run."""
         return [self.demoted(stage)]
 
+    def scatters_in_copies(self, stage: Assign) -> bool:
+        """Whether the stage is a scatter that tiles should share, each with a copy of the target."""
+        return False
+
     def stays_in_control(self, loop: Loop) -> bool:
         """Whether a loop has something in it that no task can do."""
         return False

@@ -12,6 +12,7 @@ from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access
 from tilewright.passes.groups import Axis
+from tilewright.passes.partials import least_tile, partial_of
 from tilewright.passes.planning import Plan
 from tilewright.passes.streaming import unroll_state
 
@@ -45,17 +46,22 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[list[Statement], list[Assig
     schedule, stream = plan.schedule, plan.schedule.stream
     lets: list[Statement] = []
     grid = [
-        _Cut(axis, _named(size, lets)) for axis in schedule.grid if (size := plan.sizes[axis]) is not None
+        _Cut(axis, _named(_fitted(size, axis, plan), lets))
+        for axis in schedule.grid
+        if (size := plan.sizes[axis]) is not None
     ]
     parts = unroll_state(stream) if stream else (list(_mirrored(plan, machine)), [], [])
     cuts = [*grid, _stream_cut(plan, grid)] if stream else grid
-    partials, finishing = _split_reductions(schedule.group.stages, grid)
+    partials = {
+        stage.target.buffer: partial_of(stage, *zip(*splits, strict=True))
+        for stage in schedule.group.stages
+        if (splits := [(cut.number, cut.count) for cut in grid if cut.axis.of(stage) in stage.over])
+    }
     tiles = {buffer: _tile_of(buffer, plan, cuts) for buffer in buffers_of(s for part in parts for s in part)}
 
     def move(element: Element) -> Element:
-        if element.buffer in partials:
-            partial, numbers = partials[element.buffer]
-            return Element(partial, numbers + element.index)
+        if partial := partials.get(element.buffer):
+            return Element(partial.buffer, partial.numbers + element.index)
         local, offsets = tiles[element.buffer]
         return Element(
             local, tuple(entry - offset for entry, offset in zip(element.index, offsets, strict=True))
@@ -69,10 +75,18 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[list[Statement], list[Assig
     before, inside, after = map(tiled, parts)
     if stream and isinstance(step := cuts[-1].number, Var):
         inside = (Loop(step, 0, step.size, inside),)
+    for partial in partials.values():
+        before, after = partial.before + before, after + partial.after
     renamed = {old: new for cut in cuts for old, new in cut.inner.items()}
     lanes = frozenset(renamed.get(lane, lane) for lane in schedule.lanes)
     kernel = Kernel(sym.variables(cut.number for cut in grid), before + inside + after, plan.work, lanes)
-    return [*lets, kernel], finishing
+    return [*lets, kernel], [stage for partial in partials.values() for stage in partial.finishing]
+
+
+def _fitted(size: Int, axis: Axis, plan: Plan) -> Int:
+    for stage in plan.schedule.group.stages:
+        size = least_tile(stage, axis.within(stage), size) if axis.of(stage) in stage.over else size
+    return size
 
 
 def _named(size: Int, lets: list[Statement]) -> Int:
@@ -137,27 +151,3 @@ def _tile_of(buffer: Buffer, plan: Plan, cuts: list[_Cut]) -> tuple[Buffer, list
         if lasts_one_step and (dimension := cut.axis.dimension(like)) is not None:
             shape[dimension], offsets[dimension] = cut.size + cut.axis.reach(like), cut.offset
     return Buffer(buffer.name, "local", buffer.dtype, tuple(shape), is_split=buffer.is_split), offsets
-
-
-def _split_reductions(
-    stages: Iterable[Assign], grid: list[_Cut]
-) -> tuple[dict[Buffer, tuple[Buffer, tuple[Int, ...]]], list[Assign]]:
-    """Where the grid cuts a reduction, each tile writes a partial result, and a later stage combines them."""
-    partials, finishing = {}, []
-    for stage in stages:
-        if cuts := [cut for cut in grid if cut.axis.of(stage) in stage.over]:
-            whole, counts = stage.target.buffer, tuple(cut.count for cut in cuts)
-            order = sorted(range(len(whole.shape)), key=lambda d: -sym.typical(whole.layout[d]))
-            strides = sym.dense_strides(
-                counts + whole.shape, [*range(len(cuts)), *(len(cuts) + d for d in order)]
-            )
-            partial = Buffer("partial", "workspace", whole.dtype, counts + whole.shape, strides)
-            partials[whole] = partial, tuple(cut.number for cut in cuts)
-            parts, index = sym.axes_for(counts), sym.axes_for(whole.shape)
-            combined = Assign(
-                Element(whole, index), Element(partial, parts + index), sym.variables(index), "reduce"
-            )
-            finishing.append(
-                combined.replace(reducer=stage.reducer, over=sym.variables(parts), location=stage.location)
-            )
-    return partials, finishing

@@ -1,7 +1,8 @@
 """The matrix product for a `b` that is packed in panels, and an `a` that may be the windows of an image."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
 from tilewright.cpu.maths.casts import cast
@@ -147,8 +148,9 @@ class _PanelProducts:
                         factors = [
                             left.at(term, self.a_type).at(step * together, self.a_type) for left in lefts
                         ]
-                        for right, own in zip(rights, sums, strict=True):
-                            self._step(factors, right.value.at(step * self.step_bytes), own)
+                        self._step(
+                            factors, [right.value.at(step * self.step_bytes) for right in rights], sums
+                        )
                     for right in rights:
                         right.value = right.value.at(steps * self.step_bytes)
         for panel, own in zip(panels, sums, strict=True):
@@ -161,23 +163,36 @@ class _PanelProducts:
             upcoming.value.prefetch(2)
             upcoming.value = upcoming.value.at(pace * steps // lines)
 
-    def _step(self, lefts: list[Value], right: Value, sums: list[Variable]) -> None:
-        for term, vectors in enumerate(self._terms(right)):
-            for row, left in enumerate(lefts):
-                factor = left.at(term, self.dtype).load(self.dtype).spread(self.lanes)
-                for vector, total in zip(vectors, sums[row * self.width :], strict=False):
-                    add = _add_pairs if self.stored == I16 else multiply_add
-                    total.value = add(factor, vector, total.value)
-
-    def _terms(self, right: Value) -> Iterator[list[Value]]:
-        """The panel's vectors for each term of one step. A pair of int16 counts as one term."""
+    def _step(self, lefts: list[Value], rights: list[Value], sums: list[list[Variable]]) -> None:
+        """The shorter side stays in registers while the other is loaded, one value at a time."""
+        add, columns = _add_pairs if self.stored == I16 else multiply_add, len(rights) * self.width
         word = {BF16: U32, I16: I32}.get(self.stored, self.stored)
-        words = [right.at(v * self.lanes, word).load(word, self.lanes) for v in range(self.width)]
-        if self.stored == BF16:
-            yield [(pair << 16).view(F32) for pair in words]
-            yield [(pair & 0xFFFF0000).view(F32) for pair in words]
-        else:
-            yield [cast(vector, self.dtype, self.machine) for vector in words]
+        # A pair of int16 counts as one term.
+        cells = list(
+            itertools.product(range(2 if self.stored == BF16 else 1), range(len(lefts)), range(columns))
+        )
+        if len(lefts) < columns:
+            cells.sort(key=lambda cell: cell[-1])
+
+        @functools.cache
+        def words(column: int) -> Value:
+            return (
+                rights[column // self.width].at(column % self.width * self.lanes, word).load(word, self.lanes)
+            )
+
+        @functools.cache
+        def vector(column: int, term: int) -> Value:
+            if self.stored == BF16:
+                return (words(column) & 0xFFFF0000 if term else words(column) << 16).view(F32)
+            return cast(words(column), self.dtype, self.machine)
+
+        @functools.cache
+        def factor(row: int, term: int) -> Value:
+            return lefts[row].at(term, self.dtype).load(self.dtype).spread(self.lanes)
+
+        for term, row, column in cells:
+            total = sums[column // self.width][row * self.width + column % self.width]
+            total.value = add(factor(row, term), vector(column, term), total.value)
 
     def _store(self, ends: list[Value], sums: list[Variable], column: Value, may_be_partial: bool) -> None:
         code, lanes, left = self.code, self.lanes, self.n - column

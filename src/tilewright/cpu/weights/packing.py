@@ -101,14 +101,22 @@ def _along_channels(stage: Assign, weights: Element, other: Expr, copies: Copies
     return stage.replace(value=ex.apply("multiply", other, ex.cast(turned, other.dtype)))
 
 
+def suits_panels(stage: Assign, weights: Expr, other: Expr, column: Var, machine: Machine) -> bool:
+    dtype = stage.value.dtype
+    return (
+        other.free >= set(stage.over)
+        and other.free | weights.free >= set(stage.axes)
+        and dtype.itemsize >= 4
+        and access.points([column]) >= machine.lanes(dtype)
+        and access.points(stage.over) >= matrix.LEAST_TERMS
+    )
+
+
 def _in_panels(
     stage: Assign, weights: Element, other: Expr, column: Var, copies: Copies, machine: Machine
 ) -> Assign | None:
     dtype, panel = stage.value.dtype, machine.panel(stage.value.dtype)
-    regular = other.free >= set(stage.over) and other.free | weights.free >= set(stage.axes)
-    if not regular or dtype.itemsize < 4 or access.points([column]) < machine.lanes(dtype):
-        return None
-    if access.points(stage.over) < matrix.LEAST_TERMS:
+    if not suits_panels(stage, weights, other, column, machine):
         return None
     batch = [v for v in stage.axes if v in weights.free and v is not column]
     source, formats = _view(weights, [*batch, column, *stage.over]), _formats(stage, other, machine)

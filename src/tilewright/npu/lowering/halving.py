@@ -4,7 +4,7 @@ Statements that touch the same buffers are cut along one axis that runs through 
 cores never need each other's values.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import Assign, Loop, Statement, assignments, transform, walk
@@ -12,6 +12,7 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.orientation import column_variable
 from tilewright.passes import access
 from tilewright.passes.groups import Axis, Group
+from tilewright.passes.recurrences import connected, is_steady
 
 # Halves of a row start at a multiple of this many elements, which is a whole block in any type.
 ALIGNMENT = 32
@@ -26,7 +27,7 @@ def halved(body: Sequence[Statement], half: Var) -> tuple[Statement, ...] | None
         return None
     changing = {variable for statement in steering for variable in statement.binds}
     parts: dict[Statement, Statement] = {}
-    for group in _connected(stages):
+    for group in connected(stages):
         axis = _dividing(group, changing)
         for stage in group.stages:
             first_only = Loop(Var("first", 1), 0, 1 - half, (stage,))
@@ -34,24 +35,10 @@ def halved(body: Sequence[Statement], half: Var) -> tuple[Statement, ...] | None
     return transform(body, lambda statement: [parts.get(statement, statement)])
 
 
-def _connected(stages: Sequence[Assign]) -> Iterator[Group]:
-    waiting = [Group.of(stage) for stage in dict.fromkeys(stages)]
-    while waiting:
-        group = waiting.pop(0)
-        while linked := next((other for other in waiting if group.conflicts(other)), None):
-            waiting.remove(linked)
-            group = group.followed_by(linked, group.conflicts(linked))
-        yield group
-
-
 def _dividing(group: Group, changing: set[Var]) -> Axis | None:
     def divides(axis: Axis) -> bool:
         # A cut that moved from one run of a loop to the next would hand elements from core to core.
-        steady = all(
-            any(changing.isdisjoint(sym.free(slope) | sym.free(offset)) for _, slope, offset in axis.roles[b])
-            for b in group.writes
-        )
-        return steady and not group.reduces(axis) and _middle(axis, group) < sym.most(axis.size) <= 1 << 16
+        return is_steady(axis, group, changing) and _middle(axis, group) < sym.most(axis.size) <= 1 << 16
 
     return max(filter(divides, group.axes), key=lambda axis: not _is_columns(axis, group), default=None)
 

@@ -15,6 +15,8 @@ from tilewright.passes.costs.traffic import cycles_per_byte
 ROW_OVERHEAD, HORIZONTAL_OVERHEAD, SUM_OVERHEAD = 3, 12, 3
 # In cycles for each vector's worth of elements.
 COPY, TRANSPOSE = 1.5, 3.5
+# In cycles for each element whose place an index gives.
+LOOKUP = 1
 # In cycles for each term of a strip of rows, however short the strip is.
 STRIP_OVERHEAD = 0.3
 # In cycles, until the first weights of a tile have arrived.
@@ -30,8 +32,11 @@ def stage_cycles(stage: Assign, tilings: Tilings) -> Amount:
         return ex.cost([stage.value])
     machine, inner = tilings.machine, _vector_variable(stage, tilings)
     vector = (ex.cost([stage.value], inner) + len(stage.accesses)) / machine.vector_operations_per_cycle
-    vector += TRANSPOSE * sum(_crosses(element, inner, tilings) for element in stage.accesses)
-    row = ceil(tilings.extent(inner), access.lanes(stage, machine)) * vector
+    lanes = access.lanes(stage, machine)
+    for element in stage.accesses:
+        is_looked_up = any(inner in position.free for position in element.children)
+        vector += LOOKUP * lanes if is_looked_up else TRANSPOSE * _crosses(element, inner, tilings)
+    row = ceil(tilings.extent(inner), lanes) * vector
     overhead = HORIZONTAL_OVERHEAD if inner in stage.over else ROW_OVERHEAD
     return tilings.points(v for v in stage.variables if v is not inner) * (row + overhead)
 

@@ -87,7 +87,9 @@ class Tilings:
         """For each stage, into how many parts the grid cuts its reduction, and their bytes together."""
         for stage in self.schedule.group.stages:
             parts = math.prod(self.counts[a] for a in self.schedule.grid if a.of(stage) in stage.over)
-            yield parts, parts * access.points(stage.axes) * stage.value.dtype.itemsize
+            each = access.points(stage.axes) * stage.value.dtype.itemsize
+            # A copy of a scatter's target is also filled, and stored.
+            yield parts, parts * (3 * stage.target.buffer.typical_bytes if stage.kind == "scatter" else each)
 
     def is_streamed(self, variables: Iterable[Var]) -> bool:
         return not self._streamed.isdisjoint(variables)
