@@ -19,6 +19,8 @@ NAMES = {"np": np, "tw": tw, "layers": layers, "Draw": Draw}
 REJECTIONS = (ValueError, TypeError, IndexError, ArithmeticError, RuntimeWarning, AttributeError, SyntaxError)
 # The limits that the docs state. Any other refusal is a failure.
 REFUSALS = ["which memory an array shares", "promotes an array to float64", "needs a value that isn't known"]
+# An index mask may leave out a term that is NaN, and `einsum` may sum a factor before it meets an infinity.
+MAY_LOSE_A_NAN = r"np.tri|, None\] [<>=]|kj->...i'"
 # For each float type, how large whole numbers may get, and the error allowed to the others.
 LIMITS = {
     "bfloat16": (2**6, 2**-4),
@@ -111,8 +113,7 @@ def _judge(script, scope, call, place, got, wanted):
     if not _are_equal(exact[place], wanted, tolerance / 4).all():
         raise UnsoundError
     assert got.shape == wanted.shape, f"shape {got.shape} instead of {wanted.shape} in output {place}"
-    # A term that an index mask excludes may be left out, even if it is NaN.
-    got = np.where(wanted != wanted, wanted, got) if re.search(r"np.tri|, None\] [<>=]", script) else got
+    got = np.where(wanted != wanted, wanted, got) if re.search(MAY_LOSE_A_NAN, script) else got
     wrong = np.argwhere(~np.atleast_1d(_are_equal(got, wanted, tolerance)))
     first = tuple(wrong[0].tolist())[: got.ndim] if len(wrong) else None
     assert first is None, (

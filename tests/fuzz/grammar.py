@@ -191,7 +191,8 @@ WRITES = [
     "$x.sort($axis)",
     "np.fill_diagonal($x, 3)",
     "np.{add|add|minimum}.at($x, ($index(n) % len($x), {...|$index2(n)}), $x.dtype.type(2))",
-    "np.add.at($x, $index(n, 3){| % len($x)}, $fitting(n, 3, *shape[1:]).astype($x.dtype))",
+    # NumPy reads past the end of a vector that it should broadcast to a matrix of indices.
+    "np.add.at($x, $index(n, 3){| % len($x)}, $new(n, 3, *shape[1:]).astype($x.dtype))",
 ]
 
 # Steps from `$k`, an integer array of any values, towards an index. Their limits are near `ENTRIES`.
