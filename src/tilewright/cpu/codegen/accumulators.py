@@ -85,14 +85,14 @@ class RowTotal(_Combiner):
     lane plainly, and then flushes them into a total whose own errors are tracked and added back.
     """
 
-    RUN = 16
+    RUN, PLAIN = 16, 48
 
     def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int) -> None:
         super().__init__(stage, scope, lanes, slots)
         rounds = self.reducer == "add" and stage.value.dtype.kind == "f"
         *outer, inner = (sym.most(variable.size) for variable in stage.over)
         terms = math.prod(outer) * inner / max(1, min(inner, slots * lanes))
-        self.is_long = rounds and terms > 3 * self.RUN
+        self.is_long = rounds and terms > self.PLAIN
         if self.is_long:
             self._total, self._error = (self.code.variable(self.neutral(lanes)) for _ in range(2))
 

@@ -53,8 +53,9 @@ class Context:
         return self._failures.index(failure) + 1
 
     def fail_if(self, condition: Value, status: Operand) -> None:
-        self.status.value = condition.select(status, self.status.value)
-        self._way_out.break_if(condition)
+        with self.code.when(condition, likely=False):
+            self.status.value = self.code.value(status)
+            self._way_out.break_if(condition)
 
     def pointer(self, buffer: Buffer) -> Value:
         return self._heap[buffer][0].value if buffer in self._heap else self._pointers[buffer]

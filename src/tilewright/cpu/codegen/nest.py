@@ -67,7 +67,13 @@ class _NestWriter:
         with self._loops(
             scope, [variable for variable in outer if variable not in inner], {self.vector, *inner}
         ) as row:
-            if self.vector in self.over and self.lanes > 1:
+            if self.vector in self.over and self.lanes > 1 and self._gathers_ragged_rows():
+                with self.code.either(row.integer(self.vector.size) <= RowTotal.PLAIN) as (short, long):
+                    with short:
+                        self._down_lanes([row.binding({})], [*inner, self.vector])
+                    with long:
+                        self._along_lanes(row.binding({}), inner)
+            elif self.vector in self.over and self.lanes > 1:
                 self._along_lanes(row, inner)
             elif self.vector in self.over:
                 self._down_lanes([row], [*inner, self.vector])
@@ -84,6 +90,13 @@ class _NestWriter:
         operators = {expr.operator for expr in varying if isinstance(expr, ex.Apply)}
         plain = all(e.step(self.vector) == 1 for e in varying if isinstance(e, ex.Element))
         return plain and self.lanes > 1 and not self.combining and not operators.isdisjoint(LONG_CHAINS)
+
+    def _gathers_ragged_rows(self) -> bool:
+        """Whether a short row is quicker a point at a time: vectors would only add branches to mispredict."""
+        is_ragged = any(variable.from_data for variable in sym.free(self.vector.size))
+        is_cheap = self.unroll > 1 and self.over == [self.vector]
+        gathers = (e for e in self.expressions if isinstance(e, ex.Element) and e.step(self.vector) is None)
+        return is_ragged and is_cheap and any(e.children for e in gathers)
 
     def _versions(self, row: Scope, streamed: tuple[Buffer, ...]) -> Iterator[Scope]:
         """Streaming stores need a large target whose rows start a cache line, which only a run may tell."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from tilewright.cpu import elementwise
 from tilewright.cpu.codegen.context import Context
+from tilewright.cpu.codegen.usual import Usual, usual_form
 from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -138,8 +139,15 @@ class Scope:
 
     def value(self, expr: Expr) -> Value:
         if expr not in self.known:
-            self.known[expr] = self._compute(expr)
+            usual = None if self._varies(expr.free) else usual_form(expr)
+            self.known[expr] = self._shortcut(expr, usual) if usual else self._compute(expr)
         return self.known[expr]
+
+    def _shortcut(self, expr: Expr, usual: Usual) -> Value:
+        result = self.code.variable(self.value(usual.value))
+        with self.code.when(~self.value(usual.condition), likely=False):
+            result.value = self.binding({})._compute(expr)
+        return result.value
 
     def vector(self, expr: Expr) -> Value:
         """The value in every lane of the span, even if it doesn't vary."""

@@ -78,8 +78,7 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
             *(stage.over if stage.kind == "scatter" else (v for v in order if v in stage.over)),
         )
     elif stage.reduces and any(
-        load.buffer.space != "local" and vector in load.free and matrix.is_scattered(load, stage)
-        for load in stage.loads
+        vector in load.free and _has_far_rows(load, stage, machine) for load in stage.loads
     ):
         # Down the columns of a wide matrix, a few rows at a time.
         step, part = staging.in_chunks(stage, matrix.STREAMED_ROWS)
@@ -88,6 +87,12 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
             yield Loop(step, 0, step.size, (Nest(tuple(staging.innermost(renamed, vector)), (part,)),))
             return
     yield Nest(tuple(staging.innermost(order, vector)), (stage,))
+
+
+def _has_far_rows(load: Element, reduction: Assign, machine: Machine) -> bool:
+    """Rows that an index picks are prefetched, which is enough while a cache holds them."""
+    is_near = bool(load.children) and load.buffer.typical_bytes <= access.bypassing_bytes(machine)
+    return load.buffer.space != "local" and not is_near and matrix.is_scattered(load, reduction)
 
 
 def _sort_rows(stage: Assign, machine: Machine) -> Statement:
