@@ -1,4 +1,4 @@
-"""An index from data may count from the end, be clamped or fail its check, but nearly always needs none of it.
+"""An index from data may count from the end, be clamped or fail its check, but it seldom does.
 
 A branch round all that is predicted, so the loads that follow don't wait for the arithmetic.
 """
