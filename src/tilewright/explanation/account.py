@@ -16,7 +16,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, Call, Kernel, Launch, Level, TaskGraph, TileProgram
 from tilewright.ir.naming import operation_of
-from tilewright.ir.statements import Assign, read_by, written_by
+from tilewright.ir.statements import Assign, assignments, read_by, written_by
 from tilewright.ir.tensor import Graph, Node
 from tilewright.passes import decisions
 from tilewright.passes.choices import Choices
@@ -118,7 +118,7 @@ class Account:
         self.launches = _launched(self.tasks)
         self._owners: dict[object, list[Launched]] = defaultdict(list)
         for each in self.launches:
-            for part in (each.launch, each.kernel, each.launch.call.block, *each.nodes):
+            for part in (each.launch, each.launch.call.block, *assignments(each.kernel.body), *each.nodes):
                 self._owners[part].append(each)
         # What lies at a loaded program's paths on this computer needn't be its source.
         self.sources = Sources(has_text=not isinstance(program, Loaded))
@@ -138,7 +138,9 @@ class Account:
 
     def launches_of(self, part: object) -> list[Launched]:
         """Those that run a node, a kernel, a block, a call or a launch."""
-        return self._owners.get(part.kernel if isinstance(part, Call) else part, [])
+        part = part.kernel if isinstance(part, Call) else part
+        # Passes make new copies of a kernel, but keep its statements.
+        return self._owners.get(next(assignments(part.body), None) if isinstance(part, Kernel) else part, [])
 
     def hues(self, numbers: Iterable[int]) -> list[int]:
         return list(dict.fromkeys(self.launches[number].hue for number in numbers))

@@ -125,10 +125,8 @@ class Gpu(BackEnd):
 
     def _launches(self) -> dict[str, list[int]]:
         numbers = {launch.call: number for number, launch in enumerate(self.compiled.tasks.launches)}
-        names, named = (
-            re.findall(r"^ +gpu\.launch\((\w+)", self.compiled.source(), re.MULTILINE),
-            defaultdict(list),
-        )
+        names = re.findall(r"^ +gpu\.launch\((\w+)", self.compiled.source(), re.MULTILINE)
+        named = defaultdict[str, list[int]](list)
         for name, calls in zip(names, self.compiled.module.sites, strict=True):
             named[name] += (numbers[call] for call in calls if call in numbers)
         return named

@@ -50,9 +50,9 @@ def stories(account: Account) -> dict[Launched, Story]:
                 subject, merge.reason, lines, _PRICED.format(*merge.cycles) if merge.cycles else ""
             )
             match owners:
-                case [Launched() as only] if merge.is_made:
+                case [Launched() as only] if merge.whole:
                     told[only].merged.append(verdict)
-                case [Launched() as first, *_, Launched() as last] if not merge.is_made:
+                case [Launched() as first, *_, Launched() as last] if not merge.whole:
                     told[last].apart[first] = verdict._replace(other=first)
     for stored in (note for note in account.notes if isinstance(note, Stored)):
         price = _INLINED.format(stored.times, stored.cost)
@@ -112,4 +112,4 @@ def _never_tried(first: Launched, last: Launched, runs: dict[Launched, int]) -> 
         return "it needs the whole result of a reduction that is split among cores"
     if runs.get(first) != runs.get(last):
         return "a loop, a branch, a collective or a value that steers the program lies between them"
-    return "a group is tried only with the first that waits for it, and that is another"
+    return "a result is tried only with its first reader, which is in another launch"

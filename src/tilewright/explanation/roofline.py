@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tilewright.explanation.times import Timed, Times
 
-WIDTH, HEIGHT = 640, 320
+WIDTH, HEIGHT = 540, 340
 
 
 class Roofs(NamedTuple):

@@ -14,10 +14,10 @@ from tilewright.passes.access import LARGEST_PADDED
 
 
 class Cut(NamedTuple):
-    """`count` pieces of `size`, along a dimension of a buffer. `how` says how they run."""
+    """So many `pieces` of `size`, along a dimension of a buffer. `how` says how they run."""
 
     how: str
-    count: str
+    pieces: str
     size: str = ""
     length: str = ""
     along: str = ""

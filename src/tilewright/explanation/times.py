@@ -57,7 +57,7 @@ class Times:
                 counted if block.flops is None or block.bytes is None else [Work(block.flops, block.bytes)]
             )
             if launches:
-                work = None if None in parts else Work(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+                work = None if None in parts else Work(*map(sum, zip(*parts, strict=True)))
                 yield Timed(launches, block.seconds, work, block.runs)
 
     def _estimated(self, hertz: float) -> Iterator[Timed]:

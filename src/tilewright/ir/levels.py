@@ -65,8 +65,9 @@ class Kernel(Compound):
 
     @property
     def locations(self) -> tuple[Location, ...]:
-        """The user's lines that it computes."""
-        places = filter(None, (stage.location for stage in assignments(self.body)))
+        """The user's lines that it computes. A sum starts at zero long before its line's turn."""
+        stages = sorted(assignments(self.body), key=lambda stage: not stage.loads)
+        places = filter(None, (stage.location for stage in stages))
         return tuple(dict.fromkeys(part for place in places for part in place.parts))
 
 

@@ -4,7 +4,7 @@ import contextvars
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tilewright.ir.tensor import Node
 from tilewright.passes.groups import Group
@@ -20,35 +20,41 @@ class Stored(NamedTuple):
 
 
 class Merge(NamedTuple):
-    """Where the cost model was asked, `cycles` has its times for one kernel, and for the `parts` apart."""
+    """The `parts` become one `whole`, unless that is None.
+
+    Where the cost model was asked, `cycles` has its times for one kernel, and for the parts apart.
+    """
 
     parts: tuple[Group, ...]
-    is_made: bool
+    whole: Group | None
     reason: str
     cycles: tuple[float, float] | None = None
 
 
-def priced(is_made: bool, together: float, apart: float, has_axes: bool) -> str:
-    """The reason for a merge that the cost model decided."""
-    if is_made:
-        return (
-            "one kernel is faster"
-            if together < apart
-            else "one kernel is about as fast, and needs less memory"
-        )
-    if not has_axes:
-        return "they share no axis to cut along, so one core would do it all"
+def priced(parts: tuple[Group, ...], whole: Group, together: float, apart: float, most: float) -> Merge:
+    """The merge is made if it takes at `most` this many times the cycles of its parts."""
     if not math.isfinite(together):
-        return "a core can't run them as one"
-    return "one kernel would be slower" if together > apart else "one kernel would gain too little"
+        return Merge(parts, None, "a core can't run them as one")
+    is_made = together <= most * apart
+    if together < apart:
+        reason = "one kernel is faster" if is_made else "one kernel would gain too little"
+    elif is_made:
+        reason = "one kernel is about as fast, and needs less memory"
+    else:
+        reason = (
+            "one kernel would be slower" if whole.axes else "they share no axis, so one core would do it all"
+        )
+    return Merge(parts, whole if is_made else None, reason, (together, apart))
 
 
+Decision = TypeVar("Decision", Stored, Merge)
 _notes: contextvars.ContextVar[list[Any] | None] = contextvars.ContextVar("decisions", default=None)
 
 
-def note(kind: type, *fields: Any) -> None:
+def noted(decision: Decision) -> Decision:
     if (notes := _notes.get()) is not None:
-        notes.append(kind(*fields))
+        notes.append(decision)
+    return decision
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
 from tilewright.passes.bends import has_border
-from tilewright.passes.decisions import Stored, note
+from tilewright.passes.decisions import Stored, noted
 from tilewright.passes.rewriting import DEEPEST_INDEX, controls, outwards, varies_along
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
@@ -38,7 +38,7 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
 
     def store(node: Node, reason: str) -> None:
         if node not in stored:
-            note(Stored, node, reason, sum(copies[node].values()), costs[node])
+            noted(Stored(node, reason, sum(copies[node].values()), costs[node]))
         stored.add(node)
 
     for node in reversed(nodes):

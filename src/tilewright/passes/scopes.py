@@ -16,7 +16,7 @@ def leaving_their_scope(nodes: list[Node]) -> set[Node]:
     if all(overrides_at(node.location) == Overrides() for node in nodes):
         return set()
     readers: dict[Node, set[Overrides]] = defaultdict(set)
-    leaving = set()
+    leaving = set[Node]()
     for node in reversed(nodes):
         own = overrides_at(node.location)
         if isinstance(node, Map | Gather) and own != Overrides() and readers[node] - {own}:

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright import targets
 from tilewright.backend import Compiled, Timer
+from tilewright.composites.arithmetic import float_format
 from tilewright.cpu.launcher import hosted
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array
@@ -95,7 +95,7 @@ class Arena:
         """Half the digits of the coarsest type that the program rounds to."""
         compiled = self.holder.compiled
         floats = {node.dtype for node in compiled.graph.nodes() if dtypes.kind(node.dtype) == "f"}
-        epsilons = [float(ml_dtypes.finfo(dtype).eps) for dtype in floats]
+        epsilons = [float(float_format(dtype).eps) for dtype in floats]
         return math.sqrt(max([0, *epsilons, FAST_EPSILON * (compiled.tuning.precision == "fast")]))
 
 

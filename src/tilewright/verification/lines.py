@@ -58,7 +58,7 @@ def _apart(ours: Array, theirs: Array) -> Array:
     close = CLOSE_IN_16_BITS if theirs.itemsize == 2 else CLOSE
     ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
     scale = np.abs(theirs[np.isfinite(theirs)]).sum() / max(1, theirs.size)
-    return ~np.isclose(ours, theirs, close, close * scale, equal_nan=True)
+    return np.asarray(~np.isclose(ours, theirs, close, close * scale, equal_nan=True))
 
 
 class _FirstValues(Literal):

@@ -107,13 +107,12 @@ class _Watched(Literal):
         for statement in (statements := list(super().statements(node))):
             for shadow in self._open:
                 homes = {self.homes[version] for version in shadow.versions if version in self.homes}
-                is_own = isinstance(statement, Assign) and statement.target.buffer in homes
-                if is_own and isinstance(node, tensor.Update) and statement is statements[-1]:
-                    elements = [*statement.loads, statement.target]
-                elif is_own and isinstance(node, tensor.Update | control.Control):
-                    continue  # This only moves the value to its next version's memory.
-                else:
-                    elements = statement.loads
+                elements = statement.loads
+                if isinstance(statement, Assign) and statement.target.buffer in homes:
+                    if isinstance(node, tensor.Update) and statement is statements[-1]:
+                        elements = [*elements, statement.target]
+                    elif isinstance(node, tensor.Update | control.Control):
+                        continue  # This only moves the value to its next version's memory.
                 if watched := [element for element in elements if element.buffer in homes]:
                     yield Visit(functools.partial(self._access, shadow, node, statement, watched))
             yield statement
@@ -127,10 +126,9 @@ class _Watched(Literal):
         memory: Memory,
         variables: dict[Var, Any],
     ) -> None:
-        is_assign = isinstance(statement, Assign)
-        scope, shape = (
-            at_every_point(statement, memory, variables) if is_assign else (Values(memory, variables), [])
-        )
+        scope, shape = Values(memory, variables), list[int]()
+        if isinstance(statement, Assign):
+            scope, shape = at_every_point(statement, memory, variables)
         for place, element in enumerate(elements if min(shape, default=1) > 0 else ()):
             writes = (
                 isinstance(statement, Assign) and element is statement.target and place == len(elements) - 1

@@ -1,11 +1,12 @@
 """What a graph should give, and whether an outcome is as close to that as rounding allows."""
 
 import itertools
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
-import ml_dtypes
 import numpy as np
 
+from tilewright.composites.arithmetic import float_format
 from tilewright.composites.constants import upstream
 from tilewright.ir import dtypes, tensor
 from tilewright.ir.dtypes import Array
@@ -20,7 +21,8 @@ FACTOR = 4
 SEEDS = 12
 
 
-class Difference(NamedTuple):
+@dataclass(frozen=True)
+class Difference:
     """`place` is that of the first value that differs. It is None if an error or their number does."""
 
     place: int | None = None
@@ -108,7 +110,7 @@ def _last_bits(expected: Array) -> Any:
     """Some targets flush subnormal numbers to zero."""
     if not dtypes.is_float(expected.dtype):
         return 0
-    info = ml_dtypes.finfo(expected.dtype.newbyteorder("="))
+    info = float_format(expected.dtype.newbyteorder("="))
     least = max(float(info.smallest_subnormal), float(np.finfo(dtypes.computed_as(info.dtype)).tiny))
     return np.nan_to_num(np.abs(expected.astype(np.float64)), posinf=0) * (2 * float(info.eps)) + least
 

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
+from tilewright.composites.arithmetic import float_format
 from tilewright.ir import dtypes, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -67,7 +67,7 @@ class Shaken(Literal):
     def _shake(
         self, node: Node, stage: Assign, squares: Buffer | None, memory: Memory, variables: dict[Var, Any]
     ) -> None:
-        values, info = memory[stage.target.buffer], ml_dtypes.finfo(node.dtype)
+        values, info = memory[stage.target.buffer], float_format(node.dtype)
         if _operator(node) in ("add", "subtract", "multiply") and _are_short(values, info.nmant // 2):
             return
         size = np.abs(values) if squares is None else np.abs(values) + np.sqrt(memory[squares])
@@ -80,7 +80,7 @@ class Shaken(Literal):
         values[...] = moved.astype(node.dtype) if self._rounding.is_numpys else moved
 
     def _relative_error(self, node: Node, terms: int) -> float:
-        epsilon = float(ml_dtypes.finfo(node.dtype).eps)
+        epsilon = float(float_format(node.dtype).eps)
         if self._rounding.is_numpys:
             return epsilon * (2 + math.sqrt(terms) if isinstance(node, tensor.Contract) else 2 + terms / 8)
         run = min(terms, LONGEST_RUN) if isinstance(node, tensor.Reduce | tensor.Contract) else terms

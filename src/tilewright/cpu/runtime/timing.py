@@ -125,7 +125,7 @@ class Record(NamedTuple):
     def timeline(self, titles: list[str]) -> dict[Track, list[Span]]:
         """The calling thread is number 0."""
         spans: dict[int, list[Span]] = {self.caller: []}
-        for task in map(_Task._make, self.tasks.tolist()):
+        for task in map(_Task[int]._make, self.tasks.tolist()):
             span = titles[task.launch], task.start - self.start, task.end - self.start
             spans.setdefault(task.thread, []).append(span)
         return {Track(f"thread {number}", TASKS): own for number, own in enumerate(spans.values())}
