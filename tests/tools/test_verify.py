@@ -150,7 +150,7 @@ def test_a_fault_is_traced_to_its_pass_operation_and_line(name, plant):
 @pytest.mark.parametrize("name", ["hoist", "fuse and tile"])
 def test_in_a_loop_the_fault_is_told_from_what_it_spoils_in_later_trips(name, plant):
     plant(name, with_cosines)
-    error = failure(in_a_loop, *arrays((6, 11)), np.array([0, 0, 11, 3, 9, 5]))
+    error = failure(in_a_loop, *arrays((3, 11)), np.array([0, 0, 9]))
     assert (error.step, error.operation, line_of(error)) == (name, "sin", "total = np.sin(grown).sum()")
     assert "in trip 2 of the loop" in str(error)
 
@@ -287,6 +287,16 @@ def apart(x):
             x[i, j] = last = x[i, j] + 1
         out[np.arange(len(x)) == i] = before
     return out, last
+
+
+@pytest.mark.parametrize("trips", [2, 4])
+def test_the_promise_of_a_short_loop_is_checked(trips):
+    def fill(out, order):
+        for i in tw.parallel(len(order)):
+            out[order[i]] = 1
+
+    error = failure(fill, np.zeros(5), np.arange(trips) % (trips - 1))
+    assert f"iterations 0 and {trips - 1} of tw.parallel conflict over out[0]" in str(error)
 
 
 def test_kept_promises_pass():

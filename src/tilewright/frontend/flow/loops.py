@@ -19,7 +19,7 @@ from tilewright.frontend.flow.session import SideEffect, current_compilation, cu
 from tilewright.frontend.integers import wrap
 from tilewright.frontend.traced import NeedsValue
 
-# An innermost loop of so few trips is unrolled.
+# An innermost loop of so few trips is unrolled. A parallel one is kept, so that its promise can be checked.
 SHORT = 4
 # After so many trips, the rest of a `while` on concrete values is kept as a loop if it can be.
 LONG = 32
@@ -119,7 +119,9 @@ class Looping:
 
     def _counted(self, counted: Counted, may_peel: bool = True) -> Trips:
         extent, can_unroll = counted.extent, guards.example(counted.extent) is not None
-        is_short = isinstance(extent, int) and extent <= (1 if self._is_nest else SHORT)
+        is_short = isinstance(extent, int) and extent <= (
+            1 if self._is_nest or counted.is_independent else SHORT
+        )
         if not is_short and not (can_unroll and user_location() in current_compilation().unrolled):
             try:
                 yield from self._kept(counted, True, lambda: True, can_unroll, may_peel)
