@@ -8,6 +8,7 @@ import torch
 
 import tilewright as tw
 from tests.cuda_backend.test_programs import SMALL_GPU
+from tests.profiling.test_scopes import ODD
 from tilewright.cuda import machines, stopwatch
 from tilewright.devices import view_of
 from tilewright.trials import Trials
@@ -45,6 +46,19 @@ def test_each_kernel_is_timed_and_the_arguments_stay(tmp_path, monkeypatch):
     events = [e for e in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if e["ph"] == "X"]
     assert len(events) == sum(block.runs for block in profile.blocks)
     assert float(program(x, 3)) == 64
+
+
+def test_odd_names_stay_text_in_kernels_that_run():
+    def function(arrays):
+        with tw.scope(ODD):
+            return arrays[ODD][arrays["places"]] + 1
+
+    function.__name__ = function.__qualname__ = ODD
+    function.__code__ = function.__code__.replace(co_filename=ODD)
+    fast, x = tw.jit(function, target=TARGET), np.arange(40, dtype=np.float32)
+    assert fast({ODD: on_device(x), "places": on_device(np.array([7, 2]))}).tolist() == [8, 3]
+    with pytest.raises(IndexError, match="planted"):
+        fast({ODD: on_device(x), "places": on_device(np.array([7, 40]))}).tolist()
 
 
 def test_a_tensor_that_is_written_is_copied_and_restored_with_its_strides():

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
+from tests.npu.assembler import assemble
 from tests.programs.comparing import assert_equals_numpy
 from tilewright.ir import printer, serial
 
@@ -181,5 +182,7 @@ def test_odd_names_stay_text(target, tmp_path):
         texts += str(profile), repr(profile)
     if target == "cpu":
         llvm.parse_assembly(source).verify()
+    elif target != "cuda":
+        assert "block_" in assemble(source, program.compiled.machine)
     for text in texts:
         assert all(line.isprintable() and not line.startswith("planted") for line in text.split("\n"))

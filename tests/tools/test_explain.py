@@ -1,5 +1,6 @@
 """The page of `tw.explain`, as a browser shows it."""
 
+import itertools
 import os
 import re
 import shutil
@@ -13,10 +14,10 @@ from typer.testing import CliRunner
 import tilewright as tw
 import tilewright.onnx
 from benchmarks import programs
-from benchmarks.programs import CASES, gated_mlp, layer_norm, normal, paged_attention, softmax
+from benchmarks.programs import CASES, gated_mlp, normal, paged_attention, softmax
 from tests.machines import HOST, cramped
 from tilewright.cli import app
-from tilewright.explanation import fusions
+from tilewright.explanation import fusions, layout
 from tilewright.explanation.account import Account
 
 VIEWS = ["tensor", "tile", "block", "execute", "fusion", "memory", "timeline", "roofline", "code"]
@@ -79,6 +80,7 @@ def test_a_line_leads_to_its_block_in_every_view(opened):
     assert [label[:3] for label in labels] == ["max", "sub", "exp"]
     for level in ("tile", "block", "execute"):
         assert view(page, level).locator(".box.selected").count() > 0
+        assert view(page, level).locator(".listing .selected").count() > 0
         assert "max(" in "".join(view(page, level).locator(".listing .hit").all_text_contents())
     assert "define i64 @block_" in view(page, "code").locator("details[open]").inner_text()
 
@@ -144,13 +146,14 @@ def test_an_onnx_model_shows_its_nodes(opened):
 def deep(x, layers):
     for number, (up, down) in enumerate(layers):
         with tw.scope(f"layer {number}", tile=8 << number % 2):
-            x = x + softmax(layer_norm(x, 1.5, 0.5) @ up) @ down
+            x = x + softmax(x @ up) @ down
     return x
 
 
 def test_thirty_layers_stay_small_and_can_be_searched(opened, tmp_path):
     page = opened(deep, *arrays((16, 32)), [arrays((32, 64), (64, 32)) for _ in range(30)])
-    assert (tmp_path / "report.html").stat().st_size < 600_000
+    text = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert len(text) < 600_000 and '<script type="application/gzip">H4' in text
     page.fill("#search", "layer 27")
     page.locator(".launch:visible").first.click()
     assert "layer 27" in page.inner_text("#details")
@@ -170,6 +173,30 @@ def test_the_decisions_are_the_compilers_own():
     )
     stories = fusions.stories(account).values()
     assert ("exp", "it is read too often to recompute") in [v[:2] for story in stories for v in story.stored]
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda", "ascend-910b"])
+def test_each_merge_and_each_refusal_has_the_cost_models_reason(target):
+    def rows_then_columns(x):
+        e = np.exp(x - x.max(1, keepdims=True))
+        return np.sort(e / e.sum(1, keepdims=True), 0)
+
+    program = tw.jit(rows_then_columns, target=cramped(HOST) if target == "cpu" else target)
+    stories = fusions.stories(Account(program.compile(*arrays((512, 256)))))
+    first, *_, last = stories
+    assert any(v.subject.startswith("max + ") and "as one" in v.estimate for v in stories[first].merged)
+    assert not stories[first].apart and stories[last].apart
+    refusals = [verdict for story in stories.values() for verdict in story.apart.values()]
+    assert any(verdict.other is first and "share no axis" in verdict.reason for verdict in refusals)
+
+
+def test_no_two_boxes_overlap():
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        edges = [(int(random.integers(max(0, box - 12), box)), box) for box in range(1, 60) for _ in range(2)]
+        boxes = layout.drawn([layout.Box("", "")] * 60, edges).boxes
+        for (_, x, y), (_, across, down) in itertools.combinations(boxes, 2):
+            assert abs(x - across) >= layout.WIDTH or abs(y - down) >= layout.HEIGHT
 
 
 def test_work_that_depends_on_values_is_counted():

@@ -2,12 +2,14 @@
 
 import functools
 import re
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.cpu.runtime.threads import thread_count
 from tilewright.explanation import memory
 from tilewright.explanation.account import Account
 from tilewright.explanation.memory import Map, Slab
@@ -92,8 +94,10 @@ class Cpu(BackEnd):
 @functools.cache
 def _measured_roofs(machine: Machine) -> Roofs:
     def seconds(function: Callable[..., Any], *arrays: Any) -> float:
-        profile = jit(function, target=machine).compile(*arrays).profile(*arrays)
-        return sum(block.seconds for block in profile.blocks)
+        """As if each task took the median time, so that other processes can't lower a limit."""
+        threads = jit(function, target=machine).compile(*arrays).profile(*arrays).timeline.values()
+        tasks = [end - start for spans in threads for _, start, end in spans]
+        return statistics.median(tasks) / 1e9 * len(tasks) / min(thread_count(), machine.cores, len(tasks))
 
     def speed(nbytes: int) -> float:
         rows = np.ones((max(1, nbytes >> 14), 1 << 12), np.float32)

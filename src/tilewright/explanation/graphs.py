@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilewright.explanation.account import Account, Launched, stage_name
-from tilewright.explanation.layout import Box, Drawing, drawn
+from tilewright.explanation.layout import LONGEST_LABEL, Box, Drawing, drawn
 from tilewright.explanation.tiles import shape_text, tile_shape
 from tilewright.ir import control, printer, tensor
 from tilewright.ir import symbolic as sym
@@ -91,8 +91,12 @@ def _stages(account: Account) -> Drawing:
 
 
 def _launch_box(account: Account, each: Launched, detail: str) -> Box:
+    """Of a long scope it shows the end, as the start is much the same throughout a model."""
+    is_long = len(each.scope) > LONGEST_LABEL
     return Box(
-        each.scope or each.summary,
+        f"\N{HORIZONTAL ELLIPSIS}{each.scope[1 - LONGEST_LABEL :]}"
+        if is_long
+        else each.scope or each.summary,
         f"{each.name}, {detail}",
         [each.number],
         account.sources.keys(each.kernel.locations),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import igraph
 
 WIDTH, HEIGHT = 136, 36
+LONGEST_LABEL = 18
 ACROSS, DOWN, MARGIN = 150, 56, 14
 # A value that is read farther down, such as a mask in every layer, is drawn again where it is read.
 LONGEST_EDGE = 16
@@ -45,19 +46,19 @@ def drawn(boxes: Sequence[Box], edges: Iterable[tuple[int, int]]) -> Drawing:
     if not boxes:
         return Drawing(0, 0, [], [])
     layout = igraph.Graph(len(boxes), edges, directed=True).layout_sugiyama(layers, maxiter=20)
-    left = min(x for x, _ in layout.coords)
+    places = _spread(layout.coords)
     routes = [
-        [layout[source], *bends, layout[target]]
+        [places[source], *bends, places[target]]
         for (source, target), bends in zip(edges, layout.edge_routing, strict=True)
     ]
-    points = [*layout.coords, *itertools.chain(*routes)]
+    points = [*places, *itertools.chain(*routes)]
     left, top = (min(point[axis] for point in points) for axis in (0, 1))
 
     def corner(point: Sequence[float]) -> tuple[int, int]:
         return round(MARGIN + ACROSS * (point[0] - left)), round(MARGIN + DOWN * (point[1] - top))
 
     right, bottom = (max(corner(point)[axis] for point in points) for axis in (0, 1))
-    placed = [(box, *corner(point)) for box, point in zip(boxes, layout.coords, strict=True)]
+    placed = [(box, *corner(point)) for box, point in zip(boxes, places, strict=True)]
     paths = [_path(list(map(corner, route))) for route in routes]
     return Drawing(right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN, placed, paths)
 
@@ -71,6 +72,15 @@ def _layers(count: int, edges: list[tuple[int, int]]) -> list[int]:
     for box in reversed(order):
         layers[box] = min((layers[reader] - 1 for reader in graph.successors(box)), default=layers[box])
     return layers
+
+
+def _spread(places: list[list[float]]) -> list[list[float]]:
+    """igraph sometimes puts two boxes of a layer less than one box apart."""
+    in_rows = sorted(places, key=lambda place: place[::-1])
+    for before, place in itertools.pairwise(in_rows):
+        if place[1] == before[1]:
+            place[0] = max(place[0], before[0] + 1)
+    return places
 
 
 def _path(corners: list[tuple[int, int]]) -> str:

@@ -8,6 +8,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Guarded
 from tilewright.ir.statements import Assign, buffers_of
 from tilewright.machine import Machine
+from tilewright.passes.decisions import Merge, noted, priced
 from tilewright.passes.groups import Group
 from tilewright.passes.planning import Plan, Planner
 from tilewright.passes.repetition import Precedents
@@ -39,9 +40,12 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     def time_of(group: Group) -> float:
         return precedents.like(group, own(group)).time
 
-    def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool, most: float) -> Group | None:
-        if len(first.stages) + len(second.stages) > MOST_STAGES or _writes_after_check(first, second):
-            return None
+    def weighed(first: Group, second: Group, links: set[Buffer], keep_axes: bool, most: float) -> Merge:
+        parts = first, second
+        if len(first.stages) + len(second.stages) > MOST_STAGES:
+            return Merge(parts, None, f"a kernel has at most {MOST_STAGES} statements")
+        if _writes_after_check(first, second):
+            return Merge(parts, None, "indices must pass their checks before an argument is written")
         may_overlap = planner.overlaps_tiles and not _contractions(first) and not _contractions(second)
         whole = Group(first.stages + second.stages, ())
         both = first.followed_by(second, links, may_overlap and first.writes <= own(whole))
@@ -49,11 +53,14 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         if _chains_layers(first, second):
             most = min(most, TOLERANCE_OF_LAYERS)
         elif keeps_all and not any(axis.overlapping for axis in both.axes) and planner.always_merges(both):
-            return both
-        if keep_axes and any(_kept(both) < _kept(part) for part in (first, second)):
-            return None
+            return Merge(parts, both, "they can be cut along the same axes, so nothing is lost")
+        if keep_axes and any(_kept(both) < _kept(part) for part in parts):
+            return Merge(parts, None, "one kernel would have fewer axes to cut along")
         apart = time_of(first) + time_of(second)
-        return both if math.isfinite(time := time_of(both)) and time <= most * apart else None
+        return priced(parts, both, time_of(both), apart, most)
+
+    def merged(first: Group, second: Group, links: set[Buffer], keep_axes: bool, most: float) -> Group | None:
+        return noted(weighed(first, second, links, keep_axes, most)).whole
 
     def bridged(first: Group, middle: Group, last: Group) -> Group | None:
         """Two contractions with what lies between may gain together, where each pair would lose."""
@@ -62,9 +69,11 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
         is_chain = is_bridge and first.conflicts(middle) and middle.conflicts(last)
         if not is_chain or _chains_layers(first, last):
             return None
-        rest = merged(middle, last, middle.conflicts(last), False, math.inf)
-        whole = rest and merged(first, rest, first.conflicts(rest), False, math.inf)
-        return whole if whole and time_of(whole) <= TOLERANCE * sum(map(time_of, parts)) else None
+        rest = weighed(middle, last, middle.conflicts(last), False, math.inf).whole
+        whole = rest and weighed(first, rest, first.conflicts(rest), False, math.inf).whole
+        return (
+            whole and noted(priced(parts, whole, time_of(whole), sum(map(time_of, parts)), TOLERANCE)).whole
+        )
 
     groups = [Group.of(stage, planner.scatters_in_copies(stage)) for stage in stages]
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.

@@ -21,8 +21,8 @@ from tilewright.torch.examples import memory_order, value_of
 from tilewright.torch.partition import Piece
 
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-# Dynamo spells a submodule as in L['self']._modules['layers'].0.mlp
-_NAME, _NOT_A_NAME = re.compile(r"\w+"), re.compile(r"^[LG]\['\w+'\]|\._modules\b")
+# Dynamo spells a submodule as in L['self']._modules['layers'].0.mlp. A decorator's `self` is L['args'][0].
+_NAME, _NOT_A_NAME = re.compile(r"\w+"), re.compile(r"^L\['args'\]\[0\]|^[LG]\['\w+'\]|\._modules\b")
 
 
 def follow(

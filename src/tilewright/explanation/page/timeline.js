@@ -26,7 +26,8 @@ const timeline = (() => {
     const step = [1, 2, 5, 10].map((factor) => factor * power).find((each) => (to - from) / each <= 8);
     for (let time = Math.ceil(from / step) * step; time < to; time += step) {
       pen.fillRect(xOf(time), 6, 1, RULER - 6);
-      pen.fillText(spelt(time, to), xOf(time) + 4, 11);
+      const [label, left] = [spelt(time, to), xOf(time) + 4];
+      if (left + pen.measureText(label).width < root.clientWidth) pen.fillText(label, left, 11);
     }
   }
 
