@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -175,3 +176,11 @@ def test_inputs_within_a_saved_programs_arguments_have_names(command):
     np.save("t.npy", X.T.copy())
     assert command("run f.tw -i t.npy -i layers[-1]['w'].weight=t.npy -o out.npz").exit_code == 0
     np.testing.assert_equal(dict(np.load("out.npz")), {"x": X.T**2, "result": 2 * (X.T**2).sum(0)})
+
+
+def test_the_commands_in_the_docs_work(command):
+    root = Path(__file__).parents[2]
+    Path("examples").symlink_to(root / "examples")
+    lines = re.findall(r"^tilewright (.*)", (root / "docs/cli.md").read_text(), re.MULTILINE)
+    assert [line for line in lines if command(line).exit_code] == []
+    np.testing.assert_allclose((np.load("result.npy") ** 2).mean(-1), np.ones(5), 1e-4)
