@@ -507,3 +507,53 @@ def test_identity_sees_through_stand_ins():
     compiled = tw.jit(questions)
     for arguments in ((X, X, Model()), (X, X.copy(), Model()), (X, X, Base()), (X, X[:], Model())):
         assert compiled(*arguments) == questions(*arguments)
+
+
+WRITTEN_OUTSIDE = """
+    # read before the write, from a constant
+    a = np.zeros(7, np.float32)
+    for i in range(n[0]):
+        a[i + 1] = a[i] + 1
+    a
+
+    # read through a view that was read before the loop
+    a = np.zeros(4, np.float32)
+    head = a[:1]
+    before = head + 1
+    for i in range(n[0]):
+        a[...] = x[i] + head
+    a, before
+
+    # read by a condition, and written in an inner loop
+    a = np.zeros(6, np.float32)
+    for i in range(n[0]):
+        step = 1 if a[0] > 0 else 2
+        for j in range(6):
+            a[j] = step + i
+    a
+
+    # read only after the write
+    a, b = np.zeros(6, np.float32), np.zeros(6, np.float32)
+    for i in range(n[0]):
+        a[i] = i + 1
+        b[i] = a.sum()
+    a, b
+"""
+
+
+@pytest.mark.parametrize("snippet", cases(WRITTEN_OUTSIDE))
+def test_a_trip_sees_what_earlier_ones_wrote(snippet):
+    compare(function_of(snippet))
+
+
+def test_a_nest_that_only_writes_is_traced_once(capsys):
+    def fill(x):
+        for i in range(6):
+            for j in range(6):
+                for k in range(6):
+                    print("traced")
+                    x[i, j, k] = i + j * k
+
+    tw.jit(fill)(x := np.zeros((6, 6, 6)))
+    assert capsys.readouterr().out == "traced\n"
+    assert_same(x, np.fromfunction(lambda i, j, k: i + j * k, x.shape))

@@ -16,7 +16,7 @@ from tilewright.errors import CompileError, Location
 from tilewright.frontend.diagnostics import compile_error, user_location
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Var, next_serial_number
 from tilewright.ir.tensor import Node, Scope, Shape, current_scope
 
 current_trace: contextvars.ContextVar[Trace | None] = contextvars.ContextVar("trace", default=None)
@@ -142,18 +142,23 @@ class Storage:
     )
     is_outdated: bool = False
     outdated_at: Location | None = None
+    last_read: int = -1  # A serial number.
 
     def readable(self) -> Node:
+        self._require_usable()
+        self.last_read = next_serial_number()
+        return self.node
+
+    def _require_usable(self) -> None:
         require_active(self.trace if is_visible(self.scope) else None)
         if self.is_outdated:
             raise compile_error(
                 _MAY_BE_SHARED.format("it is read after this write"), location=self.outdated_at
             )
-        return self.node
 
     def writable(self) -> Node:
         """The contents to base a write on."""
-        self.readable()
+        self._require_usable()
         reached = [self, *(alias for alias in self.aliases if is_visible(alias.scope))]
         for storage in reached:
             for find, is_copied in storage.doubts:

@@ -23,7 +23,8 @@ from tilewright.ir.tensor import Node, Scope
 class Body:
     """Its writes show only while it is `entered`, so a body can be dropped, or traced beside another.
 
-    Each outer storage that it writes held `found`, and starts the body as one of `parameters`.
+    Each outer storage that it writes held `found`, and starts the body as one of `parameters`. Those that
+    were `read_too_soon`, before the first write, gave what they held before the body instead.
     """
 
     def __init__(self) -> None:
@@ -32,7 +33,9 @@ class Body:
         self.found: dict[Storage, Node] = {}
         self.parameters: dict[Storage, Node] = {}
         self.outdated: set[Storage] = set()
+        self.read_too_soon: set[Storage] = set()
         self._hidden: dict[Storage, Node] = {}
+        self._start = sym.next_serial_number()
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -59,6 +62,8 @@ class Body:
         if storage.scope is not self.scope and storage not in self.found:
             self.found[storage] = self._hidden[storage] = storage.node
             self.parameters[storage] = storage.node = Carried(storage.node.shape, storage.node.dtype)
+            if storage.last_read > self._start:
+                self.read_too_soon.add(storage)
 
     def note_outdated(self, storage: Storage) -> None:
         if storage.scope is not self.scope:

@@ -104,12 +104,14 @@ class Carrier:
         if self._is_first_trip:
             arrays = (value for _, _, value in forms.leaves(self._forms, ending.values) if is_array(value))
             self._has_static_shapes = all(isinstance(size, int) for array in arrays for size in array.sizes)
-        self._is_first_trip = False
+        was_first_trip, self._is_first_trip = self._is_first_trip, False
         sharing = sharing_of(self._forms, self._before) | sharing_of(self._forms, ending.values)
         written = [storage for storage in body.found if body.left_in(storage) is not body.parameters[storage]]
         if assumed != (self._forms, self._steps):
             self._written, self._outdated, self._sharing = written, set(), sharing
             return True
+        if was_first_trip and not body.read_too_soon:
+            self._written = written  # A second trip would be just the same.
         if written == self._written and body.outdated <= self._outdated and sharing <= self._sharing:
             return False
         self._written, self._outdated, self._sharing = written, body.outdated, self._sharing | sharing
