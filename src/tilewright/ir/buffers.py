@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import Array, DType
+from tilewright.ir.interning import remembered
 from tilewright.ir.symbolic import Int
 
 # The caller owns arguments and receives results. Workspace carries values between tasks, and a local
@@ -48,10 +49,7 @@ class Buffer:
     @property
     def span(self) -> Int:
         """The number of elements from the lowest to the highest. It may be anything if there are none."""
-        if 0 in self.shape:
-            return 0
-        steps = (-stride if sym.bounds(stride)[1] <= 0 else stride for stride in self.layout)
-        return sym.dot([size - 1 for size in self.shape], steps) + 1
+        return _span(tuple(self.shape), tuple(self.layout))
 
     @property
     def nbytes(self) -> int:
@@ -61,3 +59,11 @@ class Buffer:
     @property
     def typical_bytes(self) -> int:
         return max(0, sym.typical(self.span)) * self.dtype.itemsize
+
+
+@remembered
+def _span(shape: tuple[Int, ...], strides: tuple[Int, ...]) -> Int:
+    if 0 in shape:
+        return 0
+    steps = (-stride if sym.bounds(stride)[1] <= 0 else stride for stride in strides)
+    return sym.dot([size - 1 for size in shape], steps) + 1

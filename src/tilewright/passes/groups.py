@@ -10,6 +10,7 @@ from typing import TypeAlias
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
+from tilewright.ir.interning import remembered
 from tilewright.ir.statements import Assign, read_by, written_by
 from tilewright.ir.symbolic import Int, Var
 
@@ -21,10 +22,11 @@ Window: TypeAlias = tuple[int, int]
 WIDEST_HALO = 64
 
 
-def _roles(access: Element, variable: Var, stage: Assign) -> frozenset[Role]:
+@remembered
+def _roles(index: tuple[Int, ...], variable: Var, among: tuple[Var, ...]) -> frozenset[Role]:
     roles = set()
-    for dimension, entry in enumerate(access.index):
-        if sym.free(entry).intersection(stage.variables) == {variable}:
+    for dimension, entry in enumerate(index):
+        if sym.free(entry).intersection(among) == {variable}:
             slope = sym.coefficient(entry, variable)
             if slope is not None and (sym.at_most(1, slope) or sym.at_most(slope, -1)):
                 roles.add((dimension, slope, entry - slope * variable))
@@ -61,7 +63,7 @@ class Axis:
         for variable in stage.over if in_copies else stage.variables if stage.reduces else stage.axes:
             roles: dict[Buffer, frozenset[Role]] = {}
             for access in stage.accesses:
-                found = _roles(access, variable, stage)
+                found = _roles(access.index, variable, stage.variables)
                 roles[access.buffer] = roles.get(access.buffer, found) & found
             # No other stage may meet the target within a tile, where it would find only the copy.
             axes.append(Axis((variable,), roles | {stage.target.buffer: frozenset()} if in_copies else roles))

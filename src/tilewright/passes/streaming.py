@@ -84,11 +84,13 @@ def _stream(group: Group, seed: Assign, axis: Axis, private: set[Buffer]) -> Str
 
 def _spread(group: Group, seed: Assign, axis: Axis) -> Axis:
     """The axis, joined with that of every stage that makes, uses or reduces a buffer along it."""
-    members = [seed]
+    members, alone = [seed], {stage: Group((stage,), ()) for stage in group.stages}
     for member in members:
         for stage in group.stages:
-            links = [b for b in Group((member,), ()).conflicts(Group((stage,), ())) if axis.roles[b]]
-            others = Axis.all_of(stage) if stage not in members else []
+            if stage in members or alone[member].touches.isdisjoint(alone[stage].touches):
+                continue
+            links = [b for b in alone[member].conflicts(alone[stage]) if axis.roles[b]]
+            others = Axis.all_of(stage)
             if not links:  # Reductions of one input can share a pass over it.
                 links = [b for b in read_by([member]) & read_by([stage]) if axis.roles[b]]
                 others = [other for other in others if links and other.of(stage) in stage.over]

@@ -7,6 +7,7 @@ a scalar. Python numbers and scalars spread to fit the other operand; nothing el
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -20,6 +21,8 @@ POINTER: DType = np.dtype(object)
 Operand: TypeAlias = "Value | Number"
 
 _FLOAT_TYPES = {F16: ir.HalfType(), F32: ir.FloatType(), F64: ir.DoubleType()}
+# Addresses are full of known terms, which take longer to write out than to work out.
+_FOLDED = {"add": (operator.add, 0), "mul": (operator.mul, 1)}
 
 
 @functools.cache
@@ -35,10 +38,11 @@ def llvm_type(dtype: DType | None, lanes: int = 1) -> Any:
 
 
 @functools.lru_cache(maxsize=4096)
-def _constant(text: str, dtype: DType, lanes: int) -> Any:
+def _constant(spelling: str | int, dtype: DType, lanes: int) -> Any:
     # Formatted once: llvmlite would otherwise format every lane at every use.
     constant = ir.FormattedConstant(llvm_type(dtype, lanes), "")
-    constant.constant = f"splat ({llvm_type(dtype)} {text})" if lanes > 1 else text
+    constant.constant = f"splat ({llvm_type(dtype)} {spelling})" if lanes > 1 else str(spelling)
+    constant.bits = spelling if isinstance(spelling, int) else None
     return constant
 
 
@@ -65,6 +69,13 @@ class Value:
     def _binary(self, other: Operand, floats: str, signed: str, unsigned: str, swap: bool = False) -> Value:
         left, right = self.code.unify(other, self) if swap else self.code.unify(self, other)
         instruction = {"f": floats, "i": signed}.get(left.dtype.kind, unsigned)
+        if instruction in _FOLDED:
+            operation, neutral = _FOLDED[instruction]
+            a, b = left.bits, right.bits
+            if a is not None and b is not None:
+                return self.code.constant(operation(a, b), left.dtype, left.lanes)
+            if neutral in (a, b):
+                return left if b == neutral else right
         return left.like(getattr(self.code.ir, instruction)(left.raw, right.raw))
 
     def __add__(self, other: Operand) -> Value:
@@ -179,6 +190,8 @@ class Value:
             return self
         if self.lanes != 1:
             raise TypeError(f"can't use {self.lanes} lanes as {lanes}")
+        if self.bits is not None:
+            return self.code.constant(self.bits, self.dtype, lanes)
         return self.code.undefined(self.dtype, lanes).with_lane(0, self).shuffle([0] * lanes)
 
     def lane(self, index: Operand) -> Value:
@@ -214,6 +227,11 @@ class Value:
         return isinstance(self.raw, ir.Constant)
 
     @property
+    def bits(self) -> int | None:
+        """Those of an integer constant, in each lane."""
+        return getattr(self.raw, "bits", None)
+
+    @property
     def suffix(self) -> str:
         """This type as the names of intrinsics spell it."""
         scalar: str = llvm_type(self.dtype).intrinsic_name
@@ -223,9 +241,9 @@ class Value:
 
     def at(self, index: Operand, dtype: DType = U8) -> Value:
         """The address `index` elements further on. A vector of indices gives a vector of addresses."""
-        if isinstance(index, int) and index == 0:
-            return self
         offset = self.code.value(index)
+        if offset.bits == 0 and offset.lanes == 1:
+            return self
         raw = self.code.ir.gep(self.raw, [offset.raw], source_etype=llvm_type(U8 if dtype == BOOL else dtype))
         raw.type = llvm_type(POINTER, offset.lanes)
         return Value(self.code, raw, POINTER, offset.lanes)
@@ -256,7 +274,7 @@ class Value:
         size = value.dtype.itemsize
         store = code.ir.store(value.raw, self.raw, align=min(size * value.lanes, 64) if streaming else size)
         if streaming:
-            store.set_metadata("nontemporal", code.module.ir.add_metadata([_constant("1", I32, 1)]))
+            store.set_metadata("nontemporal", code.module.ir.add_metadata([_constant(1, I32, 1)]))
 
     def prefetch(self, locality: int = 3) -> None:
         """Asks for this address's cache line: 3 is the nearest cache. It never faults."""
@@ -333,7 +351,7 @@ class Function:
             self.ir.ret_void() if self.result is None else self.ir.unreachable()
 
     def constant(self, number: Number, dtype: DType = I64, lanes: int = 1) -> Value:
-        if dtype == POINTER:
+        if dtype.kind == POINTER.kind:
             return (
                 Value(self, _constant("null", dtype, 1), dtype)
                 if number == 0
@@ -341,9 +359,9 @@ class Function:
             )
         if dtype.kind == "f":
             text = f"0x{int(np.float64(dtype.type(number)).view(np.uint64)):016X}"
-        else:
-            text = str(int(number) & (1 if dtype == BOOL else (1 << 8 * dtype.itemsize) - 1))
-        return Value(self, _constant(text, dtype, lanes), dtype, lanes)
+            return Value(self, _constant(text, dtype, lanes), dtype, lanes)
+        bits = int(number) & (1 if dtype.kind == "b" else (1 << 8 * dtype.itemsize) - 1)
+        return Value(self, _constant(bits, dtype, lanes), dtype, lanes)
 
     def undefined(self, dtype: DType, lanes: int) -> Value:
         return Value(self, ir.Constant(llvm_type(dtype, lanes), ir.Undefined), dtype, lanes)

@@ -1,6 +1,7 @@
 """Which variables matter after each statement. Loops and branches carry only those."""
 
 import ast
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ class Live(NamedTuple):
         return Live(*(own | names for own in self))
 
 
+def _effects(statement: ast.stmt) -> tuple[Names, Names]:
+    """What a simple statement surely assigns, and what it may read. A walrus may be skipped."""
+    walruses = (node for node in trees.within_scope(statement) if isinstance(node, ast.NamedExpr))
+    return assigned(statement) - assigned(*walruses), read(statement)
+
+
 class Liveness:
     """The analysis of one function's body.
 
@@ -35,6 +42,7 @@ class Liveness:
         self.at_trip: dict[ast.stmt, Names] = {}
         self._closures = {closure: read(closure) for closure in trees.closures(*body)}
         self._if_raised, self._is_rehearsal = NONE, False
+        self._effects = functools.cache(_effects)  # Each loop around a statement passes over it again.
         self.at_start = self._block(body, Live())
 
     def captured(self, outside: Sequence[ast.stmt] = ()) -> Names:
@@ -68,9 +76,8 @@ class Liveness:
                 return live.onward.union(read(statement), *(self._block(case.body, live) for case in cases))
             case ast.AnnAssign(value=None):
                 return live.onward
-        # A walrus may be skipped.
-        walruses = (node for node in trees.within_scope(statement) if isinstance(node, ast.NamedExpr))
-        return (live.onward - (assigned(statement) - assigned(*walruses))) | read(statement)
+        overwritten, used = self._effects(statement)
+        return (live.onward - overwritten) | used
 
     def _loop(self, loop: ast.For | ast.While, live: Live) -> Names:
         exhausted = self._block(loop.orelse, live)

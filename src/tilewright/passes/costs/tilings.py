@@ -52,6 +52,7 @@ class Tilings:
         self.counts = {axis: ceil(axis.typical, size) for axis, size in sizes.items()}
         self._extents = {v: size + axis.halo(v) for axis, size in sizes.items() for v in axis.variables}
         self._variables = {variable for stage in schedule.group.stages for variable in stage.variables}
+        self._points: dict[frozenset[Var], Amount] = {}
         stream = schedule.stream
         self._streamed = frozenset(stream.axis.variables if stream else ())
         self._steps = self.counts[stream.axis] * self._live_share() if stream else 1
@@ -60,7 +61,10 @@ class Tilings:
         return self._extents[variable] if variable in self._extents else access.points([variable])
 
     def points(self, variables: Iterable[Var]) -> Amount:
-        return math.prod(self.extent(variable) for variable in variables if variable in self._variables)
+        own = frozenset(self._variables.intersection(variables))
+        if own not in self._points:
+            self._points[own] = math.prod(map(self.extent, own))
+        return self._points[own]
 
     def nbytes(self, value: Expr) -> Amount:
         return self.points(value.free) * value.dtype.itemsize
@@ -79,8 +83,10 @@ class Tilings:
     def run(self, element: Element, stage: Assign) -> Amount:
         """How many elements in a row a tile meets, before its addresses jump."""
         run: Amount = 1
-        for variable in sorted(access.used(element, stage), key=lambda v: access.stride(element, v)):
-            run = np.where(access.stride(element, variable) <= 2 * run, run * self.extent(variable), run)
+        strides = {variable: access.stride(element, variable) for variable in access.used(element, stage)}
+        for variable in sorted(strides, key=strides.__getitem__):
+            longer = run * self.extent(variable)
+            run = longer if strides[variable] <= 2 else np.where(strides[variable] <= 2 * run, longer, run)
         return run
 
     def partial_results(self) -> Iterator[tuple[Amount, Amount]]:

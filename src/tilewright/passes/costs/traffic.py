@@ -1,5 +1,6 @@
 """The cycles that a tile spends on memory: fetching what it hasn't seen, and coming back to the rest."""
 
+import functools
 import math
 
 import numpy as np
@@ -20,13 +21,19 @@ EXPOSED_BY_CONTRACTION = 0.3
 
 def cycles_per_byte(footprint: Amount, machine: Machine) -> Amount:
     """For data that is used again after `footprint` bytes have gone by. The nearest memory is free."""
+    return np.interp(np.log(footprint + 1), *_rates_by_footprint(machine))
+
+
+@functools.lru_cache(maxsize=16)
+def _rates_by_footprint(machine: Machine) -> tuple[Amount, Amount]:
+    """The corners of that curve, against the footprint's logarithm."""
     rates = [
         0,
         *(1 / memory.bytes_per_cycle for memory in machine.memories[1:]),
         2 / machine.shared.bytes_per_cycle,
     ]
     edges = [math.log(memory.size * share) for memory in machine.memories for share in (0.5, 1.5)]
-    return np.interp(np.log(footprint + 1), edges, np.repeat(rates, 2)[1:-1])
+    return np.array(edges), np.repeat(rates, 2)[1:-1]
 
 
 def memory_cycles(tilings: Tilings) -> Amount:
@@ -40,7 +47,7 @@ def memory_cycles(tilings: Tilings) -> Amount:
         exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
         # A stencil's neighbours come with the same cache lines.
         for element in {(e.buffer, e.free, e is stage.target): e for e in stage.accesses}.values():
-            buffer, size = element.buffer, tilings.footprint(element)
+            buffer = element.buffer
             local = buffer in schedule.locals
             if local and buffer in passed:
                 continue
@@ -51,6 +58,7 @@ def memory_cycles(tilings: Tilings) -> Amount:
                 at_every_step = tilings.is_streamed(stage.variables) and not tilings.is_streamed(element.free)
                 if not (at_every_step or _is_transposed(element, stage)):
                     continue
+            size = tilings.footprint(element)
             revisited = revisited + exposed * tilings.repeats(stage.variables) * size
             outlives_step = local and schedule.stream is not None and buffer not in schedule.stream.private
             held[buffer] = size * tilings.repeats(element.free) if outlives_step else size
