@@ -106,7 +106,7 @@ def _given(wanted: Sequence[Wanted], options: Sequence[str]) -> dict[str, Any]:
         for key, value in (contents if is_archive else {name: contents}).items():
             if key in named:
                 raise ValueError(f"the input {key!r} is given twice")
-            named[_known(key, wanted)] = value
+            named[_known(str(key), wanted)] = value
     others = [x.name for x in wanted if x.name not in named]
     if len(unnamed) > len(others):
         raise ValueError(f"there are more arrays than inputs, of which the program has {len(wanted)}")

@@ -54,8 +54,8 @@ def opened(name: str, options: Mapping[str, Any]) -> Subject:
     """`options` are those of `tw.jit`."""
     if file := source_file(name):
         return Function(file, "" if name.endswith(".py") else name.rpartition(":")[2], options)
-    with open(name, "rb") as file:
-        is_saved = name.endswith(".tw") or file.read(2) == b"PK"
+    with open(name, "rb") as contents:
+        is_saved = name.endswith(".tw") or contents.read(2) == b"PK"
     return Saved(Path(name), options) if is_saved else Model(Path(name), options)
 
 

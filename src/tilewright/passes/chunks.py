@@ -46,7 +46,7 @@ def _is_large(node: Collective) -> bool:
     if not node.exchange.may_cut or node.sent or node.exchange.ranks == 1:
         return False
     rows, columns = map(sym.typical, node.counts)
-    return pieces(rows, columns * node.dtype.itemsize)[-1][1] > 0
+    return bool(pieces(rows, columns * node.dtype.itemsize)[-1][1])
 
 
 def _in_pieces(node: Collective, feeding: set[Node]) -> Node:

@@ -251,7 +251,7 @@ class Convention:
             False,
         ):
             strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.layout)
-            suits = source.window is not None or (layout.shape, layout.strides) == (buffer.shape, strides)  # type: ignore[union-attr]
+            suits = source.window is not None or (layout.shape, layout.strides) == (buffer.shape, strides)
         require(suits, f"{value.name} doesn't suit the graph's {buffer.name}")
         return Input(value.slot, buffer.by_value, source.window or 0, source.window is not None)
 

@@ -54,7 +54,7 @@ def contents(array: Array) -> Array:
     """The distinct part of an array, on the host."""
     part = distinct_part(array.strides)
     if not isinstance(array, DeviceView):
-        return np.asarray(array)[part]
+        return np.asarray(array[part])
     from tilewright.frontend.capture import foreign
 
     return foreign.to_numpy(array.tensor.detach()[part].cpu())

@@ -51,7 +51,7 @@ class Names(NamedTuple):
 
     def put_in(self, call: Record) -> None:
         call.keywords = [keyword.removeprefix(self.prefix) for keyword in call.keywords]
-        call.output_names, symbols = self.outputs, {}
+        call.output_names, symbols = self.outputs, dict[object, object]()
         for step in call.before:
             if step.kind == "argument":  # These give the first values.
                 step.name = (*self.inputs, *call.keywords)[step.position]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from tilewright.saving import records, schema, values
 from tilewright.saving.errors import SaveError, require
 from tilewright.saving.records import Record
 from tilewright.transport.messages import DEFAULT_GROUP, Exchange
+
+Made = TypeVar("Made")
 
 MOST_DIMENSIONS = 64
 # Of bodies, and of the operations in a formula.
@@ -154,7 +156,7 @@ class Reader(records.Reader):
         require(sym.bounds(r.right)[1] > 0, "a divisor is never positive")
         return self._within_limits([r.left, r.right], lambda: sym.floor_divide(r.left, r.right))
 
-    def _within_limits(self, parts: list[Any], make: Callable[[], Any]) -> Any:
+    def _within_limits(self, parts: list[Any], make: Callable[[], Made]) -> Made:
         weights = [self._weights.get(part, (0, 0)) for part in parts]
         nesting, operations = 1 + max((n for n, _ in weights), default=0), sum(1 + n for _, n in weights)
         require(nesting <= MOST_NESTING, f"it nests more than {MOST_NESTING} deep")

@@ -66,7 +66,7 @@ class Inputs:
         if layout is None and kind not in ("int", "float") and "is_scalar" not in steps:
             made[number] = self._container(number, kind, given, made)
         elif given is None:
-            shape = layout and tuple(map(self._dimension, layout.shape))
+            shape = tuple(map(self._dimension, layout.shape)) if layout else None
             self.parameters.append(
                 Parameter(name, getattr(layout or steps.get("is_scalar"), "dtype", None), shape)
             )

@@ -4,7 +4,7 @@ The link carries one message after another, each once every rank has started it.
 """
 
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 from tilewright.ir.buffers import Buffer
@@ -53,7 +53,7 @@ class Collectives:
         counts = evaluator(*transfer.counts)
         return lambda core: self._start(transfer, counts(core), core)
 
-    def _start(self, start: Start, counts: list[int], core: Core) -> None:
+    def _start(self, start: Start, counts: Sequence[int], core: Core) -> None:
         message, moves = start.message(counts), self._computed is None or start in self._computed
         ready = core.occupy(S, core.chip.machine.costs.schedule_cycles, "start")
         for _, part in message.parts() if core.chip.records else ():
