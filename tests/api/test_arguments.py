@@ -34,6 +34,12 @@ def unaligned(array):
     return moved
 
 
+def packed_field(array):
+    records = np.zeros(array.shape, [("flag", "u1"), ("value", array.dtype)])
+    records["value"] = array
+    return records["value"]
+
+
 def swapped(array):
     return array.astype(array.dtype.newbyteorder())
 
@@ -212,14 +218,25 @@ def test_a_read_only_array_is_never_written():
     same(frozen, ramp(4))
 
 
-@pytest.mark.parametrize("awkward", [unaligned, swapped])
-def test_awkward_arrays_are_copied_in_and_back(awkward):
+@pytest.mark.parametrize("awkward", [unaligned, packed_field, swapped])
+def test_awkward_arrays_are_read_and_written(awkward):
     fast = tw.jit(copy_then_bump)
     for prepare in (awkward, np.copy, awkward):
         actual, expected = [prepare(ramp(2, 3)).T for _ in "ab"], [ramp(2, 3).T for _ in "ab"]
         same(fast(*actual), copy_then_bump(*expected))
         np.testing.assert_array_equal(actual, expected)
     assert fast.compilations == 2
+
+
+@pytest.mark.parametrize("target", ["cpu", "ascend-910b"])
+def test_weights_that_start_at_any_byte_are_read_in_place(target):
+    x, w = ramp(5, 40) % 7, ramp(40, 40) % 5
+    fast = tw.jit(lambda x, w: x @ w + w[0], target=target)
+    same(fast(x, unaligned(w)), x @ w + w[0])
+    same(fast(x, packed_field(w)), x @ w + w[0])
+    transposed = unaligned(w).T
+    same(fast(x, transposed), x @ w.T + w.T[0])
+    assert ".strided(1, 40)" in fast.compile(x, transposed).ir("tile")
 
 
 def test_memory_maps(tmp_path):

@@ -245,11 +245,7 @@ class Convention:
         if buffer.by_value:
             dtype = dtypes.F64 if value.type is float else values.SCALAR_TYPES.get(value.type)
             suits = dtype is not None and (dtype, ()) == (buffer.dtype, buffer.shape)
-        elif suits := layout is not None and (layout.dtype, layout.aligned, layout.swapped) == (
-            buffer.dtype,
-            True,
-            False,
-        ):
+        elif suits := layout is not None and (layout.dtype, layout.swapped) == (buffer.dtype, False):
             strides = tuple(stride * buffer.dtype.itemsize for stride in buffer.layout)
             suits = source.window is not None or (layout.shape, layout.strides) == (buffer.shape, strides)
         require(suits, f"{value.name} doesn't suit the graph's {buffer.name}")

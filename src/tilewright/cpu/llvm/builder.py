@@ -254,9 +254,7 @@ class Value:
             return self.load(U8, lanes, mask).ne(0)
         code, lanes = self.code, max(lanes, self.lanes)
         if mask is None and self.lanes == 1:
-            return Value(
-                code, code.ir.load(self.raw, align=dtype.itemsize, typ=llvm_type(dtype, lanes)), dtype, lanes
-            )
+            return Value(code, code.ir.load(self.raw, align=1, typ=llvm_type(dtype, lanes)), dtype, lanes)
         zero = code.constant(0, dtype, lanes)
         name = f"llvm.masked.{'load' if self.lanes == 1 else 'gather'}.{zero.suffix}.{self.suffix}"
         return code.call(
@@ -272,7 +270,7 @@ class Value:
             code.call(name, None, value, self, code.value(True, BOOL, value.lanes) if mask is None else mask)
             return
         size = value.dtype.itemsize
-        store = code.ir.store(value.raw, self.raw, align=min(size * value.lanes, 64) if streaming else size)
+        store = code.ir.store(value.raw, self.raw, align=min(size * value.lanes, 64) if streaming else 1)
         if streaming:
             store.set_metadata("nontemporal", code.module.ir.add_metadata([_constant(1, I32, 1)]))
 

@@ -83,15 +83,17 @@ class Inputs:
             return self._recording.array(buffer, writeable=False)
 
         slot.require_type()
-        is_plain, region = array.flags.aligned and array.dtype.isnative, Region.of(array)
+        is_aligned, region = array.flags.aligned and array.dtype.isnative, Region.of(array)
         if (
-            is_plain
+            is_aligned
             and array.size
             and (shared := next((r for r in self._shared if r.contains(region)), None))
         ):
             return self._window(slot, shared)
-        if not is_plain and isinstance(array, DeviceView):
+        if not is_aligned and isinstance(array, DeviceView):
             raise compile_error(f"{slot.name} isn't aligned to the size of its elements. Pass a copy.")
+        # It may start at any byte, as weights in a mapped file do.
+        is_plain = is_aligned or (array.dtype.isnative and not any(s % array.itemsize for s in array.strides))
         geometry = self.sizes.geometry(slot, array.itemsize if is_plain else 1)
         _require_layout(slot, geometry, ALIGNED)
         passed, strides = slot, geometry.strides
