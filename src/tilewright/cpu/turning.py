@@ -38,7 +38,7 @@ def _is_reused(load: Element, stage: Assign, machine: Machine) -> bool:
     return (
         points >= max(FEWEST_POINTS, FEWEST_USES * own)
         and own * load.dtype.itemsize <= machine.largest_private.size // 4
-        and load.buffer.space in ("argument", "constant")
+        and load.buffer.space != "local"
         and load.buffer is not stage.target.buffer
         and not load.children
     )

@@ -12,8 +12,8 @@ import numpy as np
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.operators import OPERATORS
-from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, View, located
-from tilewright.passes.rewriting import rewrite, varies_along
+from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, Reduce, View, located
+from tilewright.passes.rewriting import rewrite, users, varies_along
 from tilewright.passes.scopes import may_absorb
 
 ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod", "sort_key")
@@ -88,7 +88,14 @@ def _steering(graph: Graph) -> set[Node]:
 
 
 def _multiply_by_reciprocals(graph: Graph, shortest_row: float) -> Graph:
-    steering = _steering(graph)
+    steering, readers = _steering(graph), users(graph.nodes())
+
+    def is_reused(divisor: View, quotient: Node) -> bool:
+        if not varies_along(divisor, -1):
+            return _is_row(divisor, shortest_row)
+        # Stored quotients wait for memory anyway, and summed ones for the divider.
+        is_summed = any(isinstance(reader, Reduce) for reader in readers.get(quotient, ()))
+        return is_summed and sym.typical(divisor.size) >= shortest_row**2 * sym.typical(divisor.source.size)
 
     def rule(old: Node, node: Node) -> Node:
         if not isinstance(node, Map) or node.operator != "divide":
@@ -106,12 +113,7 @@ def _multiply_by_reciprocals(graph: Graph, shortest_row: float) -> Graph:
                     "multiply",
                     (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)),
                 )
-        elif (
-            isinstance(divisor, View)
-            and old not in steering
-            and _is_row(node, shortest_row)
-            and not varies_along(divisor, -1)
-        ):
+        elif isinstance(divisor, View) and old not in steering and is_reused(divisor, old):
             scale, reciprocal = (
                 View(part, divisor.map) for part in _scaled_reciprocal(divisor.source, float(info.tiny))
             )

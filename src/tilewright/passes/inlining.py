@@ -19,6 +19,8 @@ STORE_COST = 4
 MOST_COPIES = 4
 # One instruction on one stored value is never worth memory.
 LEAST_STORED_COST = 1.5
+# Any more is, where each element is read this often, and so many in all that a further stage costs nothing.
+MANY_READS, MUCH_WORK = 8, 1 << 20
 DEEPEST_EXPRESSION = 40
 # Tiling reads a contraction's operand once for each tile of the other operand.
 CONTRACTION_REREADS = 3
@@ -44,7 +46,7 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
     for node in reversed(nodes):
         is_cheap = (node in from_indices and costs[node] <= 3 * STORE_COST) or _widens(node)
         if isinstance(node, Map | Gather) and not is_cheap:
-            repeated = sum(copies[node].values()) > 1.25 and costs[node] > STORE_COST
+            repeated = _repays_storing(node, sum(copies[node].values()), costs[node])
             copied = len(copies[node]) > MOST_COPIES and costs[node] > LEAST_STORED_COST
             if repeated or copied:
                 store(node, "it is read too often to recompute" if repeated else "it has too many readers")
@@ -72,6 +74,12 @@ def stored_nodes(graph: Graph, nodes: list[Node]) -> set[Node]:
             for place, times in copies[node].items():
                 copies[operand][(place, path) if path else place] = times * repeats
     return stored
+
+
+def _repays_storing(node: Node, reads: float, cost: float) -> bool:
+    if reads >= MANY_READS and reads * sym.typical(node.size) >= MUCH_WORK:
+        return cost > LEAST_STORED_COST
+    return reads > 1.25 and cost > STORE_COST
 
 
 def _widens(node: Node) -> bool:
