@@ -115,6 +115,33 @@ def test_short_axes(options):
     assert_equals_numpy(short_axes, grids((19, 40), (19, 40)), **options)
 
 
+def channels(image, gains, share):
+    red, green = image[..., 0], image[..., -1]
+    stacked = np.stack([red - green, red * green, green], -1)
+    image[..., ::-1] *= gains
+    return stacked, stacked / np.abs(stacked).sum(-1, keepdims=True), image * share, red.repeat(len(gains), 1)
+
+
+@each_way
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_interleaved_channels(count, options):
+    assert_equals_numpy(channels, grids((5, 43, count), count, (5, 43, 1)), **options)
+
+
+def test_channels_are_stored_together():
+    program = tw.jit(np.multiply, target=AVX2).compile(*grids((4096, 3), 3)())
+    assert "vextractps" not in program._compiled.assembly()
+
+
+def filtered(x, taps):
+    return np.convolve(x[0], taps, "same"), sliding_window_view(x * 2 - 1, len(taps), 1)[:, ::3] @ taps
+
+
+@each_way
+def test_filters(options):
+    assert_equals_numpy(filtered, grids((2, 301), 21), **options)
+
+
 def test_a_short_sum_of_negative_zeros_is_positive():
     assert not np.signbit(tw.jit(lambda x: x.sum(1))(np.full((40, 3), -0.0))).any()
 

@@ -5,6 +5,7 @@ from tilewright.cpu.borders import fill_only_borders
 from tilewright.cpu.turning import turn_reused_operands
 from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.tensor import Graph
+from tilewright.passes import access
 from tilewright.passes.alternation import alternate_states
 from tilewright.passes.frames import merge_frames
 from tilewright.passes.partials import repays_copies
@@ -26,6 +27,14 @@ class CpuPlanner(Planner):
         weights.lay_out(assignments(body), machine)
         body = turn_reused_operands(fill_only_borders(body, machine), machine)
         return weights.pack_invariants(weights.pack_constants(body, machine), machine)
+
+    def demoted(self, stage: Assign) -> Assign:
+        """A filter's window is contiguous across its results too, so its lanes needn't be summed."""
+        if stage.kind == "contract" and not all(own := access.own_variables(stage)):
+            sliding = (load for load in stage.loads if 1 in map(load.step, stage.over))
+            if any(1 in map(load.step, [*own[0], *own[1]]) for load in sliding):
+                return stage.replace(kind="reduce")
+        return super().demoted(stage)
 
     def scatters_in_copies(self, stage: Assign) -> bool:
         return repays_copies(stage)

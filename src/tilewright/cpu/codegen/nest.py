@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from tilewright.cpu.codegen.accumulators import Accumulator, RowTotal
 from tilewright.cpu.codegen.coalescing import coalesce
 from tilewright.cpu.codegen.scope import Scope, Span
+from tilewright.cpu.codegen.weaving import store_woven, woven_targets
 from tilewright.cpu.llvm.builder import Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -155,6 +156,8 @@ class _NestWriter:
 
     def _point(self, scope: Scope, sinks: dict[Assign, Callable[[Value], Value | None]]) -> None:
         """The body for one span. A stage that combines values feeds its sink, and stores what that gives."""
+        is_whole = scope.span is not None and scope.span.mask is None and scope.span.lanes > 1
+        woven = woven_targets(self.stages, self.vector) if is_whole else []
         for stage in self.stages:
             value: Value | None = scope.vector(stage.value)
             assert value is not None
@@ -166,7 +169,8 @@ class _NestWriter:
                 value = scope.vector(ex.cast(combined, stage.target.dtype))
             if value is None:
                 continue
-            if stage.target.buffer not in scope.context.passing:
+            is_woven = any(stage.target in channels for channels in woven)
+            if stage.target.buffer not in scope.context.passing and not is_woven:
                 scope.store(stage.target, value)
             if stage.target in scope.known:
                 for stale in [
@@ -174,6 +178,9 @@ class _NestWriter:
                 ]:
                     del scope.known[stale]
             scope.known[stage.target] = value
+        for channels in woven:
+            if channels[0].buffer not in scope.context.passing:
+                store_woven(channels, scope)
 
     def _down_lanes(self, scopes: list[Scope], over: list[Var]) -> None:
         """Each lane is an output of its own, so any reduction runs inside, in registers."""

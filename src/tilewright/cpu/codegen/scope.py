@@ -278,8 +278,11 @@ class Scope:
             for lane in range(span.lanes):
                 place.at(self.integer(step * lane), dtype).store(value.lane(lane))
 
+    def first_address(self, element: Element) -> Value:
+        return self._locate(element)[0]
+
     def prefetch(self, element: Element) -> None:
-        self._locate(element)[0].prefetch(2)
+        self.first_address(element).prefetch(2)
 
     def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
         assert self.span is not None

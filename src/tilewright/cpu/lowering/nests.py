@@ -19,6 +19,8 @@ from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 
 LARGEST_NEST = 6
 FARTHEST_MERGE = 4
+# A last axis up to this long is written out, and vectors run along the axis before it.
+MOST_CHANNELS = 4
 
 
 def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
@@ -54,6 +56,9 @@ def _place(step: Statement, earlier: list[Statement]) -> None:
 def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
     if not stage.variables:
         yield Nest((), (stage,))
+        return
+    if channels := _channels(stage, machine):
+        yield from (step for channel in channels for step in _steps(channel, machine))
         return
     order, vector = access.memory_order(stage), vector_variable(stage, machine)
     crossing = [load for load in stage.loads if _is_worth_turning(load, stage, vector, machine)]
@@ -93,6 +98,22 @@ def _has_far_rows(load: Element, reduction: Assign, machine: Machine) -> bool:
     """Rows that an index picks are prefetched, which is enough while a cache holds them."""
     is_near = bool(load.children) and load.buffer.typical_bytes <= access.bypassing_bytes(machine)
     return load.buffer.space != "local" and not is_near and matrix.is_scattered(load, reduction)
+
+
+def _channels(stage: Assign, machine: Machine) -> list[Assign]:
+    """A map to interleaved data as one stage for each channel, unless its arrays are all one run anyway."""
+    short = access.contiguous_variable(stage.target, stage.axes)
+    if stage.kind != "map" or short is None or short.size not in range(2, MOST_CHANNELS + 1):
+        return []
+    long = next((v for v in stage.axes if stage.target.step(v) == short.size), None)
+    if long is None or access.points([long]) < 2 * access.lanes(stage, machine):
+        return []
+    steps = [(load.step(long), load.step(short)) for load in stage.loads]
+    is_dense = all(along in range(-MOST_CHANNELS, MOST_CHANNELS + 1) for along, _ in steps)
+    is_one_run = all(pair in ((short.size, 1), (0, 0)) for pair in steps)
+    if is_one_run or not is_dense or any(load.children for load in stage.accesses):
+        return []
+    return [stage.reindexed({short: place}, {short: ()}) for place in range(sym.static(short.size))]
 
 
 def _sort_rows(stage: Assign, machine: Machine) -> Statement:
@@ -204,13 +225,16 @@ def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | N
 
 def _merged(first: Statement, second: Statement) -> Nest | None:
     """One nest, if the two cover the same points and pass values on only within a point."""
-    if not isinstance(first, Nest) or not isinstance(second, Nest) or len(first.body) >= LARGEST_NEST:
+    if not isinstance(first, Nest) or not isinstance(second, Nest):
         return None
     if [variable.size for variable in first.order] != [variable.size for variable in second.order]:
         return None
     renaming = dict(zip(second.order, first.order, strict=True))
     (stage,) = second.body
     stage = stage.reindexed(renaming, {old: (new,) for old, new in renaming.items()})
+    is_next_channel = _are_other_channels(first.body[-1].target, stage.target)
+    if len(first.body) >= LARGEST_NEST + (MOST_CHANNELS - 1) * is_next_channel:
+        return None
     for earlier in first.body:
         # A scan along the vector would take the others down to one lane.
         if any(
@@ -226,6 +250,17 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
             return None
         for writer, other in ((earlier, stage), (stage, earlier)):
             shared = [element for element in other.accesses if element.buffer is writer.target.buffer]
+            shared = [element for element in shared if not _are_other_channels(element, writer.target)]
             if shared and (writer.reduces or any(element is not writer.target for element in shared)):
                 return None
     return Nest(first.order, (*first.body, stage))
+
+
+def _are_other_channels(left: Element, right: Element) -> bool:
+    """Whether the two differ at any two points, as `x[2 * i]` and `x[2 * j + 1]` do."""
+    for a, b in zip(left.index, right.index, strict=True) if left.buffer is right.buffer else ():
+        if isinstance(apart := a - b, int) and apart:
+            moving = a - sym.terms(a).get((), 0)
+            if moving == 0 or apart % sym.known_divisor(moving):
+                return True
+    return False

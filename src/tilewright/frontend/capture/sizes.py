@@ -88,7 +88,9 @@ class Sizes:
         """Until they change, a 1 is for broadcasting, and a long array's tiny last axis is channels."""
         array: Array = slot.value
         name, read = dimension_name(slot.name, axis, array.ndim), (Op.READ_SIZE, axis + array.ndim)
-        is_fixed = size == 1 or (axis == -1 and 0 < size <= MOST_CHANNELS and array.size >= FEWEST_PIXELS * size)
+        is_fixed = size == 1 or (
+            axis == -1 and 0 < size <= MOST_CHANNELS and array.size >= FEWEST_PIXELS * size
+        )
         return self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
 
     def _stride(self, slot: Slot, axis: int, length: int, unit: int) -> Int:
