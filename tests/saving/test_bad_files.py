@@ -30,6 +30,17 @@ def nested(document):
     document["program"]["sizes"] = ["#5000"]
 
 
+def choosing_by_a_float(document):
+    node = next(each for each in document["nodes"] if each.get("operator") == "multiply")
+    node.update(operator="where", inputs=node["inputs"][:1] * 3)
+
+
+def with_an_unknown_stride(document):
+    size = {"kind": "variable", "name": "n", "rank": 0, "low": 1, "extent": 9, "multiple": 1}
+    document["buffers"][document["program"]["results"][0]]["strides"] = [f"#{len(document['formulas'])}"]
+    document["formulas"].append(size | {"hint": None, "from_data": False})
+
+
 def with_program(text):
     return lambda path: editing.sealed(path, GOOD | {"program.json": text})
 
@@ -62,6 +73,8 @@ def bomb(path):
                 (lambda d: step(d, "layout").update(shape=[4]), "x doesn't suit the graph's x"),
                 (lambda d: step(d, "is_a").update(type="list"), "x is of no known type"),
                 (lambda d: d["program"]["call"]["outputs"][0].update(shape=[2]), "an output doesn't suit"),
+                (choosing_by_a_float, "where can't take"),
+                (with_an_unknown_stride, "nothing binds"),
                 (nested, "nests more than 100 deep"),
             ]
         ),
@@ -71,6 +84,12 @@ def test_a_bad_file_is_refused(make, message, tmp_path):
     make(tmp_path / "bad.tw")
     with pytest.raises(tw.LoadError, match=f"bad.tw .*{message}"):
         tw.load(tmp_path / "bad.tw")
+
+
+def test_a_bad_setting_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "many")
+    with pytest.raises(ValueError, match=r"^TILEWRIGHT_NUM_THREADS is 'many'"):
+        tw.load(FOLDER / "other_library.tw")
 
 
 def test_code_serves_only_the_program_that_it_was_built_for(tmp_path):

@@ -27,8 +27,9 @@ class Operator:
     predicate: bool = False
 
     def result_type(self, operands: tuple[DType, ...]) -> DType:
-        alike = operands[1:] if self.name == "where" and operands[0] == BOOL else operands
-        if len(operands) != self.arity or len(set(alike)) != 1 or dtypes.kind(alike[0]) not in self.kinds:
+        alike = operands[1:] if self.name == "where" else operands
+        fits = len(operands) == self.arity and len(set(alike)) == 1 and dtypes.kind(alike[0]) in self.kinds
+        if not fits or (self.name == "where" and operands[0] != BOOL):
             raise TypeError(f"{self.name} can't take ({', '.join(map(str, operands))})")
         if self.name == "sort_key":
             return dtypes.unsigned_like(alike[0])

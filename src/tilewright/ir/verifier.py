@@ -115,10 +115,11 @@ def _graph(graph: tensor.Graph) -> None:
     for node in nodes:
         if isinstance(node, tensor.Input):
             _reachable(node.buffer, arguments, ("constant",))
-    _nodes(None, scopes, Scope.of(graph.sizes))
+    end = _nodes(None, scopes, Scope.of(graph.sizes))
     require(len(dict(graph.outputs)) == len(graph.outputs), "a buffer is output twice")
     for buffer, node in graph.outputs:
         _reachable(buffer, arguments, ("result",))
+        end.uses(frozenset().union(*map(sym.free, buffer.strides or ())))
         require(node.scope is None, "the output {} is a value of a body", buffer.name)
         fits = (buffer.shape, buffer.dtype) == (node.shape, node.dtype)
         require(fits, "the output {} can't hold {}{}", buffer.name, node.dtype, list(node.shape))

@@ -7,7 +7,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -15,6 +15,7 @@ from tilewright import targets
 from tilewright.backend import Compiled
 from tilewright.cpu import cache
 from tilewright.cpu.machines import runs_here
+from tilewright.cpu.runtime.threads import thread_count
 from tilewright.errors import CompileError, Tile
 from tilewright.ir.dtypes import Array
 from tilewright.ir.levels import Signature
@@ -144,7 +145,7 @@ def load(
 
 
 def _program(path: object, members: Mapping[str, Array], options: Options) -> tuple[Loaded, str]:
-    targets.machine_of("cpu")  # A fault in the environment's settings isn't the file's.
+    targets.machine_of("cpu"), thread_count()  # A fault in the environment's settings isn't the file's.
     with _reading(path):
         contents = _Contents(members)
         head, saved = contents.head, machines.tuning_of(contents.head.target)
@@ -168,7 +169,8 @@ def _program(path: object, members: Mapping[str, Array], options: Options) -> tu
             compiled = build()
         program = Loaded(head.name, convention, compiled)
     if compiled.runs_here:
-        program.load()
+        with nullcontext() if _is_gpu(machine) else _reading(path):  # A driver's fault isn't the file's.
+            program.load()
     cause = (
         "it has no code for this build of Tilewright and this machine"
         if tuning == saved
