@@ -104,6 +104,11 @@ def _judge(script, scope, call, place, got, wanted):
         raise UnsoundError
     if not all(map(is_in_bounds, variables.values())):
         raise UnsoundError
+    # The exponential of an 8-bit integer is a float16, which overflows in NumPy alone.
+    if "int8', 'any'" in script and any(
+        v.dtype == "float16" and np.isnan(v).any() for v in variables.values()
+    ):
+        raise UnsoundError
     names = re.findall(r"return \((.*),?\)", script)
     tolerance = 0
     if names and re.match(r"r\d", [*names[-1].replace(",", " ").split(), *[""] * (place + 1)][place]):

@@ -79,7 +79,7 @@ SMOOTH = {
         "($x[..., None] * $new(3)).{sum|max}({-1|$axis})",
         "(($x[..., None, :] - $new(n, last)) ** 2).{sum|max}({-1|-1|-2})",
         "np.where(np.arange($x.shape[-1]) {<|==|>=} {1|2}, $x, $like)",
-        "np.cross($x[..., :3], $like[..., :3])",
+        "np.cross($x[..., :3], $new(*shape[:-1], 3))",
         "np.{maximum|minimum|add}.accumulate($x, 0) - {$x|$x.max(0)|$x.cumsum(0)}",
         "(np.{maximum|add}.accumulate($x, {0|-2}) - $x).{max|sum}({0|-2|-1})",
     ],
@@ -89,7 +89,9 @@ SMOOTH = {
         "$new(entries, n)[$index(*shape[:2])]{|.sum(-2)}",
         "np.take($x, $index(n){| % $x.shape[$axis]}, $axis)",
         "$x[$index(n) % len($x){|, $index2(n)}]",
-        "np.bincount($index(*shape).ravel() {% 9|& 15}{|, $x.ravel()}{|, minlength=9|, minlength=16})",
+        "np.bincount($index(*shape).ravel() {% 9|& 15}{|, minlength=9|, minlength=16})",
+        # NumPy's sums of no weights at all are integers.
+        "np.bincount($index(*shape).ravel() % 9, $x.ravel(){|, 9}).astype(float)",
     ],
     "products": [
         "$x @ $new(last, n)",

@@ -32,6 +32,7 @@ class Body:
         self.effects = checks.Effects()
         self.found: dict[Storage, Node] = {}
         self.parameters: dict[Storage, Node] = {}
+        self.written: set[Storage] = set()
         self.outdated: set[Storage] = set()
         self.read_too_soon: set[Storage] = set()
         self._hidden: dict[Storage, Node] = {}
@@ -59,6 +60,11 @@ class Body:
             storage.is_outdated = is_entering
 
     def note_write(self, storage: Storage) -> None:
+        """Even one that changes nothing counts, as what follows it reads the parameter."""
+        self.written.add(storage)
+        self.expect_write(storage)
+
+    def expect_write(self, storage: Storage) -> None:
         if storage.scope is not self.scope and storage not in self.found:
             self.found[storage] = self._hidden[storage] = storage.node
             self.parameters[storage] = storage.node = Carried(storage.node.shape, storage.node.dtype)

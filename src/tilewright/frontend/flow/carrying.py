@@ -86,7 +86,7 @@ class Carrier:
         self._parameters: list[Node] = []
         with frame.tracing(), self._body.entered(), snapshots.unchanged(frame.roots(self._site)):
             for storage in self._written:
-                self._body.note_write(storage)
+                self._body.expect_write(storage)
             for storage in self._outdated:
                 storage.outdate()
             values = _unpacked(self._forms, self._parameter)
@@ -106,7 +106,7 @@ class Carrier:
             self._has_static_shapes = all(isinstance(size, int) for array in arrays for size in array.sizes)
         was_first_trip, self._is_first_trip = self._is_first_trip, False
         sharing = sharing_of(self._forms, self._before) | sharing_of(self._forms, ending.values)
-        written = [storage for storage in body.found if body.left_in(storage) is not body.parameters[storage]]
+        written = [storage for storage in body.found if storage in body.written]
         if assumed != (self._forms, self._steps):
             self._written, self._outdated, self._sharing = written, set(), sharing
             return True
