@@ -48,3 +48,19 @@ def test_tracing_ends_for_a_loop_that_transposes_its_state():
 def test_indices_whose_lengths_clash_at_run_time_raise_index_error(pick):
     with pytest.raises(IndexError, match="broadcast"):
         tw.jit(pick)(np.tri(4, 3, -2), np.zeros((4, 1), int))
+
+
+def test_a_loop_may_read_an_array_after_a_write_of_no_elements():
+    def program(x):
+        y, total = x + 1, x
+        for _ in range(5):
+            y[2:2] = 0
+            total = total + y
+        return total
+
+    assert_equals_numpy(program, arrays(([3], "float32")))
+
+
+def test_a_copy_of_symbolic_length_is_cut_into_chunks_only_once():
+    stepped = arrays(([16], "float32", "small", "stepped"))
+    assert_equals_numpy(lambda x: np.roll(x, -1), stepped, target=REAL[0], dynamic=True)

@@ -162,6 +162,12 @@ def test_tiles_of_a_symbolic_size():
         assert sym.bounds(sym.absorbed(stop - start)) == (1, 64)
 
 
+def test_a_limit_always_shows_in_the_bounds():
+    n, start = Var("n", 1000), Var("start", 1000)
+    length = sym.minimum(start + 2, n) - start
+    assert sym.at_most(length, 2) and sym.most(sym.minimum(length, 16)) <= 16
+
+
 def test_pages_of_a_symbolic_size():
     page, length = Var("page", sym.LARGEST_SIZE), Var("length", 2**31, -(2**31))
     p = Var("p", sym.maximum(sym.ceil_divide(length, page), 0))

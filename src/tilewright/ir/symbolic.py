@@ -546,10 +546,11 @@ def round_up(value: int, multiple: int) -> int:
 
 @remembered
 def minimum(left: Int, right: Int) -> Int:
-    if at_most(left, right):
-        return left
-    if at_most(right, left):
-        return right
+    for lesser, greater in (left, right), (right, left):
+        # Tiles are sized by their bounds, so a limit stays where only a proof shows that it is needless.
+        is_limit = isinstance(greater, int) and 1 < greater < bounds(lesser)[1]
+        if not is_limit and at_most(lesser, greater):
+            return lesser
     return Minimum(*sorted((left, right), key=_order))
 
 
