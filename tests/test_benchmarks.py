@@ -63,7 +63,7 @@ def work_of(program, *shape):
 
 
 def test_cases_are_selected_by_program_and_size():
-    assert len(select_cases()) == 102
+    assert len(select_cases()) == 117
     assert [case.label for case in select_cases(["softmax"], ["medium"])] == ["softmax 128x1536"]
 
 

@@ -1,5 +1,7 @@
 """Borders, halos, time steps and short axes, on machines that tile even small inputs."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -187,3 +189,29 @@ def test_an_update_that_may_keep_old_values_has_no_masked_store():
 
     program = tw.jit(update, target=AVX2).compile(*grids(4096, 4096)())
     assert "maskmov" not in program._compiled.assembly()
+
+
+def eliminated(a):
+    a = a + len(a) * np.eye(len(a), dtype=a.dtype)
+    for k in range(len(a) - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+    return a
+
+
+def pivots_on_what_it_changes(a):
+    for k in range(3):
+        a = np.minimum(a, a[:, k, None] - a[k])
+    a -= a[-1]
+    return a
+
+
+@each_way
+@pytest.mark.parametrize("function", [eliminated, pivots_on_what_it_changes])
+def test_updates_by_a_row_and_a_column_of_their_own(function, options):
+    assert_equals_numpy(function, grids((70, 70)), **options)
+
+
+def test_an_update_by_its_own_row_copies_only_that():
+    workspace = re.findall(r"\[(.*)\] = workspace", blocks_of(pivots_on_what_it_changes, (700, 700)))
+    assert workspace.count("700, 700") == 1

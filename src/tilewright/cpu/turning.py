@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.nests import vector_variable
-from tilewright.ir import expressions as ex
-from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Statement, transform
 from tilewright.machine import Machine
 from tilewright.passes import access, staging
@@ -21,14 +20,9 @@ def turn_reused_operands(body: Iterable[Statement], machine: Machine) -> tuple[S
         if all(load.step(v) == 1 for load in reused for v in access.used(load, stage)):
             return [stage]
         vector = vector_variable(stage, machine, reused)
-        turned: dict[Expr, Expr] = {}
-        copies: list[Statement] = []
-        for load in (load for load in reused if access.stride(load, vector) > 1):
-            order = staging.innermost(access.used(load, stage), vector)
-            turned[load] = copy = staging.local("turned", load.dtype, order, stage)
-            copy.buffer.space = "workspace"
-            copies.append(staging.copy(copy, load, stage).renewed())
-        return [*copies, stage.replace(value=ex.Rewriter(rule=lambda e: turned.get(e, e))(stage.value))]
+        strided = (load for load in reused if access.stride(load, vector) > 1)
+        orders = {load: staging.innermost(access.used(load, stage), vector) for load in strided}
+        return staging.set_aside("turned", orders, stage)
 
     return transform(body, with_copies)
 

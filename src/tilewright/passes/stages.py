@@ -16,11 +16,13 @@ from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Gather, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
-from tilewright.passes.access import LARGEST_PADDED
+from tilewright.passes import access, staging
 from tilewright.passes.inlining import stored_nodes
 from tilewright.passes.rewriting import controls, outwards, users
 from tilewright.passes.scopes import leaving_their_scope
 from tilewright.passes.simplify import lineage
+
+LEAST_USES_OF_A_SLICE = 32
 
 
 def to_stages(graph: Graph) -> list[Statement]:
@@ -200,6 +202,17 @@ class _Stager:
                 if lazy and user.time < now and user not in pending:
                     pending.append(user)
 
+    def _with_slices_kept(self, stage: Assign) -> Assign:
+        """A stage that reads only a row or a column of what it overwrites can work on a copy of that."""
+        slices = {load: access.used(load, stage) for load in _crossing(stage)}
+        most = access.points(stage.variables) / LEAST_USES_OF_A_SLICE
+        are_small = all(access.points(own) <= most for own in slices.values())
+        if not slices or not are_small or stage.kind != "map" or any(e.children for e in stage.accesses):
+            return stage
+        *copies, stage = staging.set_aside("kept", slices, stage)
+        self._statements += (part for copy in copies for part in without_empty_axes(copy))
+        return stage
+
     def _move(self, node: Node, home: Buffer, now: float) -> None:
         """Makes `home` hold the node's value."""
         if self._homes.get(node) is home or (
@@ -208,7 +221,8 @@ class _Stager:
             return
         self._vacate(home, now)
         stage, resizes = formulas.copy(node, home, self._read), node.shape != home.shape
-        if _overlaps(stage) or (resizes and any(load.buffer is home for load in stage.loads)):
+        stage = stage if resizes else self._with_slices_kept(stage)
+        if _crossing(stage) or (resizes and any(load.buffer is home for load in stage.loads)):
             self._snapshot(node)
             stage = formulas.copy(node, home, self._read)
         if resizes:
@@ -225,8 +239,8 @@ class _Stager:
         if node.positions or node.reducer or node.value.size != node.size:
             self._move(node.base, home, node.time - 0.25)
         self._vacate(home, node.time)
-        stage = formulas.define(node, home, self._read)
-        if _overlaps(stage):
+        stage = self._with_slices_kept(formulas.define(node, home, self._read))
+        if _crossing(stage):
             for operand in (node.value, *node.positions):
                 if self._depends_on(operand, home):
                     self._snapshot(operand)
@@ -282,10 +296,10 @@ def _common_shape(versions: tuple[Node, ...]) -> Shape:
     if len({node.shape for node in versions}) == 1:
         return versions[0].shape
     longest = max(sym.most(node.size) for node in versions)
-    return (longest if longest <= LARGEST_PADDED else sym.Var("length", sym.LARGEST_SIZE),)
+    return (longest if longest <= access.LARGEST_PADDED else sym.Var("length", sym.LARGEST_SIZE),)
 
 
-def _overlaps(stage: Assign) -> bool:
-    """Whether one point of the stage may read what another writes."""
+def _crossing(stage: Assign) -> list[ex.Element]:
+    """The loads by which one point of the stage may read what another writes."""
     home = stage.target.buffer
-    return any(load.buffer is home and (load is not stage.target or stage.over) for load in stage.loads)
+    return [load for load in stage.loads if load.buffer is home and (load is not stage.target or stage.over)]

@@ -1,11 +1,11 @@
 """Copies through locals, which give a statement its operands in the layout that it needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import DType
-from tilewright.ir.expressions import Element, Expr
+from tilewright.ir.expressions import Element, Expr, Rewriter
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.passes import access
@@ -26,6 +26,16 @@ def copy(target: Element, value: Expr, serving: Assign) -> Assign:
     """`target = value`, over those of the served statement's variables that they use."""
     axes = tuple(variable for variable in serving.variables if variable in target.free)
     return Assign(target, value, axes, location=serving.location)
+
+
+def set_aside(name: str, loads: Mapping[Element, Sequence[Var]], stage: Assign) -> list[Assign]:
+    """Stages that copy each load to workspace, in the order given; then the stage on those copies."""
+    copies: dict[Expr, Element] = {}
+    for load, order in loads.items():
+        copies[load] = local(name, load.dtype, order, stage)
+        copies[load].buffer.space = "workspace"
+    reading = stage.replace(value=Rewriter(rule=lambda expr: copies.get(expr, expr))(stage.value))
+    return [*(copy(target, load, stage).renewed() for load, target in copies.items()), reading]
 
 
 def innermost(variables: Sequence[Var], last: Var) -> list[Var]:

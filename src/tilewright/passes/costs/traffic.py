@@ -41,7 +41,7 @@ def memory_cycles(tilings: Tilings) -> Amount:
     fetching: Amount = 0
     revisited: Amount = 0
     held: dict[Buffer, Amount] = {}
-    first_user: dict[Buffer, Assign] = {}
+    reached: dict[Buffer, tuple[int, Assign]] = {}
     passed = _passed_on(schedule.group.stages)
     for stage in schedule.group.stages:
         exposed = EXPOSED_BY_CONTRACTION if stage.kind == "contract" else 1
@@ -51,7 +51,10 @@ def memory_cycles(tilings: Tilings) -> Amount:
             local = buffer in schedule.locals
             if local and buffer in passed:
                 continue
-            if not local and first_user.setdefault(buffer, stage) is stage:
+            # The first stage to use a buffer fetches it, and so does one that uses far more of it.
+            if (reach := access.points(access.used(element, stage))) > 2 * reached.get(buffer, (0,))[0]:
+                reached[buffer] = reach, stage
+            if not local and reached[buffer][1] is stage:
                 fetching = fetching + exposed * tilings.repeats(element.free) * _fetch(
                     element, stage, tilings
                 )
