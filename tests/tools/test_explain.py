@@ -190,13 +190,26 @@ def test_each_merge_and_each_refusal_has_the_cost_models_reason(target):
     assert any(verdict.other is first and "share no axis" in verdict.reason for verdict in refusals)
 
 
-def test_no_two_boxes_overlap():
+def test_no_two_boxes_overlap_and_edges_only_lead_down():
     random = np.random.default_rng(0)
     for _ in range(40):
         edges = [(int(random.integers(max(0, box - 12), box)), box) for box in range(1, 60) for _ in range(2)]
-        boxes = layout.drawn([layout.Box("", "")] * 60, edges).boxes
-        for (_, x, y), (_, across, down) in itertools.combinations(boxes, 2):
+        drawing = layout.drawn([layout.Box("", "")] * 60, [(a, b) for a, b in edges if (a < 20) == (b < 20)])
+        for path in drawing.edges:
+            depths = list(map(int, re.findall(r"V(\d+)", path)))
+            assert depths == sorted(depths) and depths[0] > layout.MARGIN and depths[-1] < drawing.height
+        for (_, x, y), (_, across, down) in itertools.combinations(drawing.boxes, 2):
             assert abs(x - across) >= layout.WIDTH or abs(y - down) >= layout.HEIGHT
+
+
+def test_symbolic_sizes_have_tiles_and_counted_work(tmp_path):
+    def kept_rows(x, w):
+        y = np.tanh(x)
+        return softmax(y[np.argsort(x @ w)[:, 0]][x[:, 0] > 0] @ w)
+
+    page = tw.explain(tw.jit(kept_rows, dynamic=True), *arrays((20, 12), (12, 9)), path=tmp_path / "a.html")
+    text = page.read_text(encoding="utf-8")
+    assert "in parallel</small>" in text and "isn't counted" not in text
 
 
 def test_work_that_depends_on_values_is_counted():

@@ -11,6 +11,7 @@ import pytest
 import tilewright as tw
 from benchmarks.programs import CASES, causal_attention, gated_mlp, layer_norm, normal, quantise_rows
 from tests.machines import HOST, cramped
+from tilewright import layers
 from tilewright.cpu import backend
 from tilewright.ir import expressions as ex
 from tilewright.ir import tensor
@@ -251,6 +252,19 @@ def test_programs_methods_keywords_and_changing_shapes():
     assert "equals its traced graph" in repr(tw.verify(program, x))
     with pytest.raises(TypeError, match="doesn't fit"):
         tw.verify(program, x[1:])
+
+
+def test_symbolic_sizes_of_locals_and_strides_raise_no_alarm():
+    def shifted(x, w):
+        y = np.moveaxis(np.moveaxis(x, 1, -1) @ w.T, -1, 1)
+        y[1:] = y[:-1]
+        return y
+
+    def convolved(x, w):
+        return layers.convolution(np.clip(x, -6, 6), w, None, 1, 1, 1, 2)
+
+    for function, *shapes in (shifted, (3, 9, 15), (4, 9)), (convolved, (1, 4, 5, 1), (6, 2, 2, 2)):
+        assert "equals NumPy" in tw.verify(tw.jit(function, tile=8, dynamic=True), *arrays(*shapes)).title
 
 
 def scatter(out, x, order):

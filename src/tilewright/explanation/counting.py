@@ -15,6 +15,7 @@ from tilewright.ir.interpreter import Memory, Values
 from tilewright.ir.levels import Kernel, TileProgram
 from tilewright.ir.statements import Assign, Check, Loop, Statement, assignments, transform, walk
 from tilewright.ir.symbolic import Int, Var
+from tilewright.passes.allocation import runnable
 from tilewright.profiles import Work
 from tilewright.profiles.work import operations_along
 
@@ -53,10 +54,9 @@ def counted(
         tally = owners.get(next(assignments([statement]), None)) if isinstance(statement, Kernel) else None  # type: ignore[arg-type]
         return [Visit(tally.start), statement] if tally else [statement]
 
+    body = transform(transform(runnable(program).body, started), change)
     try:
-        evaluate(
-            TileProgram(program.signature, transform(transform(program.body, started), change)), arrays, sizes
-        )
+        evaluate(TileProgram(program.signature, body), arrays, sizes)
     except _OutOfTime:
         return {}
     return {kernel: Work(tally.flops, tally.bytes) for kernel, tally in tallies.items()}

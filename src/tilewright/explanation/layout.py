@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import igraph
 
@@ -11,6 +11,8 @@ LONGEST_LABEL = 18
 ACROSS, DOWN, MARGIN = 150, 56, 14
 # A value that is read farther down, such as a mask in every layer, is drawn again where it is read.
 LONGEST_EDGE = 16
+# Across and down, in boxes.
+Place: TypeAlias = list[float]
 
 
 class Box(NamedTuple):
@@ -45,22 +47,34 @@ def drawn(boxes: Sequence[Box], edges: Iterable[tuple[int, int]]) -> Drawing:
             edges[place] = references[source], target
     if not boxes:
         return Drawing(0, 0, [], [])
-    layout = igraph.Graph(len(boxes), edges, directed=True).layout_sugiyama(layers, maxiter=20)
-    places = _spread(layout.coords)
-    routes = [
-        [places[source], *bends, places[target]]
-        for (source, target), bends in zip(edges, layout.edge_routing, strict=True)
-    ]
-    points = [*places, *itertools.chain(*routes)]
-    left, top = (min(point[axis] for point in points) for axis in (0, 1))
+    placed, paths, left = dict[int, Place](), list[str](), 0.0
+    graph = igraph.Graph(len(boxes), edges, directed=True, vertex_attrs={"box": range(len(boxes))})
+    # Given several components at once, igraph routes their edges through uninitialised points.
+    for part in graph.decompose("weak"):
+        own = [layers[box] for box in part.vs["box"]]
+        places, routes = _arranged(part, own, left)
+        placed.update(zip(part.vs["box"], places, strict=True))
+        paths += (_path(list(map(_corner, route))) for route in routes)
+        left = 1 + max(x for x, _ in itertools.chain(places, *routes))
+    right, bottom = _corner([left - 1, max(y for _, y in placed.values())])
+    corners = [(box, *_corner(placed[number])) for number, box in enumerate(boxes)]
+    return Drawing(right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN, corners, paths)
 
-    def corner(point: Sequence[float]) -> tuple[int, int]:
-        return round(MARGIN + ACROSS * (point[0] - left)), round(MARGIN + DOWN * (point[1] - top))
 
-    right, bottom = (max(corner(point)[axis] for point in points) for axis in (0, 1))
-    placed = [(box, *corner(point)) for box, point in zip(boxes, places, strict=True)]
-    paths = [_path(list(map(corner, route))) for route in routes]
-    return Drawing(right + WIDTH + MARGIN, bottom + HEIGHT + MARGIN, placed, paths)
+def _arranged(part: igraph.Graph, layers: list[int], left: float) -> tuple[list[Place], list[list[Place]]]:
+    """The places of a connected graph's boxes, from `left` on, and those that each edge goes through."""
+    layout = part.layout_sugiyama(layers, maxiter=20)
+    places, bends = _spread(layout.coords), [list(route) for route in layout.edge_routing]
+    points = [*places, *itertools.chain(*bends)]
+    least, top = map(min, zip(*points, strict=True))
+    for point in points:
+        point[:] = point[0] - least + left, point[1] - top + min(layers)
+    ends = zip(part.get_edgelist(), bends, strict=True)
+    return places, [[places[source], *between, places[target]] for (source, target), between in ends]
+
+
+def _corner(place: Place) -> tuple[int, int]:
+    return round(MARGIN + ACROSS * place[0]), round(MARGIN + DOWN * place[1])
 
 
 def _layers(count: int, edges: list[tuple[int, int]]) -> list[int]:
@@ -74,7 +88,7 @@ def _layers(count: int, edges: list[tuple[int, int]]) -> list[int]:
     return layers
 
 
-def _spread(places: list[list[float]]) -> list[list[float]]:
+def _spread(places: list[Place]) -> list[Place]:
     """igraph sometimes puts two boxes of a layer less than one box apart."""
     in_rows = sorted(places, key=lambda place: place[::-1])
     for before, place in itertools.pairwise(in_rows):

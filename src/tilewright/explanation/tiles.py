@@ -71,7 +71,7 @@ def _cut(how: str, variable: Var, count: Int, kernel: Kernel) -> Cut:
         for stage in assignments(kernel.body)
         for element in stage.accesses
         for dimension, entry in enumerate(element.index)
-        if element.buffer.space != "local" and (step := sym.coefficient(entry, variable))
+        if element.buffer.space != "local" and (step := sym.coefficient(entry, variable)) not in (0, None)
     ]
     pieces = "any number" if count == ENDLESS else likely(count)
     if not found:

@@ -6,7 +6,6 @@ tile at once. Memory that nothing has written is poisoned, and planned offsets r
 
 import builtins
 import math
-import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -87,7 +86,9 @@ class Values:
         array = self.memory[element.buffer]
         index = tuple(map(self.integer, element.index))
         if element.buffer not in self.memory.shaped:
-            index = (sum(map(operator.mul, index, map(self.integer, element.buffer.layout))),)
+            # A block isn't passed a stride that only ever multiplies 0.
+            steps = zip(element.index, index, element.buffer.layout, strict=True)
+            index = (sum(value * self.integer(stride) for entry, value, stride in steps if entry != 0),)
         if any((entry.min() if isinstance(entry, np.ndarray) else entry) < 0 for entry in index):
             raise IndexError(f"a negative index into {element.buffer.name}")
         return array, index

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.levels import TileProgram
+from tilewright.ir.levels import Kernel, TileProgram
 from tilewright.ir.statements import (
     Allocate,
     Check,
@@ -51,6 +51,20 @@ def with_allocations(program: TileProgram) -> TileProgram:
 
     body = allocate(program.body, lambda buffer: buffer.space in ("workspace", "result"), needs_memory)
     return TileProgram(program.signature, body)
+
+
+def with_local_allocations(body: Iterable[Statement]) -> tuple[Statement, ...]:
+    """A kernel's body, with an Allocate for just the locals that can't be planned ahead."""
+    return allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+
+
+def runnable(program: TileProgram) -> TileProgram:
+    """For the evaluator, with all the Allocates that later passes would add."""
+
+    def change(s: Statement) -> list[Statement]:
+        return [s.replace(body=with_local_allocations(s.body)) if isinstance(s, Kernel) else s]
+
+    return TileProgram(program.signature, transform(with_allocations(program).body, change))
 
 
 def allocate(

@@ -11,7 +11,7 @@ from tilewright.ir.statements import Statement, buffers_of, free_variables, move
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes import memory
-from tilewright.passes.allocation import allocate, is_unbounded
+from tilewright.passes.allocation import is_unbounded, with_local_allocations
 
 # A back end's part. Its block must take the parameters in the order given; each maps to its argument.
 Lowering: TypeAlias = Callable[[Kernel, dict[Buffer, Buffer]], Block]
@@ -52,7 +52,7 @@ def assembled(
     kernel: Kernel, body: Iterable[Statement], parameters: Iterable[Buffer], machine: Machine
 ) -> Block:
     """The block that runs a kernel's lowered body, with memory for its locals."""
-    body = allocate(body, lambda buffer: buffer.space == "local", is_unbounded)
+    body = with_local_allocations(body)
     offsets = memory.plan([life for life in _lives(body) if not is_unbounded(life[0])], machine.alignment)
     scalars = tuple(free_variables([kernel.replace(body=body)]))
     return Block("", tuple(parameters), kernel.grid, body, offsets, scalars=scalars)

@@ -18,7 +18,7 @@ from tilewright.ir.levels import Level, Signature, TileProgram
 from tilewright.ir.naming import operation_of
 from tilewright.ir.tensor import Node
 from tilewright.jitted import Jitted
-from tilewright.passes.allocation import with_allocations
+from tilewright.passes.allocation import runnable
 from tilewright.passes.pipeline import Pass
 from tilewright.program import Program
 from tilewright.verification.bisection import first_wrong_operation
@@ -180,5 +180,4 @@ class _Verifier:
 
 
 def _runnable(level: Level) -> Level:
-    """Until the pass "allocate", nothing gives memory to a buffer whose size only a run can tell."""
-    return with_allocations(level) if isinstance(level, TileProgram) else level
+    return runnable(level) if isinstance(level, TileProgram) else level
