@@ -57,7 +57,7 @@ REDUCTIONS = """
     np.maximum.accumulate(m, 1), np.multiply.accumulate(m), np.logical_or.accumulate(mask), np.add.accumulate(m, out=d)
     np.sum(m, keepdims=np._NoValue), np.power(2, i32, out=i32, where=i32 > 0)
     nothing.sum(0), nothing.prod(), nothing.max(1), nothing.mean(0), nothing.any(), nothing.cumsum(0), nothing.min(initial=3)
-    np.mean([m, d], axis=0), np.sum([m.sum(), v.max(), 1]), np.max((m, -m), 0), np.maximum.reduce([m, d, -m]), np.exp([v[0], v[1]])
+    np.mean([m, d], axis=0), np.sum([m.min(), v.max(), 1]), np.max((m, -m), 0), np.maximum.reduce([m, d, -m]), np.exp([v[0], v[1]])
     np.cov(m), np.cov(v), np.cov(m, d, rowvar=False, ddof=0), np.corrcoef(i8), np.corrcoef(v, rows)
 """
 

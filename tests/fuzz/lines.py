@@ -122,13 +122,16 @@ class Line:
         dtype = self.pick(["int32", "int32", "int64", "int64", "int16", "uint32"])
         return self.writer.argument(f"draw.indices({self.writer.key}, {[*shape]}, {size}, '{dtype}')")
 
+    def require_room(self, *shape):
+        if self.writer.elements(shape) > self.writer.target.most_elements:
+            raise ValueError("too large")
+
     def index(self, *shape):
         def keys():
             return self.writer.argument(f"draw.keys({self.writer.key}, {[*shape]}, '{dtype}')")
 
         dtype = self.pick(["int8", "uint8", "int16", "int32", "int32", "uint32", "int64", "int64"])
-        if self.writer.elements(shape) > self.writer.target.most_elements:
-            raise ValueError("too large")
+        self.require_room(*shape)
         source = keys()
         for step in self.random.choices(grammar.INDEX_STEPS, k=self.pick([1, 2, 2, 3])):
             source = Line(self.writer, self.x, k=source, keys=keys() if "$keys" in step else None).filled(

@@ -159,7 +159,10 @@ class Writer:
         if not all(np.asarray(scope[x]).flags.writeable for scope in self._scopes):
             raise ValueError("read-only")
         writes = grammar.WRITES + grammar.STEP_WRITES * (20 if self._steps else 1)
-        self._change(Line(self, x).filled(self.random.choice(writes)))
+        line, template = Line(self, x), self.random.choice(writes)
+        if "(first, n)" in template or ".at(" in template:
+            line.require_room(line["n"], *line.shape[1:])
+        self._change(line.filled(template))
 
     def _block(self):
         """Writes a body for one value of its counter, and then puts a header over it."""
