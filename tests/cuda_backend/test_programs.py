@@ -176,6 +176,16 @@ def add_at(total, places, values):
     np.add.at(total, places, values)
 
 
+@pytest.mark.parametrize("dtype", [F16, BF16], ids=str)
+@pytest.mark.parametrize("ufunc", [np.add, np.minimum])
+def test_a_scatter_combines_16_bit_floats(ufunc, dtype):
+    assert_equals_numpy(
+        lambda *arguments: ufunc.at(*arguments),
+        lambda: [np.array([20, -1], dtype), np.array([0, 0, 1]), np.array([1, -2, -3], dtype)],
+        target=SMALL_GPU,
+    )
+
+
 def assign_at(total, places, values):
     total[places] = values
 

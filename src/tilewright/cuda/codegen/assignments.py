@@ -8,6 +8,7 @@ from tilewright.cuda.codegen.contractions import dot
 from tilewright.cuda.codegen.frame import Frame
 from tilewright.cuda.codegen.tensors import Tensor
 from tilewright.cuda.lowering.scatters import ATOMIC_REDUCERS, is_atomic
+from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.operators import identity
@@ -68,9 +69,11 @@ class Assignment(Frame):
         return Tensor(operators.literal(constant, operator, self.shape(axes)), axes)
 
     def _combine(self, left: Tensor, right: Tensor) -> Tensor:
-        return self.combined(
-            operators.template(self._stage.reducer or "", self._stage.value.dtype, 2), left, right
-        )
+        """A scatter's values may be 16-bit floats, which compute in float32."""
+        wide = dtypes.computed_as(dtype := self._stage.value.dtype)
+        operands = (operators.cast(place, dtype, wide) for place in ("{0}", "{1}"))
+        total = operators.template(self._stage.reducer or "", wide, 2).format(*operands)
+        return self.combined(operators.cast(total, wide, dtype), left, right)
 
     @property
     def _combiner(self) -> str:
