@@ -185,3 +185,14 @@ def test_a_small_symbolic_image_needs_little_scratch(frozen, rank):
     fast = tw.jit(lambda x: layers.transposed_convolution(x * x, weight, None, 2), dynamic=True)
     tasks = fast.compile(normal(2, 24, *range(3, 3 + rank)))._compiled.tasks
     assert max(launch.call.block.scratch_bytes for launch in tasks.launches) < 64 << 20
+
+
+@pytest.mark.parametrize(("channels", "taps", "outputs"), [(3, 7, 20), (37, 3, 33)])
+def test_filters_that_are_arguments_are_packed_on_the_way(channels, taps, outputs):
+    def layer(x, w):
+        return layers.convolution(x * 2, w, None, 2, taps // 2).mean((2, 3))
+
+    program = assert_equals_numpy(
+        layer, lambda: [normal(1, channels, 13, 11), normal(outputs, channels, taps, taps)], 1e-3
+    )
+    assert "panel_products" in program.source()

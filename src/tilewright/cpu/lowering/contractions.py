@@ -55,10 +55,11 @@ def _lower(
     (lane,) = lanes.intersection(stage.variables)
     if not isinstance(stage.value, ex.Apply) or any(set(stage.over) - f.free for f in access.factors(stage)):
         return [], [stage.replace(kind="reduce")]  # Tiling has made a factor constant.
-    if prepared := with_panels(stage, lane, machine):
+    ordered = _in_routine_order(stage, lane)
+    if prepared := with_panels(stage if matrix.packed_factor(stage) else ordered, lane, machine):
         before, stage, after = _into_rows(prepared[1], lane)
         return [], [*prepared[0], *before, stage, *after]
-    stage = _in_routine_order(stage, lane)
+    stage = ordered
     unfit = [
         side for side, factor in enumerate(access.factors(stage)) if not _usable(factor, stage, lane, machine)
     ]

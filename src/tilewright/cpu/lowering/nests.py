@@ -12,13 +12,15 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement, assignments, buffers_of, depends
-from tilewright.ir.symbolic import Var
+from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes import access, matrix, staging
 from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 
 LARGEST_NEST = 6
 FARTHEST_MERGE = 4
+# A transposition moves at least this many rows and columns at once.
+SHORTEST_TURNED = 4
 # A last axis up to this long is written out, and vectors run along the axis before it.
 MOST_CHANNELS = 4
 
@@ -65,16 +67,15 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
     if (
         stage.kind == "map"
         and crossing == [stage.value]
+        and len(_run(crossing[0], stage, vector)) == 1
         and (direct := _transposition(stage, vector, machine))
     ):
         yield direct
         return
     staged: dict[Expr, Expr] = {}
     for load in crossing:
-        staged[load] = turned = staging.local(
-            "turned", load.dtype, staging.innermost([v for v in order if v in load.free], vector), stage
-        )
-        yield _transposition(staging.copy(turned, load, stage), vector, machine) or stage
+        staged[load], copy = _turned(load, stage, vector)
+        yield _transposition(copy, vector, machine) or stage
     if staged:
         stage = stage.replace(value=ex.Rewriter(rule=lambda expr: staged.get(expr, expr))(stage.value))
     if stage.kind == "scatter" or vector in stage.over:
@@ -182,15 +183,39 @@ def _is_worth_turning(load: Element, stage: Assign, vector: Var, machine: Machin
         or not staging.is_linear(load, stage.variables)
     ):
         return False
-    across = access.contiguous_variable(load, stage.variables)
+    run = _run(load, stage, vector)
     if (
-        across is None
-        or min(access.points([across]), access.points([vector])) < 4
+        min(access.points(run), access.points([vector])) < SHORTEST_TURNED
         or load.buffer is stage.target.buffer
     ):
         return False
     size = access.points(load.free.intersection(stage.variables)) * load.dtype.itemsize
-    return load is stage.value or size <= 8 * machine.largest_private.size
+    return (load is stage.value and len(run) == 1) or size <= 8 * machine.largest_private.size
+
+
+def _run(load: Element, stage: Assign, vector: Var) -> list[Var]:
+    """The contiguous variable. If it is short, as a filter's taps are, those that continue it come first."""
+    run: list[Var] = []
+    while isinstance(length := sym.product(v.size for v in run), int) and length < SHORTEST_TURNED**2:
+        outer = [v for v in stage.variables if v is not vector and v not in run and load.step(v) == length]
+        if not outer or (len(run) == 1 and length % SHORTEST_TURNED == 0):
+            break
+        run.insert(0, outer[0])
+    return run
+
+
+def _turned(load: Element, stage: Assign, vector: Var) -> tuple[Element, Assign]:
+    """The load's place in a local that is contiguous along `vector`, and the copy that fills that."""
+    run = _run(load, stage, vector)
+    others = (v for v in access.memory_order(stage) if v in load.free and v not in (*run, vector))
+    turned = staging.local("turned", load.dtype, [*others, *run, vector], stage)
+    whole = Var(run[-1].name, sym.product(v.size for v in run))
+    places: dict[Var, Int] = {}
+    rest: Int = whole
+    for variable in reversed(run[1:]):
+        rest, places[variable] = rest // variable.size, rest % variable.size
+    flat = {run[0]: (whole,)} | dict.fromkeys(run[1:], ())
+    return turned, staging.copy(turned, load, stage).reindexed(places | {run[0]: rest}, flat)
 
 
 def _transposition(copy: Assign, vector: Var, machine: Machine) -> Statement | None:

@@ -11,8 +11,8 @@ import numpy as np
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import I16, I32
-from tilewright.ir.expressions import Element
+from tilewright.ir.dtypes import I16, I32, DType
+from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
@@ -25,15 +25,15 @@ LEAST_ROWS_FOR_PAIRS = 48
 def with_panels(stage: Assign, lane: Var, machine: Machine) -> tuple[list[Assign], Assign] | None:
     """The copies that come first, and the stage. None unless the panel routine suits it."""
     copies: list[Assign] = []
-    if not matrix.packed_factor(stage) and _repays_pairs(stage, lane, machine):
-        fill, stage = _in_pairs(stage, lane, machine)
+    if stored := _worth_packing_as(stage, lane, machine):
+        fill, stage = _packed(stage, lane, stored, machine)
         copies.append(fill)
     if not _is_aligned(stage, lane, machine):
         return None
     a, b = access.factors(stage)
     if matrix.narrowest(b).dtype == I16:
         a = ex.cast(matrix.narrowest(a), I16)
-    if not isinstance(a, Element) or not staging.is_linear(a, stage.variables) or a.step(stage.over[-1]) != 1:
+    if not isinstance(a, Element) or not _is_read_in_place(a, stage):
         rows = staging.local("rows", a.dtype, access.used(a, stage), stage)
         a, copies = rows, [*copies, staging.copy(rows, a, stage)]
     axes = tuple(staging.innermost(stage.axes, lane))
@@ -50,32 +50,49 @@ def _is_aligned(stage: Assign, lane: Var, machine: Machine) -> bool:
     return starts and sym.known_divisor(stage.over[-1].size) % together == 0
 
 
-def _repays_pairs(stage: Assign, lane: Var, machine: Machine) -> bool:
-    """Whether to pack narrow integers on the way, for the instruction that multiplies two at once."""
-    factors = access.factors(stage)
-    if stage.value.dtype != I32 or lane in stage.over or sym.known_divisor(stage.over[-1].size) % 2:
-        return False
-    wide = access.used(max(factors, key=lambda factor: lane in factor.free), stage)
-    most = math.prod(sym.most(variable.size) for variable in wide)
+def _worth_packing_as(stage: Assign, lane: Var, machine: Machine) -> DType | None:
+    """The type in which to pack the factor with the lanes on the way, if the panel routine repays that."""
+    if (
+        matrix.packed_factor(stage)
+        or lane in stage.over
+        or not all(sym.at_most(1, v.size) for v in stage.over)
+    ):
+        return None
+    a, b = stage.value.children
+    stored = I16 if _repays_pairs(stage) else b.dtype if _has_windows(a, stage) else None
+    most = math.prod(sym.most(variable.size) for variable in access.used(b, stage))
+    return stored if stored and most * stored.itemsize <= machine.shared.size // machine.cores else None
+
+
+def _repays_pairs(stage: Assign) -> bool:
+    """Narrow integers have an instruction that multiplies two at once."""
     return (
-        all(np.can_cast(matrix.narrowest(factor).dtype, I16) for factor in factors)
-        and most * I16.itemsize <= machine.shared.size // machine.cores
-        and all(sym.at_most(1, variable.size) for variable in stage.over)
-        and access.points(v for v in stage.axes if v not in wide) >= LEAST_ROWS_FOR_PAIRS
+        stage.value.dtype == I32
+        and sym.known_divisor(stage.over[-1].size) % 2 == 0
+        and all(np.can_cast(matrix.narrowest(factor).dtype, I16) for factor in access.factors(stage))
+        and access.points(access.own_variables(stage)[0]) >= LEAST_ROWS_FOR_PAIRS
     )
 
 
-def _in_pairs(stage: Assign, lane: Var, machine: Machine) -> tuple[Assign, Assign]:
-    """The statement that packs the factor with the lanes, and the stage on that copy."""
-    a, b = sorted(access.factors(stage), key=lambda factor: lane in factor.free)
-    batch, panel = [v for v in stage.axes if v in b.free and v is not lane], machine.panel(I32)
-    index = matrix.packed_index(batch, lane, stage.over, I16, panel)
-    shape = (*(sym.most(entry) + 1 for entry in index[:-2]), panel, 2)
-    packed = Element(Buffer("pairs", "local", I16, shape, sym.dense_strides(shape), packed=True), index)
-    term = stage.over[-1]
-    pair, half = Var(term.name, term.size // 2), Var("half", 2)
-    fill = staging.copy(packed, ex.cast(matrix.narrowest(b), I16), stage)
-    return (
-        fill.reindexed({term: 2 * pair + half}, {term: (pair, half)}),
-        stage.replace(value=ex.apply("multiply", a, ex.cast(packed, I32))),
-    )
+def _has_windows(a: Expr, stage: Assign) -> bool:
+    """The other routines would take an image's windows a row and a tap at a time, or need a copy."""
+    is_image = len(stage.over) > 1 and len(access.own_variables(stage)[0]) > 1
+    return is_image and isinstance(a, Element) and _is_read_in_place(a, stage)
+
+
+def _is_read_in_place(a: Element, stage: Assign) -> bool:
+    return staging.is_linear(a, stage.variables) and a.step(stage.over[-1]) == 1
+
+
+def _packed(stage: Assign, lane: Var, stored: DType, machine: Machine) -> tuple[Assign, Assign]:
+    """The statement that packs `b`, and the stage on that copy."""
+    (a, b), together = access.factors(stage), matrix.terms_together(stored)
+    batch, panel = [v for v in stage.axes if v in b.free and v is not lane], machine.panel(b.dtype)
+    index = matrix.packed_index(batch, lane, stage.over, stored, panel)
+    shape = (*(sym.most(entry) + 1 for entry in index[:-2]), panel, together)
+    packed = Element(Buffer("packed", "local", stored, shape, sym.dense_strides(shape), packed=True), index)
+    fill, term = staging.copy(packed, ex.cast(b, stored), stage), stage.over[-1]
+    if together > 1:
+        pair, half = Var(term.name, term.size // together), Var("half", together)
+        fill = fill.reindexed({term: together * pair + half}, {term: (pair, half)})
+    return fill, stage.replace(value=ex.apply("multiply", a, ex.cast(packed, b.dtype)))

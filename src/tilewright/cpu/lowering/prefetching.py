@@ -84,7 +84,21 @@ def _with_picked_rows(nest: Nest, machine: Machine) -> Nest:
             inner = {*nest.order[outer.index(step) + 1 :], *stage.over} - {step}
             distance = -(-BYTES_AHEAD // (access.points(inner) * load.dtype.itemsize))
             wanted.append(load.substituted({step: sym.minimum(step + distance, step.size - 1)}))
+    wanted += _beside_gathers(nest, machine)
     return nest.replace(prefetch=(*nest.prefetch, *dict.fromkeys(wanted))) if wanted else nest
+
+
+def _beside_gathers(nest: Nest, machine: Machine) -> Iterator[Element]:
+    """Scattered misses crowd out the hardware's own requests for the long arrays that are read in order."""
+    vector, loads = nest.order[-1], [load for stage in nest.body for load in stage.loads]
+    if any(load.children and load.step(vector) is None and _is_far(load, machine) for load in loads):
+        for load in loads:
+            if (
+                load.step(vector) == 1
+                and not load.children
+                and load.buffer.typical_bytes > machine.shared.size // 2
+            ):
+                yield load.substituted({vector: vector + BYTES_AHEAD // (2 * load.dtype.itemsize)})
 
 
 def _is_vector_loop(nest: Nest) -> bool:
