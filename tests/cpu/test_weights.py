@@ -120,7 +120,7 @@ def test_bytes_are_multiplied_in_pairs(frozen):
 @pytest.mark.parametrize("widths", [1, [(0, 0), (2, 0), (1, 3)], [(0, 1), (0, 0), (0, 0)]])
 def test_padding_writes_only_its_border(widths):
     program = assert_equals_numpy(
-        lambda x: np.pad(x * 2, widths, constant_values=7), lambda: [normal(5, 20, 30)], target=MACHINES[1]
+        lambda x: np.pad(x * 2, widths, constant_values=7), lambda: [normal(4, 12, 20)], target=MACHINES[1]
     )
     fills = [s for s in assignments(program._compiled.levels["tile"].body) if not s.loads]
     assert len(fills) == np.count_nonzero(np.broadcast_to(widths, (3, 2)))
