@@ -80,11 +80,21 @@ def branches(operations: int) -> Sample:
     return function, [normal(64)]
 
 
+def written_arguments(operations: int) -> Sample:
+    def function(parameters, gradients):
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter -= 0.1 * gradient
+        return parameters
+
+    return function, [list(half) for half in normal(2, operations // 2, 64)]
+
+
 FORMS = {
     "Element-wise chain": chain,
     "Distinct layers": layers,
     "Wide fan-in": fan_in,
     "Many outputs": outputs,
     "In-place updates": updates,
+    "Many written arguments": written_arguments,
     "Branches": branches,
 }

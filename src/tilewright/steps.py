@@ -65,6 +65,7 @@ class Op(enum.IntEnum):
     HAS_LAYOUT = enum.auto()  # held: the dtype; numbers: a mask, the flags under it, the shape, the strides
     IS_OFFSET = enum.auto()  # numbers: another array's slot, and this array's address less that one's
     IS_APART = enum.auto()  # numbers: this array's (start, end), then (slot, start, end) of each other one
+    ARE_APART = enum.auto()  # numbers: n, then (slot, start, end) of arrays, of which the first n meet none
 
     # Steps that a back end adds, to run its code on the addresses passed so far.
     PASS_ARRAY = enum.auto()  # numbers: how far from the array's first element the buffer starts
@@ -118,6 +119,8 @@ class Step(NamedTuple):
                 return f"{self.subject} is missing"
             case Op.IS_OFFSET | Op.IS_APART:
                 return f"{self.subject} must overlap the other arrays just as it did"
+            case Op.ARE_APART:
+                return f"{self.subject} and the other arrays that it writes must overlap no other"
         return f"{self.subject} has changed"
 
 

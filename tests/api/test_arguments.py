@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
+from tilewright.frontend.capture import overlaps
 
 Pair = collections.namedtuple("Pair", "first second")
 
@@ -168,13 +169,38 @@ OVERLAPS = [
 ]
 
 
-def test_overlapping_arguments_act_as_in_numpy():
+@pytest.mark.parametrize("most_compared", [0, 100])
+def test_overlapping_arguments_act_as_in_numpy(monkeypatch, most_compared):
+    monkeypatch.setattr(overlaps, "MOST_COMPARED", most_compared)
     fast = tw.jit(copy_then_bump)
     for split in OVERLAPS * 2:
         actual, expected = ramp(12), ramp(12)
         same(fast(*split(actual)), copy_then_bump(*split(expected)))
         same(actual, expected)
     assert fast.compilations == len(OVERLAPS) - 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_program_with_many_arguments_fits_just_where_none_meets_a_written_one(monkeypatch, dynamic):
+    def function(written, read):
+        for target in written:
+            target += sum(source.sum() for source in read)
+
+    def regions(starts):
+        return [
+            memory[start : start + size][::step] for start, (size, step) in zip(starts, forms, strict=True)
+        ]
+
+    monkeypatch.setattr(overlaps, "MOST_COMPARED", 0)
+    memory, forms = ramp(70), [(2, 1), (5, -1), (9, 1), (3, -1), (4, 1)]
+    arrays = regions(range(0, 50, 10))
+    program, verdicts = tw.jit(function, dynamic=dynamic).compile(arrays[:2], arrays[2:]), set()
+    for starts in np.random.default_rng(0).integers(0, 40, (500, len(forms))):
+        arrays = regions(starts)
+        is_apart = not any(np.shares_memory(a, b) for a in arrays[:2] for b in arrays if a is not b)
+        assert program.fits(arrays[:2], arrays[2:]) == is_apart
+        verdicts.add(is_apart)
+    assert verdicts == {False, True}
 
 
 def test_an_argument_may_overlap_a_captured_array():

@@ -152,6 +152,12 @@ def in_place(left, right, swapped):
     swapped *= left
 
 
+@case(lambda: (list(ramp(2, 3)), list(ramp(100, 3)), {}))
+def many_arguments(written, read):
+    for target in written:
+        target += sum(read)
+
+
 class Foreign:
     def __init__(self, array):
         self.array = array

@@ -22,11 +22,15 @@ class Signature:
     results: tuple[Buffer, ...]
     sizes: tuple[Var, ...] = ()
 
-    @property
+    @functools.cached_property
     def reported(self) -> tuple[Var, ...]:
         """The variables of the results' shapes that only a run can tell, oldest first."""
         used = {variable for buffer in self.results for size in buffer.shape for variable in sym.free(size)}
         return tuple(sorted(used.difference(self.sizes), key=lambda variable: variable.order))
+
+    def is_late(self, result: Buffer) -> bool:
+        """Whether only a run can tell its shape."""
+        return any(variable not in self.sizes for size in result.shape for variable in sym.free(size))
 
     @staticmethod
     def of(graph: "Level") -> "Signature":

@@ -79,14 +79,14 @@ def fuse(stages: list[Assign], private: set[Buffer], planner: Planner) -> list[P
     # Epilogues go first: a merge that gives up an axis can then see all that it would gain and lose.
     # Clear gains come next, before a near tie can take the axes that they need.
     for keep_axes, most in ((True, TOLERANCE), (False, CLEAR_GAIN), (False, TOLERANCE)):
-        later: list[Group] = []  # In reverse order.
+        later = _Later()
         for group in reversed(groups):
-            place, links = _partner(group, later)
-            if place is not None and (both := merged(group, later[place], links, keep_axes, most)):
-                later[place] = both
+            place, links = later.partner(group)
+            if place is not None and (both := merged(group, later.groups[place], links, keep_axes, most)):
+                later.put(place, both)
             else:
-                later.append(group)
-        groups = later[::-1]
+                later.put(len(later.groups), group)
+        groups = later.groups[::-1]
     kept: list[Group] = []
     for group in groups:
         place, links = _earlier_reader(group, kept, planner.machine)
@@ -113,19 +113,33 @@ def _kept(group: Group) -> int:
     return sum(not group.reduces(axis) for axis in group.axes)
 
 
-def _partner(group: Group, later: list[Group]) -> tuple[int | None, set[Buffer]]:
-    """The first group that must wait for this one, or else one with the same input; and their links."""
-    places = range(len(later) - 1, -1, -1)
-    if later and _are_twins(group, later[-1]):
-        return places[0], set()
-    for place in places:
-        if links := group.conflicts(later[place]):
-            return place, links
-    for place in places[:FARTHEST_SIBLING]:
-        if shared := group.touches & later[place].touches:
-            largest = max(buffer.typical_bytes for buffer in shared)
-            return place, {buffer for buffer in shared if buffer.typical_bytes == largest}
-    return None, set()
+class _Later:
+    """The groups that follow a place in the program, in reverse order."""
+
+    def __init__(self) -> None:
+        self.groups: list[Group] = []
+        self._next_writer: dict[Buffer, int] = defaultdict(lambda: -1)
+        self._next_user: dict[Buffer, int] = defaultdict(lambda: -1)
+
+    def put(self, place: int, group: Group) -> None:
+        """Adds a group, or replaces a part of it."""
+        self.groups[place : place + 1] = [group]
+        for places, buffers in ((self._next_writer, group.writes), (self._next_user, group.touches)):
+            places.update({buffer: max(places[buffer], place) for buffer in buffers})
+
+    def partner(self, group: Group) -> tuple[int | None, set[Buffer]]:
+        """The first group that must wait for this one, or else one with the same input; and their links."""
+        later, places = self.groups, range(len(self.groups) - 1, -1, -1)
+        if later and _are_twins(group, later[-1]):
+            return places[0], set()
+        place = max((self._next_user if b in group.writes else self._next_writer)[b] for b in group.touches)
+        if place >= 0:
+            return place, group.conflicts(later[place])
+        for place in places[:FARTHEST_SIBLING]:
+            if shared := group.touches & later[place].touches:
+                largest = max(buffer.typical_bytes for buffer in shared)
+                return place, {buffer for buffer in shared if buffer.typical_bytes == largest}
+        return None, set()
 
 
 def _are_twins(first: Group, second: Group) -> bool:

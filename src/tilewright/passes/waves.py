@@ -6,6 +6,9 @@ from tilewright.ir.dependence import Footprint, Footprints
 from tilewright.ir.levels import Call
 from tilewright.ir.statements import Compound, HostCall, Statement
 
+# A statement is compared with each call that it might overtake, so this keeps the time linear.
+MOST_OVERTAKEN = 64
+
 
 def gathered(
     body: Iterable[Statement], launch: Callable[[Sequence[Call]], Iterable[Statement]]
@@ -43,6 +46,8 @@ def gathered(
 
 def _needed(wanted: Footprint, calls: Sequence[Call], footprint: Footprints) -> set[Call]:
     """The calls that must come first, directly or through one another."""
+    if len(calls) > MOST_OVERTAKEN:
+        return set(calls)
     needed = set()
     for call in reversed(calls):
         if wanted.follows(its := footprint(call)):

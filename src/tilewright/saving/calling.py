@@ -209,11 +209,15 @@ class Convention:
                 self._require(Op.HAS_VALUE, self._value(step.of, int), None, step.size)
             case "read_int":
                 self._read_from(Op.READ_INTEGER, self._value(step.of, int), step.variable)
-            case "apart":
+            case "apart" | "all_apart":
                 words = [
                     w for e in step.extents for w in (self._value(e.value, np.ndarray).slot, e.start, e.end)
                 ]
-                self._require(Op.IS_APART, self._value(step.extents[0].value), None, *words[1:])
+                first = self._value(step.extents[0].value)
+                if step.kind == "apart":
+                    self._require(Op.IS_APART, first, None, *words[1:])
+                else:
+                    self._require(Op.ARE_APART, first, None, step.count, *words)
             case _:
                 self._check_array(step, self._value(step.of, np.ndarray))
 
@@ -254,7 +258,7 @@ class Convention:
     def _output_of(self, view: Record, buffer: Buffer) -> Output:
         suits = len(view.shape) == len(view.strides) and sym.product(view.shape) == sym.product(buffer.shape)
         require(suits and buffer.space == "result", f"an output doesn't suit the graph's {buffer.name}")
-        is_late = any(sym.free(size).intersection(self._signature.reported) for size in buffer.shape)
+        is_late = self._signature.is_late(buffer)
         known = self._read.union(self._signature.reported if is_late else ())
         require(
             all(sym.free(n) <= known for n in (*view.shape, *view.strides)), "an output has unknown sizes"

@@ -15,7 +15,7 @@ from tilewright.saving.errors import SaveError
 from tilewright.steps import Op, Step
 
 SOURCELESS = (Op.HAS_SIGNATURE, Op.ARGUMENT, Op.HELD, Op.NOT_NEGATIVE)
-_RELATIONS = (Op.IS_SLOT, Op.IS_NONE_OF, Op.IS_OFFSET, Op.IS_APART)
+_RELATIONS = (Op.IS_SLOT, Op.IS_NONE_OF, Op.IS_OFFSET, Op.IS_APART, Op.ARE_APART)
 
 
 def numbered(steps: Iterable[Step]) -> Iterator[tuple[int | None, Step]]:

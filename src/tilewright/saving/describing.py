@@ -132,6 +132,8 @@ class _Describer:
         numbers, name = step.numbers, step.subject
         if step.op is Op.NOT_NEGATIVE:
             return Record(kind="not_negative", size=numbers[0])
+        if step.op is Op.ARE_APART:
+            return Record(kind="all_apart", count=numbers[0], extents=self._extents(numbers[1:]))
         if step.op in (Op.IS_SLOT, Op.IS_NONE_OF, Op.IS_OFFSET):
             return self._relation(step)
         if step.source in self._captured and step.op not in _KEPT:
@@ -163,10 +165,12 @@ class _Describer:
                 traits = {"aligned": bool(flags & ALIGNED), "written": bool(flags & WRITEABLE)}
                 return Record(kind="layout", of=of, dtype=held, swapped=not held.isnative, **traits, **layout)
             case Op.IS_APART:
-                words = step.source, *numbers
-                triples = zip(map(self.number, words[::3]), words[1::3], words[2::3], strict=True)
-                return Record(kind="apart", extents=[Record(value=v, start=a, end=b) for v, a, b in triples])
+                return Record(kind="apart", extents=self._extents((step.source, *numbers)))
         raise SaveError(f"the format lacks its check of {name}")
+
+    def _extents(self, words: Sequence[Any]) -> list[Record]:
+        triples = zip(map(self.number, words[::3]), words[1::3], words[2::3], strict=True)
+        return [Record(value=value, start=start, end=end) for value, start, end in triples]
 
     def _relation(self, step: Step) -> Record | None:
         others: Sequence[Any] = step.numbers[:1] if step.op is Op.IS_OFFSET else step.numbers

@@ -210,6 +210,7 @@ OTHER: dict[str, Fields] = {
     },
     "offset": {"of": "count", "other": "count", "bytes": "int"},
     "apart": {"extents": "[extent]"},
+    "all_apart": {"count": "count", "extents": "[extent]"},
     "ranks": {"count": "count"},
     "copy_back": {"of": "count", "copy": "count"},
     "note_write": {"of": "count"},

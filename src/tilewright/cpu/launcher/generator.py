@@ -45,6 +45,7 @@ class _Interpreter:
         self.slots, self.frame, self.registers, self.late = (
             _List(room.at((steps + 1) * position, I64)) for position in range(tables.LISTS)
         )
+        self.spare = room.at((steps + 1) * tables.LISTS, I64)  # As long as any step's numbers.
         self.registers.append(code.constant(0))
         done, cursor = code.variable(0), code.variable(table.at(tables.HEADER_WORDS, I64))
         with code.forever() as self.loop:
@@ -52,7 +53,7 @@ class _Interpreter:
             self.step = cursor.value
             self.held = self.step.at(tables.HELD, I64).load(POINTER)
             self.count = _word(self.step, tables.COUNT)
-            self.numbers, cursor.value = self.decode_numbers(room.at((steps + 1) * tables.LISTS, I64))
+            self.numbers, cursor.value = self.decode_numbers(self.spare)
             wanted = _word(self.step, tables.OP)
             for op in Op:  # LLVM makes a jump table of this.
                 with code.when(wanted.eq(op)):
@@ -239,6 +240,24 @@ class _Interpreter:
             first, last = other.at(self.number(k + 1)), other.at(self.number(k + 2))
             self.require((end <= first) | (start >= last) | start.eq(end) | first.eq(last))
 
+    def op_are_apart(self) -> None:
+        """Sorts (start, end, is_written) by start. None may start before an earlier rival has ended."""
+        code, written, extents = self.code, self.number(0), _List(self.spare)
+        with code.count(0, self.count // 3) as k:
+            slot, start, end = (self.number(3 * k + place) for place in (1, 2, 3))
+            address = py.data_of(self.slot(slot)).to(I64)
+            with code.when(start.ne(end)):
+                for word in (address + start, address + end, (k < written).to(I64)):
+                    extents.append(word)
+        count = extents.length.value // 3
+        code.call("qsort", None, extents.start, count, 3 * I64.itemsize, code.address_of("compare_words"))
+        end_of_any, end_of_written = (code.variable(0) for _ in range(2))
+        with code.count(0, count) as k:
+            start, end, flag = (extents.item(3 * k + place) for place in range(3))
+            self.require(start >= flag.ne(0).select(end_of_any.value, end_of_written.value))
+            end_of_any.value = code.intrinsic("smax", end_of_any.value, end)
+            end_of_written.value = flag.ne(0).select(end, end_of_written.value)
+
     # Running the program.
 
     def op_pass_array(self) -> None:
@@ -282,6 +301,12 @@ class _Interpreter:
     def op_copy_late(self) -> None:
         contents = self.frame.item(self.number(0), POINTER)
         self.code.call("memcpy", POINTER, py.data_of(self.source), contents, self.number(1))
+
+
+def _define_compare_words(module: Module) -> None:
+    with module.function("compare_words", I32, POINTER, POINTER) as code:
+        left, right = (argument.load(I64) for argument in code.arguments)
+        code.ret((left > right).to(I32) - (left < right).to(I32))
 
 
 def _define_attempt(module: Module) -> None:
@@ -339,6 +364,7 @@ def _define_launch(module: Module) -> None:
 def launcher_module() -> Module:
     module = Module()
     pool.define_allocate(module)
+    _define_compare_words(module)
     with module.function("interpret", None, POINTER, POINTER, I64, POINTER, POINTER, POINTER) as code:
         _Interpreter(code)
     _define_attempt(module)

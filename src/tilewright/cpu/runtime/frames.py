@@ -1,6 +1,5 @@
 """Where the words that vary from call to call lie in a frame."""
 
-from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import TaskGraph, Wave, allocated_by
 from tilewright.ir.symbolic import Int
@@ -19,9 +18,7 @@ class Frame:
         self.pointers = self.workspace + 1
         self.buffers = {buffer: slot for slot, buffer in enumerate(passed)}
         self.integers = {v: self.pointers + n for n, v in enumerate((*signature.sizes, *signature.reported))}
-        self.late = [
-            b for b in signature.results if any(sym.free(n) & {*signature.reported} for n in b.shape)
-        ]
+        self.late = list(filter(signature.is_late, signature.results))
         self.allocated = {b for b in allocated_by(graph.body) if b.space != "result"}.union(self.late)
 
     def extras(self, wave: Wave) -> dict[Buffer | Int, int]:

@@ -19,7 +19,6 @@ from tilewright.frontend.capture.sizes import Sizes
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording, Returned, is_traced
 from tilewright.frontend.trace import NeedsFixedSizes
-from tilewright.ir import symbolic as sym
 from tilewright.ir.levels import Signature
 from tilewright.ir.tensor import Graph
 from tilewright.steps import Op, Output, Plan, Step
@@ -110,7 +109,7 @@ class _Trace:
             for check in lifter.functions.session.last_checks:
                 check()
             self.results = Results(lifter, value)
-            self.graph, self.returned = self._recording.finish(self.results.computed)
+            self.graph, self.returned = self._recording.finish([*self.results.computed.values()])
         self.written = {buffer for buffer, _ in self.graph.outputs if buffer.space == "argument"}
         self.conflicts = overlaps.conflicts(self.inputs.arrays, self.written)
 
@@ -159,8 +158,8 @@ class _Trace:
 
 def _output(form: Returned, signature: Signature) -> Output:
     dtype = form.buffer.dtype
-    is_late = any(sym.free(size).intersection(signature.reported) for size in form.buffer.shape)
-    return Output(dtype, form.shape, tuple(stride * dtype.itemsize for stride in form.strides), is_late)
+    strides = tuple(stride * dtype.itemsize for stride in form.strides)
+    return Output(dtype, form.shape, strides, signature.is_late(form.buffer))
 
 
 def _name_of(function: Any) -> str:

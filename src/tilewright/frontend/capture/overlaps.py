@@ -1,9 +1,10 @@
 """Arrays that share memory. The compiler assumes that a buffer it writes is apart from all others."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -15,6 +16,9 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import Array, DType
 from tilewright.ir.symbolic import Int
 from tilewright.steps import Op
+
+# With more arrays than this, a call sorts them by address sooner than it compares them pair by pair.
+MOST_COMPARED = 100
 
 
 def address_of(array: Array) -> int:
@@ -48,7 +52,7 @@ class Placed:
     buffer: Buffer
     geometry: Geometry
 
-    @property
+    @functools.cached_property
     def extent(self) -> tuple[Int, Int]:
         """Its region, in bytes from its first element. It is empty if the array is."""
         shape, strides, unit, _ = self.geometry
@@ -68,6 +72,9 @@ class Placed:
             reach += length * (shape[axis] - 1)
 
 
+Pair: TypeAlias = tuple[Placed, Placed]
+
+
 def _share_memory(first: Array, second: Array) -> bool:
     try:
         return bool(np.shares_memory(first, second, max_work=100_000))  # type: ignore[arg-type]
@@ -75,21 +82,30 @@ def _share_memory(first: Array, second: Array) -> bool:
         return True
 
 
-def _pairs(arrays: Sequence[Placed], written: Collection[Buffer]) -> Iterator[tuple[Placed, Placed]]:
-    """Each pair that must not overlap unnoticed, once, with a written array first."""
-    for first, second in itertools.combinations(arrays, 2) if written else ():
+def _meeting(arrays: Sequence[Placed]) -> Iterator[Pair]:
+    """The pairs whose regions meet."""
+    unfinished: list[Placed] = []
+    for array in sorted(arrays, key=lambda array: array.region.start):
+        unfinished = [earlier for earlier in unfinished if earlier.region.end > array.region.start]
+        yield from ((earlier, array) for earlier in unfinished if earlier.region.meets(array.region))
+        unfinished.append(array)
+
+
+def _with_a_write(pairs: Iterable[Pair], written: Collection[Buffer]) -> Iterator[Pair]:
+    """Those that must not overlap unnoticed, with a written array first."""
+    for first, second in pairs if written else ():
         if first.buffer in written:
             yield first, second
         elif second.buffer in written:
             yield second, first
 
 
-def conflicts(arrays: Sequence[Placed], written: Collection[Buffer]) -> list[tuple[Placed, Placed]]:
+def conflicts(arrays: Sequence[Placed], written: Collection[Buffer]) -> list[Pair]:
     """The pairs that were traced as separate buffers, though writing the first changes the second."""
     return [
         (a, b)
-        for a, b in _pairs(arrays, written)
-        if a.buffer is not b.buffer and a.region.meets(b.region) and _share_memory(a.slot.value, b.slot.value)
+        for a, b in _with_a_write(_meeting(arrays), written)
+        if a.buffer is not b.buffer and _share_memory(a.slot.value, b.slot.value)
     ]
 
 
@@ -110,9 +126,14 @@ def guard_overlaps(arrays: Sequence[Placed], written: Collection[Buffer]) -> lis
 
     That is enough only while they keep their shapes and strides too, so they are returned.
     """
+    meeting = {array for pair in _with_a_write(_meeting(arrays), written) for array in pair}
+    compared = [array for array in arrays if array in meeting or len(arrays) <= MOST_COMPARED]
+    others = [array for array in arrays if array not in meeting and len(arrays) > MOST_COMPARED]
+    _guard_by_sorting(others, written)
+    pairs = itertools.chain(itertools.combinations(compared, 2), itertools.product(compared, others))
     apart: dict[Placed, list[Int]] = {}
     interleaved: list[Placed] = []
-    for a, b in _pairs(arrays, written):
+    for a, b in _with_a_write(pairs, written):
         if a.buffer is b.buffer:
             continue  # Windows guard their own places.
         if a.region.meets(b.region):
@@ -123,6 +144,13 @@ def guard_overlaps(arrays: Sequence[Placed], written: Collection[Buffer]) -> lis
     for array, numbers in apart.items():
         array.slot.require(Op.IS_APART, numbers=numbers)
     return interleaved
+
+
+def _guard_by_sorting(arrays: Sequence[Placed], written: Collection[Buffer]) -> None:
+    if count := sum(array.buffer in written for array in arrays):
+        ordered = sorted(arrays, key=lambda array: array.buffer not in written)
+        extents = (number for array in ordered for number in (array.slot.index, *array.extent))
+        ordered[0].slot.require(Op.ARE_APART, numbers=[count, *extents])
 
 
 def guard_distance(array: Slot, other: Slot) -> None:

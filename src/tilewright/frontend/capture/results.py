@@ -43,10 +43,10 @@ COPY = operator.methodcaller("copy", "K")
 
 
 class Results:
-    """`computed` lists the traced values within the return value, for the graph to produce."""
+    """`computed` has the traced values within the return value, by identity, for the graph to produce."""
 
     def __init__(self, lifter: Lifter, value: object) -> None:
-        self.computed: list[Any] = []
+        self.computed: dict[int, Any] = {}
         self._lifter, self._ledger = lifter, lifter.ledger
         self._made: dict[int, Slot] = {}
         self._recipe = self._take_apart(value)
@@ -56,8 +56,7 @@ class Results:
         if origin := self._lifter.origin(value):
             return lambda: origin
         if is_traced(value):
-            if not any(value is other for other in self.computed):
-                self.computed.append(value)
+            self.computed[id(value)] = value
             return lambda: self._made[id(value)]
         if isinstance(reader := reader_of(value), LocalReader):
             value = reader.real
@@ -77,7 +76,7 @@ class Results:
 
     def put_together(self, returned: list[tuple[Returned, Slot]]) -> None:
         """`returned` says how each of `computed` is handed back, and which slot holds its array."""
-        for value, (form, slot) in zip(self.computed, returned, strict=True):
+        for value, (form, slot) in zip(self.computed.values(), returned, strict=True):
             if form.kind in _PYTHON_NUMBERS:
                 slot = self._ledger.call(_PYTHON_NUMBERS[form.kind], slot)
             elif form.kind == "scalar" and self._converter is None:
