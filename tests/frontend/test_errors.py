@@ -11,7 +11,7 @@ from tilewright.ir.dtypes import F32, F64
 
 REFUSED = {
     "np.unique(m, axis=0)": "whole slices",
-    "np.quantile(v, 0.3)": "np.quantile isn't supported",
+    "np.unwrap(v)": "np.unwrap isn't supported",
     "range(9)[rows[0]]": "Python int",
     "math.gamma(v[0])": "in place of math's",
     "v.tolist()": "Keep it an array",

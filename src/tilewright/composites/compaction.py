@@ -31,10 +31,14 @@ def _greatest(counts: Node) -> Node:
 def _true_places(mask: Node) -> Node:
     """In C order. True element number k comes just after the last element with a running count of k."""
     size = mask.size
-    running = Scan("add", el.cast(views.reshape(mask, (size,)), I64), 0)
+    narrow = I32 if sizes.fits(size, I32) else I64
+    ones = el.cast(views.reshape(mask, (size,)), narrow)
     hint = sym.ceil_divide(size, TYPICAL_SPARSITY)
-    count = sizes.read(_greatest(running), 0, size + 1, hint)
-    return _prefix(_scatter(Full(0, (size + 1,), I64), running, el.iota((size,), lambda i: i + 1)), count)
+    count = sizes.read(reductions.reduce("add", ones, [0]), 0, size + 1, hint)
+    # The mask is read twice, and memory that nothing wrote may hold something else the second time.
+    running = el.cast(el.minimum(Scan("add", ones, 0), count), I64)
+    following = el.cast(el.iota((size,), lambda i: i + 1), narrow)
+    return el.cast(_prefix(_scatter(Full(0, (count + 1,), narrow), running, following), count), I64)
 
 
 def nonzero(mask: Node) -> list[Node]:

@@ -1,15 +1,12 @@
-"""Sorting and searching, in NumPy's order: NaN comes last, -0.0 equals 0.0, and ties keep their places."""
+"""Sorting, in NumPy's order: NaN comes last, -0.0 equals 0.0, and ties keep their places."""
 
-from tilewright.composites import assembly, indexing, reductions, views
 from tilewright.composites import elementwise as el
+from tilewright.composites import indexing, views
 from tilewright.composites.views import Span
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import I64, U32, U64
-from tilewright.ir.tensor import Full, Node, Scan, Sort
-
-# With no more elements than this on one side of a search, comparing every pair is quicker than sorting.
-FEW_ELEMENTS = 64
+from tilewright.ir.dtypes import U32, U64
+from tilewright.ir.tensor import Full, Node, Sort
 
 
 def keys(x: Node) -> Node:
@@ -41,19 +38,3 @@ def middle(x: Node) -> Node:
     length = x.shape[-1]
     span = Span(sym.maximum(length - 1, 0) // 2, sym.minimum(length, 2 - length % 2))
     return views.slice_along(sort(x, x.ndim - 1), x.ndim - 1, span)
-
-
-def search(row: Node, values: Node, after_equals: bool) -> Node:
-    """How many elements of `row` sort before each of `values`."""
-    if min(sym.typical(row.size), sym.typical(values.size)) <= FEW_ELEMENTS:
-        wanted = views.expand_dims(keys(values), [values.ndim])
-        before = el.apply("less_equal" if after_equals else "less", keys(row), wanted)
-        return reductions.count_true(before, [values.ndim])
-    # Sorted together, each value lands just after those elements. Ties go to the part that comes first.
-    flat = views.reshape(values, (values.size,))
-    parts = [(row, 1), (flat, 0)][:: 1 if after_equals else -1]
-    order = argsort(assembly.concatenate([part for part, _ in parts], 0), 0)
-    is_element = assembly.concatenate([Full(mark, part.shape, I64) for part, mark in parts], 0)
-    counts = unsort(Scan("add", indexing.take(is_element, order, 0), 0), order)
-    span = Span(row.size if after_equals else 0, values.size)
-    return views.reshape(views.slice_along(counts, 0, span), values.shape)

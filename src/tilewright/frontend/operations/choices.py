@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, views
+from tilewright.composites import arithmetic, indexing, sizes, views
 from tilewright.composites import elementwise as el
 from tilewright.frontend.dispatch import implements, method
 from tilewright.frontend.integers import Integer, wrap
@@ -23,13 +23,16 @@ from tilewright.frontend.operands import (
     dtype_from,
     order_of,
     promoted,
+    require_cast,
 )
 from tilewright.frontend.operations.compaction import nonzero
+from tilewright.frontend.operations.folding import unless_constant
+from tilewright.frontend.operations.transfers import coordinates
 from tilewright.frontend.traced import is_python_number
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import BOOL, F64, DType, Number
+from tilewright.ir.dtypes import BOOL, F64, I64, DType, Number
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Node
 
@@ -67,6 +70,27 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     for mask, choice in zip(masks[::-1], choices[::-1], strict=True):
         node = el.where(mask.node, _choice(choice, dtype), node)
     return Tracer.fresh(node)
+
+
+@method("choose")
+@unless_constant(np.choose)
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Tracer:
+    index, table = as_array(a), as_array(choices) if hasattr(choices, "ndim") else None
+    require_cast(index.dtype, I64, "safe")
+    options = list(map(as_operand, choices)) if table is None else []
+    count = len(options) if table is None else table.sizes[0]
+    sizes.ensure(count - 1, ValueError, "there is nothing to choose from")
+    places = coordinates(index, count, mode, "invalid entry in choice array")
+    if table is None:
+        dtype = promoted(*options)
+        node = _choice(options[0], dtype)
+        for number, option in enumerate(options):
+            node = el.where(el.equal(places, number), _choice(option, dtype), node)
+        return deliver(node, order_of([index, *options], node.ndim), out)
+    shape = views.broadcast_shape(places.shape, table.sizes[1:])
+    rows = views.expand_dims(table.node, range(1, len(shape) - table.ndim + 2))
+    picked = indexing.picking_along(rows.shape, views.broadcast_to(places, (1, *shape)), 0).read(rows)
+    return deliver(views.reshape(picked, shape), None, out)
 
 
 @method("clip")

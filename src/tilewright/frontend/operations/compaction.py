@@ -4,41 +4,22 @@ Such a length is an integer of the running program, so new values never cost a c
 one argument, `np.repeat` with computed counts and indexing with a computed mask give such shapes too.
 """
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tilewright.composites import assembly, compaction, constants, sizes, views
+from tilewright.composites import assembly, compaction, sizes, views
 from tilewright.frontend.diagnostics import OUTSIDE
-from tilewright.frontend.dispatch import Implementation, implements, method
+from tilewright.frontend.dispatch import implements, method
 from tilewright.frontend.integers import unwrap
-from tilewright.frontend.operands import as_array, convert, flattened_if, leaves, require_cast
-from tilewright.frontend.operations.folding import fold
-from tilewright.frontend.traced import Traced
+from tilewright.frontend.operands import as_array, convert, flattened_if, require_cast
+from tilewright.frontend.operations.folding import unless_constant
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import BOOL, F64, I64
 
 
-def _unless_constant(function: Callable[..., Any]) -> Callable[[Implementation], Implementation]:
-    """Implements a function, but leaves constants to NumPy: their results have shapes that are known."""
-
-    def define(implementation: Implementation) -> Implementation:
-        @functools.wraps(implementation)
-        def call(*args: Any, **keywords: Any) -> Any:
-            traced = (x for x in leaves((args, tuple(keywords.values()))) if isinstance(x, Traced))
-            if all(constants.is_constant(x.node) for x in traced):
-                return fold(function, *args, **keywords)
-            return implementation(*args, **keywords)
-
-        return implements(function)(call)
-
-    return define
-
-
 @method("nonzero")
-@_unless_constant(np.nonzero)
+@unless_constant(np.nonzero)
 def nonzero(a: Any) -> tuple[Tracer, ...]:
     mask = convert(a, BOOL)
     if not mask.ndim:
@@ -51,7 +32,7 @@ def flatnonzero(a: Any) -> Any:
     return nonzero(as_array(a).reshape(-1))[0]
 
 
-@_unless_constant(np.argwhere)
+@unless_constant(np.argwhere)
 def argwhere(a: Any) -> Any:
     x = as_array(a)
     if not x.ndim:
@@ -77,7 +58,7 @@ def extract(condition: Any, arr: Any) -> Any:
     return as_array(arr).take(flatnonzero(condition))
 
 
-@_unless_constant(np.unique)
+@unless_constant(np.unique)
 def unique(
     ar: Any,
     return_index: bool = False,
@@ -98,7 +79,7 @@ def unique(
     return tuple(map(Tracer.fresh, (found.values, *extras))) if extras else Tracer.fresh(found.values)
 
 
-@_unless_constant(np.bincount)
+@unless_constant(np.bincount)
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Tracer:
     bins, least_length = as_array(x), unwrap(minlength)
     if bins.dtype.kind not in "biu":

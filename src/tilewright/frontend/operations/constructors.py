@@ -23,7 +23,7 @@ from tilewright.frontend.operands import (
     supported,
 )
 from tilewright.frontend.operations import shapes
-from tilewright.frontend.operations.folding import fold
+from tilewright.frontend.operations.folding import fold, unless_constant
 from tilewright.frontend.traced import Traced, is_parameter
 from tilewright.frontend.tracer import ScalarOrArray, ScalarTracer, Tracer
 from tilewright.ir import dtypes
@@ -125,7 +125,9 @@ def linspace(start: Any, stop: Any, num: Any = 50, endpoint: bool = True, *, dty
     span = last - first
     places = _counting(0, count, 1, computed).reshape(count, *[1] * span.ndim)
     intervals = wrap(sym.maximum(count - int(endpoint), 1))
-    points = places * (span / intervals) + first
+    # Rounded at each step as NumPy does, since values are compared with such points.
+    step = (span.astype(computed) / intervals).astype(computed)
+    points = np.where((step == 0).any(), places / intervals * span, places * step).astype(computed) + first
     if endpoint:
         points = np.where(places == intervals, last, points)
     return (
@@ -155,6 +157,18 @@ constructor(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
 @constructor(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Tracer:
     return Tracer.fresh(_ones_where(assembly.up_to_diagonal(_matrix_shape(N, M), unwrap(k)), dtype))
+
+
+@unless_constant(np.vander)
+def vander(x: Any, N: Any = None, increasing: bool = False) -> Tracer:
+    row = as_array(x)
+    if row.ndim != 1:
+        raise ValueError("x must be a one-dimensional array or sequence.")
+    (count,) = row.sizes if N is None else as_shape(N)
+    factors = np.where(
+        _counting(0, count, 1, dtypes.I64) > 0, row.astype(dtype_from(np.vander, row))[:, None], 1
+    )
+    return Tracer.fresh(factors.cumprod(1)[:, :: 1 if increasing else -1].node)
 
 
 def _converted(x: Tracer, dtype: DType | None, order: str | None, copy: bool | None) -> Tracer:

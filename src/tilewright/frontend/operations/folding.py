@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.composites import constants
 from tilewright.frontend.diagnostics import SEE_THE_TABLE, compile_error
-from tilewright.frontend.dispatch import implementation_of, method, public_name
+from tilewright.frontend.dispatch import Implementation, implementation_of, implements, method, public_name
 from tilewright.frontend.operands import holds_traced, leaves, lift, plain
 from tilewright.frontend.operations.masks import without_packing
 from tilewright.frontend.trace import current_trace, require_active
+from tilewright.frontend.traced import Traced
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import dtypes
 
@@ -57,6 +59,22 @@ def fold(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
     if traced and before != [array.tobytes() for array in arrays]:
         raise NotImplementedError(f"{name} isn't supported in place. {SEE_THE_TABLE}")
     return lift_results(result, ())
+
+
+def unless_constant(function: Callable[..., Any]) -> Callable[[Implementation], Implementation]:
+    """Implements a function, but leaves constants to NumPy: it has every option, and known shapes."""
+
+    def define(implementation: Implementation) -> Implementation:
+        @functools.wraps(implementation)
+        def call(*args: Any, **keywords: Any) -> Any:
+            traced = (x for x in leaves((args, tuple(keywords.values()))) if isinstance(x, Traced))
+            if all(constants.is_constant(x.node) for x in traced):
+                return fold(function, *args, **keywords)
+            return implementation(*args, **keywords)
+
+        return implements(function)(call)
+
+    return define
 
 
 def _plain_arrays(operands: Any) -> list[dtypes.Array]:

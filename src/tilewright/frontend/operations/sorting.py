@@ -8,16 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import arithmetic, reductions, sizes, sorting, views
 from tilewright.composites import elementwise as el
+from tilewright.composites import searching, sizes, sorting
 from tilewright.composites.checks import checked
 from tilewright.frontend.dispatch import implements, method
-from tilewright.frontend.operands import as_array, as_axes, as_axis, convert, flattened_if, order_of, promoted
-from tilewright.frontend.operations.reductions import reduced
-from tilewright.frontend.operations.statistics import mean
+from tilewright.frontend.operands import as_array, as_axis, convert, flattened_if, order_of, promoted
 from tilewright.frontend.tracer import Tracer
-from tilewright.ir import dtypes
-from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I64
 
 
@@ -78,21 +74,6 @@ def partition_in_place(
     a.assign(partition(a, kth, as_axis(axis, a.ndim), kind, order).node)
 
 
-@implements(np.median)
-def median(
-    a: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, keepdims: Any = False
-) -> Tracer:
-    x = as_array(a)
-    axes = as_axes(axis, x.ndim)
-    others = [other for other in range(x.ndim) if other not in axes]
-    moved = views.view(x.node, views.transposing(x.sizes, [*others, *axes]))
-    rows = views.reshape(moved, (*moved.shape[: len(others)], sym.product(moved.shape[len(others) :])))
-    result = mean(Tracer.fresh(sorting.middle(rows)), -1).node
-    if dtypes.is_float(x.dtype):
-        result = el.where(reductions.reduce("bitwise_or", arithmetic.isnan(x.node), axes), np.nan, result)
-    return reduced(result, x, axes, keepdims, out)
-
-
 @implements(np.searchsorted)
 @method("searchsorted")
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Tracer:
@@ -103,4 +84,4 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Trac
         raise ValueError(f"side must be 'left' or 'right', not {side!r}")
     dtype = promoted(row, values)
     ordered = convert(row if sorter is None else row[sorter], dtype)
-    return Tracer.result(sorting.search(ordered, convert(values, dtype), side == "right"))
+    return Tracer.result(searching.search(ordered, convert(values, dtype), side == "right"))

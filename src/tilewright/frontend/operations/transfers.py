@@ -24,12 +24,14 @@ from tilewright.frontend.operands import (
     require_cast,
     sample,
 )
-from tilewright.frontend.operations.folding import lift_results
+from tilewright.frontend.operations.folding import lift_results, unless_constant
 from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, I64
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import IndexMap, Node, Shape
+from tilewright.ir.tensor import Full, IndexMap, Node, Shape
+
+OUT_OF_SHAPE = "an index is out of bounds for an array of this shape"
 
 
 @method("fill")
@@ -76,10 +78,14 @@ def fill_diagonal(a: Any, val: Any) -> None:
     diagonal.assign(views.reshape(value, (value.size,)))
 
 
-def _positions(indices: Any, size: Int, axis: int, mode: str = "raise") -> Node:
+def _as_int64(indices: Any) -> Node:
     array = as_array(indices, I64)
     require_cast(array.dtype, I64, "same_kind")
-    node = el.cast(array.node, I64)
+    return el.cast(array.node, I64)
+
+
+def _positions(indices: Any, size: Int, axis: int, mode: str = "raise") -> Node:
+    node = _as_int64(indices)
     if mode == "raise" or size == 0:
         return indexing.position(node, size, axis)
     if mode not in ("wrap", "clip"):
@@ -151,13 +157,33 @@ class Flat:
 attribute("flat")(Flat)
 
 
+def coordinates(indices: Any, size: Int, mode: str, message: str) -> Node:
+    """Unlike positions, these don't count from the end, and one that is out of range is a ValueError."""
+    if mode != "raise":
+        sizes.ensure(size - 1, ValueError, message)
+        return _positions(indices, size, 0, mode)
+    node = _as_int64(as_array(indices))
+    return checked(node, el.both(el.less_equal(0, node), el.less(node, size)), ValueError, message)
+
+
+@unless_constant(np.ravel_multi_index)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: str = "C") -> Tracer:
+    shape, indices = as_shape(dims), list(multi_index)
+    modes = [mode] * len(shape) if isinstance(mode, str) else mode
+    if not len(indices) == len(modes) == len(shape) or order not in ("C", "F"):
+        raise ValueError("each dimension needs an index and a mode, and the order must be 'C' or 'F'")
+    if (size := guards.example(sym.product(shape))) and size >= 2**63:
+        raise ValueError("an array of this shape would be too big")
+    flat: Node = Full(0, (), I64)
+    for index, length, each in list(zip(indices, shape, modes, strict=True))[:: 1 if order == "C" else -1]:
+        flat = el.add(el.multiply(flat, length), coordinates(index, length, each, OUT_OF_SHAPE))
+    return Tracer.result(flat)
+
+
 @implements(np.unravel_index)
 def unravel_index(indices: Any, shape: Any) -> tuple[Tracer, ...]:
-    shape, flat = as_shape(shape), as_array(indices)
-    require_cast(flat.dtype, I64, "same_kind")
-    node = el.cast(flat.node, I64)
-    valid = el.both(el.less_equal(0, node), el.less(node, sym.product(shape)))
-    node = checked(node, valid, ValueError, "an index is out of bounds for an array of this shape")
+    shape = as_shape(shape)
+    node = coordinates(indices, sym.product(shape), "raise", OUT_OF_SHAPE)
     quotients = (el.apply("floor_divide", node, stride) for stride in sym.dense_strides(shape))
     return tuple(
         Tracer.result(el.apply("remainder", q, size)) for q, size in zip(quotients, shape, strict=True)
