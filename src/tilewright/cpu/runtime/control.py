@@ -35,6 +35,7 @@ class Control:
     def __init__(self, graph: TaskGraph, machine: Machine) -> None:
         self._graph, self._machine, self._frame = graph, machine, Frame(graph)
         self._numbers = {wave.body: number for number, wave in enumerate(graph.waves)}
+        self._offsets = dict(graph.workspace)
         loaded = dict.fromkeys(load.buffer for statement in walk(graph.body) for load in statement.loads)
         self._loaded = [buffer for buffer in loaded if buffer not in self._frame.allocated]
         self.constants = [buffer for buffer in self._loaded if buffer.space == "constant"]
@@ -46,7 +47,8 @@ class Control:
     def _body(self) -> tuple[Statement, ...]:
         """Late results come from the heap even if they are bounded. The caller allocates the others."""
         body, frame = self._graph.body, self._frame
-        bounded = (Allocate(b, sym.most(b.span)) for b in frame.late if b not in allocated_by(body))
+        unbounded = set(allocated_by(body))
+        bounded = (Allocate(b, sym.most(b.span)) for b in frame.late if b not in unbounded)
         kept = transform(body, lambda s: [s] * (not isinstance(s, Allocate) or s.buffer in frame.allocated))
         return *bounded, *kept
 
@@ -55,7 +57,7 @@ class Control:
             return _pointer_at(frame, self._frame.buffers[buffer])
         if buffer in self.constants:
             return _pointer_at(program, len(self._graph.waves) + self.constants.index(buffer))
-        return _pointer_at(frame, self._frame.workspace).at(dict(self._graph.workspace)[buffer])
+        return _pointer_at(frame, self._frame.workspace).at(self._offsets[buffer])
 
     def _wave_frame(self, code: Function, frame: Value) -> Value:
         extras = max((len(self._frame.extras(wave)) for wave in self._graph.waves), default=0)
