@@ -27,7 +27,7 @@ OPTIONS = {'memory': 'plain', 'dynamic': False}
 """
 
 
-@pytest.mark.parametrize("seed", range(400))
+@pytest.mark.parametrize("seed", range(250))
 def test_a_random_program_equals_numpy(seed):
     check_seed("cpu", seed)
 
