@@ -49,11 +49,12 @@ def test_equals_numpy(snippet, dynamic):
     check(snippet, functools.partial(tw.jit, dynamic=dynamic))
 
 
+@pytest.mark.parametrize("shape", [(3, 90), (30, 9)], ids=["long", "short"])
 @pytest.mark.parametrize("dtype", dtypes.SUPPORTED, ids=str)
-def test_every_dtype_sorts_stably_with_its_extremes(dtype):
+def test_every_dtype_sorts_stably_with_its_extremes(dtype, shape):
     special = [-0.0, np.nan, -np.nan, 1e-7, -1.5] if dtypes.is_float(dtype) else []
     values = np.array([0, 1, *dtypes.limits(dtype), *special], dtype)
-    a = np.random.default_rng(0).choice(values, (3, 90))
+    a = np.random.default_rng(0).choice(values, shape)
     # ml_dtypes doesn't put bfloat16's NaN last.
     order = np.argsort(a.astype(dtypes.computed_as(dtype)), stable=True)
     (positions, ordered), _ = run_compiled("np.argsort(a), np.sort(a)", a=a)

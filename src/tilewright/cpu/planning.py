@@ -10,6 +10,7 @@ from tilewright.passes.alternation import alternate_states
 from tilewright.passes.frames import merge_frames
 from tilewright.passes.partials import repays_copies
 from tilewright.passes.planning import Planner
+from tilewright.passes.ranking import rank_short_rows
 from tilewright.passes.recurrences import split_recurrences
 from tilewright.passes.unrolling import unroll_choices, unroll_short_axes
 
@@ -18,7 +19,8 @@ class CpuPlanner(Planner):
     overlaps_tiles = True
 
     def suited(self, graph: Graph) -> Graph:
-        return merge_frames(unroll_short_axes(graph), self.machine.largest_private.size * self.machine.cores)
+        graph = unroll_short_axes(rank_short_rows(graph))
+        return merge_frames(graph, self.machine.largest_private.size * self.machine.cores)
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         machine = self.machine

@@ -22,6 +22,8 @@ MOST_UNROLL = 4
 UNROLLED_COST = 32
 # In these each step waits for the one before.
 LONG_CHAINS = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc"))
+# So does a lookup whose position comes from other lookups, as in a search.
+LONG_CHASE = 3
 
 
 def write_nest(nest: Nest, scope: Scope) -> None:
@@ -90,7 +92,12 @@ class _NestWriter:
         """
         operators = {expr.operator for expr in varying if isinstance(expr, ex.Apply)}
         plain = all(e.step(self.vector) == 1 for e in varying if isinstance(e, ex.Element))
-        return plain and self.lanes > 1 and not self.combining and not operators.isdisjoint(LONG_CHAINS)
+        lookups = [e for e in varying if isinstance(e, ex.Element) and e.children]
+        is_chase = any(
+            sum(part in lookups for part in ex.walk([last])) >= LONG_CHASE for last in lookups[-1:]
+        )
+        is_long = is_chase or (plain and not operators.isdisjoint(LONG_CHAINS))
+        return is_long and self.lanes > 1 and not self.combining
 
     def _gathers_ragged_rows(self) -> bool:
         """Whether a short row is quicker a point at a time: vectors would only add branches to mispredict."""
