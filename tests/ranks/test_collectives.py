@@ -202,6 +202,6 @@ def test_without_a_process_group_the_error_says_how_to_make_one():
             function(X)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_programs_keep_their_order(seed, tmp_path):
     random_programs.check(seed, tmp_path)

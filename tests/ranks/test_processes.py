@@ -16,10 +16,9 @@ def test_two_ranks_under_torchrun(tmp_path):
 
 
 def test_three_ranks_of_which_one_dies_in_the_end(tmp_path):
-    outcomes = on_their_own("tests.ranks.worker", 3, tmp_path)
-    assert [status for status, _ in outcomes] == [0, 0, -signal.SIGKILL], "\n".join(t for _, t in outcomes)
-    assert all(printed.count("NumPy's in one process") == 2 for _, printed in outcomes)
-    assert all("has made every check" in printed for _, printed in outcomes[:2])
+    printed = on_their_own("tests.ranks.worker", 3, tmp_path)
+    assert printed.endswith(f"{[0, 0, -signal.SIGKILL]}\n"), printed
+    assert printed.count("NumPy's in one process") == 6 and printed.count("has made every check") == 2
 
 
 @pytest.mark.parametrize(
