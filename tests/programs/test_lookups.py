@@ -128,3 +128,12 @@ def test_ragged_rows_of_any_length_with_bounds_and_indices_from_the_end():
     for place, wrong in (5, 30), (5, -31), (200, 30):
         with pytest.raises(IndexError, match="size 30"):
             program(values, np.where(np.arange(500) == place, np.int32(wrong), columns), starts, x)
+
+
+def test_a_scatter_stays_whole_where_its_target_turns_out_too_long_to_copy():
+    def spread(sources, targets, mass):
+        return np.bincount(targets, mass[sources], len(mass))
+
+    rng = np.random.default_rng(0)
+    arguments = [*rng.integers(0, 20_000, (2, 200_000)), rng.random(20_000)]
+    assert_equals_numpy(spread, lambda: arguments)

@@ -1,6 +1,7 @@
 """Matrix products that are rearranged: around divisions, and out of loops."""
 
 import numpy as np
+import pytest
 
 from tests.programs.comparing import assert_equals_numpy
 
@@ -16,3 +17,17 @@ def test_both_factors_are_divided_after_the_product_unless_a_divisor_varies_alon
 
     program = assert_equals_numpy(cosines, normal((5, 20), (33, 20)))
     assert program.ir("tensor").count("float32[33, 20] = divide(") == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "terms", "offset", "is_narrow"), [(5, 70, 128, True), (50, 34, 128, True), (5, 70, 40000, False)]
+)
+def test_bytes_less_a_zero_point_are_multiplied_in_pairs_if_they_fit(rows, terms, offset, is_narrow):
+    def layer(x, w):
+        return (x.astype(np.int32) - offset) @ w.astype(np.int32).T
+
+    def arguments():
+        rng = np.random.default_rng(0)
+        return [rng.integers(0, 256, (rows, terms), np.uint8), rng.integers(-128, 128, (53, terms), np.int8)]
+
+    assert ("int16[" in assert_equals_numpy(layer, arguments).ir("block")) == is_narrow

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.ir import ranges
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import BF16, I16, DType
+from tilewright.ir.dtypes import BF16, I16, I32, DType
 from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
@@ -60,6 +61,15 @@ def narrowest(factor: Expr) -> Expr:
         case Apply("cast", (source,)) if np.can_cast(source.dtype, factor.dtype):
             return narrowest(source) if source.dtype.itemsize < factor.dtype.itemsize else factor
     return factor
+
+
+def takes_pairs(contraction: Assign) -> bool:
+    """Whether it can use the instruction that multiplies two pairs of int16 and adds the products."""
+    return (
+        contraction.value.dtype == I32
+        and sym.known_divisor(contraction.over[-1].size) % 2 == 0
+        and all(ranges.within(ranges.value_range(factor), I16) for factor in access.factors(contraction))
+    )
 
 
 def terms_together(stored: DType) -> int:

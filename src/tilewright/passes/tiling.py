@@ -30,6 +30,10 @@ class _Cut:
         valid = size if even else sym.minimum(size, length - self.number * size)
         self.inner = {v: Var(v.name, valid + axis.halo(v)) for v in axis.variables}
 
+    def splits(self, stage: Assign) -> bool:
+        """Whether several tiles combine values into one element."""
+        return self.count != 1 and self.axis.of(stage) in stage.over
+
     def applied(self, stage: Assign) -> Assign:
         if (variable := self.axis.of(stage)) is None:
             return stage
@@ -55,7 +59,7 @@ def to_kernel(plan: Plan, machine: Machine) -> tuple[list[Statement], list[Assig
     partials = {
         stage.target.buffer: partial_of(stage, *zip(*splits, strict=True))
         for stage in schedule.group.stages
-        if (splits := [(cut.number, cut.count) for cut in grid if cut.axis.of(stage) in stage.over])
+        if (splits := [(cut.number, cut.count) for cut in grid if cut.splits(stage)])
     }
     tiles = {buffer: _tile_of(buffer, plan, cuts) for buffer in buffers_of(s for part in parts for s in part)}
 

@@ -31,7 +31,7 @@ def units(block: Block, machine: Machine) -> list[Unit]:
 
 def standard_units(machine: Machine) -> list[Unit]:
     """The routines that most programs with a contraction need."""
-    products = [matmul.outer_products(F32, machine), matmul.dot_products(F32, machine)]
+    products = [matmul.outer_products(F32, machine), matmul.dot_products(F32, F32, machine)]
     return [*products, transpose.transposition(F32.itemsize, machine)]
 
 

@@ -34,7 +34,9 @@ def routine(stage: Assign, machine: Machine) -> Unit:
         return transpose.transposition(stage.target.dtype.itemsize, machine)
     if packed := matrix.packed_factor(stage):
         return panels.panel_products(stage.value.dtype, packed.dtype, machine)
-    return (matmul.dot_products if _takes_dots(stage) else matmul.outer_products)(stage.value.dtype, machine)
+    if _takes_dots(stage):
+        return matmul.dot_products(stage.value.dtype, _operands(stage)[1].dtype, machine)
+    return matmul.outer_products(stage.value.dtype, machine)
 
 
 def write_call(stage: Assign, scope: Scope, prefetch: Sequence[Element] = ()) -> None:

@@ -18,19 +18,14 @@ class Usual(NamedTuple):
 
 def usual_form(expr: Expr) -> Usual | None:
     match expr:
-        case Guarded(index, valid) if usual := _inner_form(index):
+        case Apply("where", (negative, _, index)) if index.dtype.kind == "i":
+            counts_back = negative is ex.apply("less", index, ex.constant(0, index.dtype))
+            return Usual(index, ex.apply("invert", negative)) if counts_back else None
+        case Guarded(index, valid) if usual := usual_form(index):
             plain = ex.Rewriter(rule=lambda part: usual.value if part is index else part)
             return Usual(usual.value, ex.apply("bitwise_and", usual.condition, plain(valid)))
-        case Apply("minimum" | "maximum" as clamp, (index, limit)) if usual := _inner_form(index):
+        case Apply("minimum" | "maximum" as clamp, (index, limit)) if usual := usual_form(index):
             ordered = (usual.value, limit) if clamp == "minimum" else (limit, usual.value)
             within = ex.apply("less_equal", *ordered)
             return Usual(usual.value, ex.apply("bitwise_and", usual.condition, within))
     return None
-
-
-def _inner_form(expr: Expr) -> Usual | None:
-    match expr:
-        case Apply("where", (negative, _, index)) if index.dtype.kind == "i":
-            counts_back = negative is ex.apply("less", index, ex.constant(0, index.dtype))
-            return Usual(index, ex.apply("invert", negative)) if counts_back else None
-    return None if isinstance(expr, Guarded) else usual_form(expr)

@@ -3,13 +3,15 @@
 Afterwards its value is `multiply(a, b)` on two plain elements, and either
 - `b` is packed: see `panels`;
 - `b` (perhaps in panels) and the target are contiguous along the last of `axes`, for outer products; or
-- both are contiguous along the last of `over`, for dot products, and `b` is the larger.
+- both are contiguous along the last of `over`, for dot products, and `b` is the larger. Then both may be
+  int16, under a cast.
 """
 
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.panels import with_panels
 from tilewright.ir import expressions as ex
+from tilewright.ir.dtypes import I16
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import (
     Assign,
@@ -143,8 +145,12 @@ def _pack(stage: Assign, side: int, lane: Var, machine: Machine) -> tuple[Assign
     if lane in stage.axes and lane in index:
         panel = machine.panel(factor.dtype)
         index = [*(v for v in stage.axes[:-1] if v in index), lane // panel, *stage.over, lane % panel]
-    factors[side] = packed = staging.local("packed", factor.dtype, index, stage)
-    return stage.replace(value=ex.apply("multiply", *factors)), staging.copy(packed, factor, stage)
+    stored = I16 if lane in stage.over and matrix.takes_pairs(stage) else factor.dtype
+    packed = staging.local("packed", stored, index, stage)
+    factors[side] = ex.cast(packed, factor.dtype)
+    return stage.replace(value=ex.apply("multiply", *factors)), staging.copy(
+        packed, ex.cast(factor, stored), stage
+    )
 
 
 def _is_invariant(fill: Assign, loop: Loop) -> bool:

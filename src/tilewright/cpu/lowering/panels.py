@@ -6,12 +6,10 @@ packed along the last of `axes`, and `a` is contiguous along the last of `over`.
 
 import math
 
-import numpy as np
-
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import I16, I32, DType
+from tilewright.ir.dtypes import I16, DType
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
@@ -32,7 +30,7 @@ def with_panels(stage: Assign, lane: Var, machine: Machine) -> tuple[list[Assign
         return None
     a, b = access.factors(stage)
     if matrix.narrowest(b).dtype == I16:
-        a = ex.cast(matrix.narrowest(a), I16)
+        a = ex.cast(a, I16)
     if not isinstance(a, Element) or not _is_read_in_place(a, stage):
         rows = staging.local("rows", a.dtype, access.used(a, stage), stage)
         a, copies = rows, [*copies, staging.copy(rows, a, stage)]
@@ -59,19 +57,12 @@ def _worth_packing_as(stage: Assign, lane: Var, machine: Machine) -> DType | Non
     ):
         return None
     a, b = stage.value.children
-    stored = I16 if _repays_pairs(stage) else b.dtype if _has_windows(a, stage) else None
+    in_pairs = (
+        matrix.takes_pairs(stage) and access.points(access.own_variables(stage)[0]) >= LEAST_ROWS_FOR_PAIRS
+    )
+    stored = I16 if in_pairs else b.dtype if _has_windows(a, stage) else None
     most = math.prod(sym.most(variable.size) for variable in access.used(b, stage))
     return stored if stored and most * stored.itemsize <= machine.shared.size // machine.cores else None
-
-
-def _repays_pairs(stage: Assign) -> bool:
-    """Narrow integers have an instruction that multiplies two at once."""
-    return (
-        stage.value.dtype == I32
-        and sym.known_divisor(stage.over[-1].size) % 2 == 0
-        and all(np.can_cast(matrix.narrowest(factor).dtype, I16) for factor in access.factors(stage))
-        and access.points(access.own_variables(stage)[0]) >= LEAST_ROWS_FOR_PAIRS
-    )
 
 
 def _has_windows(a: Expr, stage: Assign) -> bool:

@@ -75,10 +75,11 @@ def _with_picked_rows(nest: Nest, machine: Machine) -> Nest:
         return nest
     *outer, vector = nest.order
     written, wanted = written_by(nest.body), list[Element]()
-    for stage, load in ((s, load) for s in nest.body for load in s.loads):
+    for stage, load in ((s, load) for s in nest.body for load in s.accesses):
         picking = [v for v in outer if any(v in position.free for position in load.children)]
         is_known = not any(isinstance(e, Element) and e.buffer in written for e in ex.walk(load.children))
-        if picking and is_known and load.step(vector) == 1 and _is_far(load, machine):
+        is_large = load.buffer.typical_bytes > machine.largest_private.size
+        if picking and is_known and load.step(vector) == 1 and is_large:
             # A reduction's loops run innermost, and are often too short to look ahead in.
             step = max(picking, key=lambda v: (v not in stage.over, outer.index(v)))
             inner = {*nest.order[outer.index(step) + 1 :], *stage.over} - {step}

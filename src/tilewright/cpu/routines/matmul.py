@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
-from tilewright.cpu.routines.registers import first_lanes, multiply_add, store_sums
+from tilewright.cpu.routines.registers import add_pairs, first_lanes, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import I64, DType
 from tilewright.machine import Machine
@@ -110,30 +110,34 @@ class _OuterProducts:
         )
 
 
-def dot_products(dtype: DType, machine: Machine) -> Unit:
+def dot_products(dtype: DType, stored: DType, machine: Machine) -> Unit:
     """`c[i, j] = sum(a[i, k] * b[j, k])`, both contiguous along k. Only `b` is read just once.
+
+    `a` and `b` hold the type `stored`. If that is int16, k and their strides are even.
 
     Arguments: m, n, k, a, a's stride along i, b, b's stride along j, c, c's strides along i and j,
     resume, ahead.
     """
-    name = f"dot_products_{dtype}_{machine.vector_registers}x{machine.lanes(dtype)}"
+    name = f"dot_products_{dtype}_{stored}_{machine.vector_registers}x{machine.lanes(dtype)}"
 
     def write() -> Module:
         module = Module()
         with module.function(name, None, *[I64] * 3, *[POINTER, I64] * 3, *[I64] * 3) as code:
-            _DotProducts(code, dtype, machine).write()
+            _DotProducts(code, dtype, stored != dtype, machine).write()
         return module
 
     return Unit(name, write)
 
 
 class _DotProducts:
-    def __init__(self, code: Function, dtype: DType, machine: Machine) -> None:
-        self.code, self.dtype = code, dtype
+    def __init__(self, code: Function, dtype: DType, in_pairs: bool, machine: Machine) -> None:
+        self.code, self.dtype, self.add = code, dtype, add_pairs if in_pairs else multiply_add
         self.width = min(WIDEST_DOTS, (machine.vector_registers - 1) // (DOT_ROWS + 1))
         self.lanes, self.per_line = machine.lanes(dtype), machine.alignment // dtype.itemsize
         self.m, self.n, self.k, self.a, self.a_row, self.b, self.b_row = code.arguments[:7]
         self.c, self.c_row, self.c_column, self.resume, self.ahead = code.arguments[7:]
+        if in_pairs:  # From here on, a pair counts as one element.
+            self.k, self.a_row, self.b_row = self.k >> 1, self.a_row >> 1, self.b_row >> 1
 
     def write(self) -> None:
         code = self.code
@@ -157,7 +161,7 @@ class _DotProducts:
             for start, totals in zip(lefts, sums, strict=True):
                 left = start.at(term, dtype).load(dtype, lanes, mask)
                 for vector, total in zip(vectors, totals, strict=True):
-                    total.value = multiply_add(left, vector, total.value)
+                    total.value = self.add(left, vector, total.value)
 
         prefetches = i.eq(0) & ((k < LONG_ROW_BYTES // dtype.itemsize) | self.ahead.ne(0) | (self.m > 1))
         done, whole = prefetches.select(k & -self.per_line, 0), k & -lanes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
 from tilewright.cpu.maths.casts import cast
-from tilewright.cpu.routines.registers import first_lanes, multiply_add, store_sums
+from tilewright.cpu.routines.registers import add_pairs, first_lanes, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import BF16, F32, I16, I32, I64, U32, DType
 from tilewright.machine import Machine
@@ -165,7 +165,7 @@ class _PanelProducts:
 
     def _step(self, lefts: list[Value], rights: list[Value], sums: list[list[Variable]]) -> None:
         """The shorter side stays in registers while the other is loaded, one value at a time."""
-        add, columns = _add_pairs if self.stored == I16 else multiply_add, len(rights) * self.width
+        add, columns = add_pairs if self.stored == I16 else multiply_add, len(rights) * self.width
         word = {BF16: U32, I16: I32}.get(self.stored, self.stored)
         # A pair of int16 counts as one term.
         cells = list(
@@ -211,10 +211,3 @@ class _PanelProducts:
                 store([None])
             with partial:
                 store([first_lanes(code, left - v * lanes, lanes) for v in range(self.width)])
-
-
-def _add_pairs(a: Value, b: Value, total: Value) -> Value:
-    """Each lane of `a` and `b` is two int16. LLVM knows this as one multiply-add instruction."""
-    halves = 2 * a.lanes
-    products = a.view(I16, halves).to(I32) * b.view(I16, halves).to(I32)
-    return products.shuffle(range(0, halves, 2)) + products.shuffle(range(1, halves, 2)) + total

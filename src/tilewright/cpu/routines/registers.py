@@ -1,11 +1,18 @@
 """What the matrix routines all do with their sums."""
 
 from tilewright.cpu.llvm.builder import Function, Value, Variable
-from tilewright.ir.dtypes import I32
+from tilewright.ir.dtypes import I16, I32
 
 
 def multiply_add(a: Value, b: Value, c: Value) -> Value:
     return a.code.intrinsic("fmuladd", a, b, c) if a.dtype.kind == "f" else a * b + c
+
+
+def add_pairs(a: Value, b: Value, total: Value) -> Value:
+    """Each lane of `a` and `b` is two int16. LLVM knows this as one multiply-add instruction."""
+    halves = 2 * a.lanes
+    products = a.view(I16, halves).to(I32) * b.view(I16, halves).to(I32)
+    return products.shuffle(range(0, halves, 2)) + products.shuffle(range(1, halves, 2)) + total
 
 
 def first_lanes(code: Function, count: Value, lanes: int) -> Value:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.cpu.weights.copies import Copies
 from tilewright.ir import expressions as ex
+from tilewright.ir import ranges
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BF16, F16, F32, I16, I32, U32, Array, DType
@@ -135,7 +136,7 @@ def _formats(stage: Assign, other: Expr, machine: Machine) -> list[DType]:
     """The narrower types that are worth keeping the weights in, if they fit."""
     in_pairs = sym.static(stage.over[-1].size) % 2 == 0
     if stage.value.dtype == I32:
-        fits = np.can_cast(matrix.narrowest(other).dtype, I16)
+        fits = ranges.within(ranges.value_range(other), I16)
         return [I16] if fits and in_pairs else []
     if stage.value.dtype != F32:
         return []

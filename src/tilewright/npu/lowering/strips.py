@@ -1,13 +1,12 @@
 """Cuts each vector statement into nests: tiles of at most two variables, which fit the room given."""
 
-from tilewright.ir import dtypes
+from tilewright.ir import dtypes, ranges
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F32, I32, DType
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, Nest, Statement
 from tilewright.ir.symbolic import Var
-from tilewright.npu.lowering.arithmetic import ranges
 from tilewright.npu.lowering.arithmetic.narrowing import on_bools
 from tilewright.npu.lowering.demand import demand
 from tilewright.npu.lowering.orientation import TILE_REDUCERS, tile_variables

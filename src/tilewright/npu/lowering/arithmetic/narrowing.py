@@ -7,14 +7,13 @@ be converted is left as it is, under a cast: the scalar pipe will compute it ele
 import functools
 from collections.abc import Collection
 
-from tilewright.ir import dtypes
+from tilewright.ir import dtypes, ranges
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F32, I32, DType
 from tilewright.ir.expressions import Apply, Constant, Element, Expr, Guarded, NonNegative
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.symbolic import Var
-from tilewright.npu.lowering.arithmetic import ranges
 from tilewright.npu.lowering.arithmetic.terms import Term, call, where
 
 _ON_BOOLS = {
