@@ -3,10 +3,17 @@
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from types import MethodType, SimpleNamespace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from tilewright.jitted import Jitted, jit
 from tilewright.program import Program
+
+
+@runtime_checkable
+class Model(Protocol):
+    """A prepared ONNX model. Its jitted function runs only on tracers."""
+
+    def as_call(self, inputs: Any) -> tuple[Jitted, tuple[Any, ...], dict[str, Any]]: ...
 
 
 def as_call(
@@ -15,9 +22,8 @@ def as_call(
     """The same call, of a jitted function or a program. `fn` may be a method or a prepared ONNX model."""
     if isinstance(fn, MethodType) and isinstance(fn.__func__, Jitted):
         return fn.__func__, (fn.__self__, *args), kwargs
-    if hasattr(type(fn), "as_call"):
-        function, args, kwargs = fn.as_call(*args, **kwargs)  # type: ignore[attr-defined]
-        return function.compile(*args, **kwargs), args, kwargs
+    if isinstance(fn, Model):
+        return fn.as_call(*args, **kwargs)
     return fn if isinstance(fn, Jitted | Program) else jit(fn), args, kwargs
 
 

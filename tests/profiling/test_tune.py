@@ -8,9 +8,11 @@ import sys
 import time
 
 import numpy as np
+import onnx.helper
 import pytest
 
 import tilewright as tw
+import tilewright.onnx
 from tilewright import targets, winners
 from tilewright.backend import Tuning
 from tilewright.cpu import cache
@@ -79,6 +81,25 @@ def test_the_winner_serves_this_function_and_later_ones(any_change_wins, capsys,
     np.testing.assert_allclose(fast(*args), step(*expected), 1e-5)
     np.testing.assert_allclose(args[1], expected[1], 1e-4, 1e-4)
     assert fast.compilations == 1 and old_code not in fast._launcher._state[0]
+
+
+def test_a_method_and_a_prepared_model_run_their_winners(any_change_wins):
+    class Layer:
+        @tw.jit
+        def grown(self, x):
+            return np.exp(x)
+
+    x, layer = normal(512, 256), Layer()
+    assert tw.tune(layer.grown, x, budget=600).program is Layer.grown.compile(layer, x)
+    values = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Tanh", ["x"], ["y"])], "g", *zip(values))
+    model = tilewright.onnx.prepare(onnx.helper.make_model(graph))
+    model.run([x])
+    old_code = model.compile([x]).load()
+    tuned = tw.tune(model, [x], budget=600)
+    assert tuned.changes and tuned.program is model.compile([x])
+    np.testing.assert_allclose(model.run([x])[0], np.tanh(x), 1e-5)
+    assert old_code not in model._jitted._launcher._state[0]
 
 
 def test_choices_are_plain_data_that_build_the_same_program_again(any_change_wins):

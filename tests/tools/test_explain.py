@@ -17,7 +17,7 @@ from benchmarks import programs
 from benchmarks.programs import CASES, gated_mlp, normal, paged_attention, softmax
 from tests.machines import HOST, cramped
 from tilewright.cli import app
-from tilewright.explanation import fusions, layout
+from tilewright.explanation import back_ends, fusions, layout
 from tilewright.explanation.account import Account
 
 VIEWS = ["tensor", "tile", "block", "execute", "fusion", "memory", "timeline", "roofline", "code"]
@@ -27,6 +27,12 @@ HOSTILE = "</script><img src=x onerror=\"document.title='hit'\">&amp;'{{1}}"
 
 def arrays(*shapes):
     return normal(np.random.default_rng(0), *shapes)
+
+
+@pytest.fixture(autouse=True)
+def brief_measurements(monkeypatch):
+    monkeypatch.setattr("tilewright.program.PROFILE_SECONDS", 0)
+    monkeypatch.setattr(back_ends, "MOST_PROBED_BYTES", 1 << 20)
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +48,7 @@ def browser():
 @pytest.fixture
 def opened(browser, tmp_path):
     """Opens the page of a call. It must raise no error, and fetch nothing."""
-    page, faults = browser.new_page(viewport={"width": 1400, "height": 800}, offline=True), []
+    page, faults = browser.new_page(viewport={"width": 1100, "height": 600}, offline=True), []
     page.on("pageerror", faults.append)
     page.on("console", faults.append)
     page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
@@ -109,7 +115,7 @@ def test_other_targets_say_where_their_times_come_from(target, how, code, memory
     tracks = page.evaluate("JSON.parse(document.getElementById('spans').textContent).tracks")
     assert target == "cuda" or {"M", "MTE2", "V"} <= {unit for _, unit, _ in tracks}
     whole = canvas.evaluate(picture)
-    canvas.drag_to(canvas, source_position={"x": 400, "y": 8}, target_position={"x": 600, "y": 8})
+    canvas.drag_to(canvas, source_position={"x": 250, "y": 8}, target_position={"x": 400, "y": 8})
     assert canvas.evaluate(picture) != whole
 
 
@@ -140,6 +146,7 @@ def test_an_onnx_model_shows_its_nodes(opened):
     page.locator("#source .rows > div", has_text="/a/b").click()
     assert "sum" in view(page, "tensor").locator(".box.hit text").all_text_contents()
     assert "onerror" in page.inner_text("#source")
+    assert "equals its traced graph" in tw.verify(model, arrays((4, 8))).title
     assert page.locator("img").count() == 0
 
 

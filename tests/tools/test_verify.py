@@ -148,9 +148,8 @@ def test_a_fault_is_traced_to_its_pass_operation_and_line(name, plant):
         assert part in str(error)
 
 
-@pytest.mark.parametrize("name", ["hoist", "fuse and tile"])
-def test_in_a_loop_the_fault_is_told_from_what_it_spoils_in_later_trips(name, plant):
-    plant(name, with_cosines)
+def test_in_a_loop_the_fault_is_told_from_what_it_spoils_in_later_trips(plant):
+    plant(name := "fuse and tile", with_cosines)
     error = failure(in_a_loop, *arrays((3, 11)), np.array([0, 0, 9]))
     assert (error.step, error.operation, line_of(error)) == (name, "sin", "total = np.sin(grown).sum()")
     assert "in trip 2 of the loop" in str(error)

@@ -14,8 +14,9 @@ from dataclasses import fields, replace
 from typing import Any
 
 from tilewright import winners
+from tilewright.callables import as_call
 from tilewright.errors import printable
-from tilewright.jitted import Jitted, jit
+from tilewright.jitted import Jitted
 from tilewright.options import Options
 from tilewright.program import Program
 from tilewright.tuning.budget import Budget
@@ -37,7 +38,7 @@ def tune(
     The arguments are left as they are. Print the result for a summary.
 
     Args:
-        fn: A plain function, a jitted one, or a `tw.Program`.
+        fn: A plain or jitted function, a prepared ONNX model, or a `tw.Program`.
         kwargs: Keyword arguments for `fn`, whatever their names.
         keywords: `budget`, in seconds, which is 10 by default; `progress=False` to print nothing; and the
             options of `tw.jit`. Any others go to `fn`.
@@ -57,6 +58,7 @@ def tune(
                 file=sys.stderr,
             )
 
+    fn, args, keywords = as_call(fn, args, keywords)
     program = _program(fn, args, keywords, own)
     arena = Arena(program, program.trials(*args, **keywords))
     tuned, winner = Search(arena, Budget(start + budget), report).run()
@@ -75,15 +77,13 @@ def tune(
 
 
 def _program(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], options: dict[str, Any]
+    fn: Jitted | Program, args: tuple[Any, ...], kwargs: dict[str, Any], options: dict[str, Any]
 ) -> Program:
     if isinstance(fn, Program):
         if options:
             raise TypeError(f"a compiled program's options are fixed, so it can't take {', '.join(options)}")
         return fn
-    if isinstance(fn, Jitted):
-        return (fn.with_options(**options) if options else fn).compile(*args, **kwargs)
-    return jit(fn, **options).compile(*args, **kwargs)
+    return (fn.with_options(**options) if options else fn).compile(*args, **kwargs)
 
 
 def _refuse_clashes(

@@ -53,9 +53,7 @@ class Search:
     def run(self) -> tuple[Tuned, Contender | None]:
         self._report(self._profile.title)
         for changes in self._rounds():
-            # The finalist needs its time too. It is compiled anew only if it joins several leaders.
-            builds, sides = 1 + (len({*changes, *self._leads}) > 1), 2 - self._is_simulated
-            if not self._budget.allows(builds, sides * (2 * self._turns + self._least_bouts), builds + 1):
+            if not self._has_time_for(changes):
                 self._notes.append("The budget ran out. A larger one would try more.")
                 break
             self._round(changes)
@@ -64,6 +62,13 @@ class Search:
                 if (winner := self._finalist(changes)) and (times := self._bouts(winner)):
                     return self._outcome(winner, *times), winner
         return self._outcome(None, self._profile.seconds, self._profile.seconds), None
+
+    def _has_time_for(self, changes: Mapping[str, Choice]) -> bool:
+        """For this round and the finalist, which is compiled anew only if it joins several leaders."""
+        builds = 1 + (len({*changes, *self._leads}) > 1)
+        turns = 2 if self._is_simulated else 2 * (2 * self._turns + LEAST_BOUTS)
+        # The first check also runs the holder.
+        return self._budget.allows(builds, turns, builds + (not self._leads))
 
     def _rounds(self) -> Iterator[dict[str, Choice]]:
         """Plans that share a launch can't be timed apart, and so wait for each other."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilewright import targets
-from tilewright.callables import as_call
+from tilewright.callables import Model, as_call
 from tilewright.errors import CompileError, InvalidIRError, printable
 from tilewright.frontend import flow
 from tilewright.ir import verifier
@@ -55,6 +55,8 @@ def verify(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification
         VerificationError: at the first difference. It names the pass, the operation and your line.
     """
     function, args, kwargs = as_call(fn, args, kwargs)
+    if isinstance(function, Jitted) and isinstance(fn, Model):
+        function = function.compile(*args, **kwargs)
     if isinstance(function, Program):
         return _Verifier(function, None, args, kwargs).run()
     args, kwargs = (on_numpy := OnNumpy())((args, kwargs))
