@@ -3,9 +3,10 @@
 from tilewright.cpu import weights
 from tilewright.cpu.borders import fill_only_borders
 from tilewright.cpu.turning import turn_reused_operands
+from tilewright.ir.expressions import Apply
 from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.tensor import Graph
-from tilewright.passes import access
+from tilewright.passes import access, matrix
 from tilewright.passes.alternation import alternate_states
 from tilewright.passes.frames import merge_frames
 from tilewright.passes.partials import repays_copies
@@ -31,12 +32,22 @@ class CpuPlanner(Planner):
         return weights.pack_invariants(weights.pack_constants(body, machine), machine)
 
     def demoted(self, stage: Assign) -> Assign:
-        """A filter's window is contiguous across its results too, so its lanes needn't be summed."""
-        if stage.kind == "contract" and not all(own := access.own_variables(stage)):
-            sliding = (load for load in stage.loads if 1 in map(load.step, stage.over))
-            if any(1 in map(load.step, [*own[0], *own[1]]) for load in sliding):
-                return stage.replace(kind="reduce")
+        if stage.kind == "contract" and not matrix.packed_factor(stage) and _is_better_summed(stage):
+            return stage.replace(kind="reduce")
         return super().demoted(stage)
 
     def scatters_in_copies(self, stage: Assign) -> bool:
         return repays_copies(stage)
+
+
+def _is_better_summed(product: Assign) -> bool:
+    """A matrix that meets only one vector is summed as it is made, if it must be computed at all.
+
+    So is a filter's window: it is contiguous across its results too, so its lanes needn't be summed.
+    """
+    left, right = access.own_variables(product)
+    if left and right:
+        return False
+    is_computed = any(isinstance(f, Apply) and f.free >= {*left, *right} for f in access.factors(product))
+    sliding = (load for load in product.loads if 1 in map(load.step, product.over))
+    return is_computed or any(1 in map(load.step, [*left, *right]) for load in sliding)

@@ -30,7 +30,7 @@ SHORTEST_RUN_BYTES = 1024
 
 def split_recurrences(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:
     loops = [s for s in body if isinstance(s, Loop) and _is_plain(s)]
-    everywhere = touches(body) if loops else {}
+    everywhere = touches(body if loops else ())
 
     def split(loop: Loop) -> Statement:
         own = private_to([loop], everywhere)

@@ -22,7 +22,8 @@ def usual_form(expr: Expr) -> Usual | None:
             counts_back = negative is ex.apply("less", index, ex.constant(0, index.dtype))
             return Usual(index, ex.apply("invert", negative)) if counts_back else None
         case Guarded(index, valid) if usual := usual_form(index):
-            plain = ex.Rewriter(rule=lambda part: usual.value if part is index else part)
+            known = {index: usual.value}
+            plain = ex.Rewriter(rule=lambda part: known.get(part, part))
             return Usual(usual.value, ex.apply("bitwise_and", usual.condition, plain(valid)))
         case Apply("minimum" | "maximum" as clamp, (index, limit)) if usual := usual_form(index):
             ordered = (usual.value, limit) if clamp == "minimum" else (limit, usual.value)
