@@ -19,7 +19,7 @@ SNIPPETS = """
     np.histogram(i32, [-5, 0, 0, 3, 9]), np.histogram(gaps, np.sort(v), weights=d), np.histogram(m, 3, weights=i8), np.histogram(m, v[:1]), np.histogram(m, v[:0])
     np.histogram(m, 5, density=True), np.histogram(half, 3, weights=abs(m), density=True), np.histogram_bin_edges(d, len(v)), np.histogram(m[m > 0], 2)
     np.histogram2d(v, rows), np.histogram2d(v, v, (2, [-1, 0, 2]), [(-1, 1), None], True, v * v), np.histogram2d(rows, rows, [-1, 0, 2])
-    np.digitize(gaps, np.sort(v)), np.digitize(i32, [4, 4, 0, -3]), np.digitize(i32, [-1, 2, 2], True), np.digitize(scalar, v[:0]), np.digitize(i32, [3, 1], True)
+    np.digitize(gaps, np.sort(v)), np.digitize(i32, [4, 4, 0, -3]), np.digitize(i32, [-1, 2, 2], True), np.digitize(scalar, v[:0]), np.digitize(gaps, [np.nan, 1, 0], True)
     np.quantile(x, 0.3), np.quantile(gaps, [0, 0.5, 1], 1), np.percentile(i8, number, 0, keepdims=True), np.percentile(fortran, [[10], [95]], (0, 2), keepdims=True)
     [np.percentile(i32, [0, 12.5, 37.5, 60, 100], 1, method=name) for name in ("lower", "higher", "nearest", "midpoint")]
     [np.quantile(m, [0, 0.4, 1], 0, method=name) for name in ("hazen", "weibull", "median_unbiased", "normal_unbiased", "interpolated_inverted_cdf")]
@@ -97,3 +97,14 @@ def test_one_program_searches_rows_of_any_length():
         table = np.sort(row).reshape(length, 2, 3)
         assert_same(compiled(table, values), program(table, values))
     assert compiled.compilations == 1
+
+
+@pytest.mark.parametrize("shape", [(2500,), (3, 50, 3)], ids=str)
+def test_costly_positions_are_scattered_to_in_order(shape):
+    def program(a):
+        last = np.zeros(40, a.dtype)
+        last[np.clip(np.sqrt(a * a * 100).astype(int), 0, 39)] = a
+        return last
+
+    a = np.random.default_rng(0).standard_normal(shape)
+    assert_same(tw.jit(program)(a), program(a))

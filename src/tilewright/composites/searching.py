@@ -16,7 +16,7 @@ from tilewright.ir.symbolic import Int, Var
 from tilewright.ir.tensor import Full, Node, Scope, current_scope, inside
 
 # In a row no longer than this, comparing with every element is quicker than looking some up.
-FEW_ELEMENTS = 32
+FEW_ELEMENTS = 24
 # A row of unknown length takes a loop, each of whose trips is one pass over the values.
 HALVINGS_PER_TRIP = 4
 

@@ -9,6 +9,7 @@ from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.cpu.lowering.scans import scan_by_rows
+from tilewright.cpu.lowering.scatters import with_positions_first
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, Kernel
@@ -27,7 +28,8 @@ from tilewright.passes.blocks import assembled
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
     _lay_out_locals(kernel.body, kernel.lanes)
-    body = form_nests(lower_contractions(kernel.body, kernel.lanes, machine), machine)
+    body = transform(kernel.body, with_positions_first)
+    body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
     body = transform(body, lambda nest: scan_by_rows(nest, machine))
     only_written = written_by(body) - read_by(body)
     streamed = tuple(

@@ -262,7 +262,7 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
         return None
     for earlier in first.body:
         # A scan along the vector would take the others down to one lane.
-        if any(
+        if not _scatters_as_it_scans(first, stage) and any(
             s.kind == "scatter" or (s.kind == "scan" and first.order[-1] in s.over) for s in (earlier, stage)
         ):
             return None
@@ -289,3 +289,10 @@ def _are_other_channels(left: Element, right: Element) -> bool:
             if moving == 0 or apart % sym.known_divisor(moving):
                 return True
     return False
+
+
+def _scatters_as_it_scans(nest: Nest, stage: Assign) -> bool:
+    """Both take a point at a time anyway, and in one pass the running results need no memory."""
+    scan = nest.body[-1]
+    is_pair = len(nest.body) == 1 and (scan.kind, stage.kind) == ("scan", "scatter") and scan.resume == 0
+    return is_pair and scan.over == stage.over == nest.order and stage.target.buffer not in buffers_of([nest])

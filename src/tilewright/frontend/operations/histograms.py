@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites import compaction, searching, sizes
+from tilewright.composites import compaction, constants, searching, sizes, views
 from tilewright.composites import elementwise as el
 from tilewright.composites.checks import require
 from tilewright.frontend.diagnostics import OUTSIDE
 from tilewright.frontend.integers import unwrap, wrap
 from tilewright.frontend.operands import as_array, as_operand, convert, dtype_from, promoted
 from tilewright.frontend.operations.constructors import asarray, linspace
-from tilewright.frontend.operations.folding import unless_constant
+from tilewright.frontend.operations.folding import fold, unless_constant
 from tilewright.frontend.operations.joining import diff
 from tilewright.frontend.operations.sorting import searchsorted
 from tilewright.frontend.tracer import Tracer
@@ -35,8 +35,9 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
     if edges.ndim != 1:
         raise ValueError("`bins` must have one dimension")
     earlier, later = edges[:-1], edges[1:]
-    # A step to or from NaN counts as a fall only if it is the first.
-    falls = ((earlier != later) & ~(earlier < later) & ((earlier == edges[:1]).cumprod() > 0)).any()
+    # The first step sets the direction, and one to or from NaN counts as a fall.
+    is_step = earlier != later
+    falls = (is_step & (is_step.cumsum() == 1) & ~(earlier < later)).any()
     _require(
         ~np.where(falls, earlier < later, earlier > later),
         "bins must be monotonically increasing or decreasing",
@@ -70,14 +71,15 @@ def _edges(x: Tracer, bins: Any, range: Any, like_samples: bool) -> Any:
     if like_samples:
         edges = edges.astype(dtype if dtypes.is_float(dtype := promoted(*ends, x)) else F64)
         _require(edges[:-1] < edges[1:], "Too many bins for data range")
-    return edges
+    # A target that lacks float64 can still take what was rounded from it while tracing.
+    return fold(np.copy, edges) if constants.is_constant(edges.node) else edges
 
 
 def _tally(samples: list[Tracer], edges: list[Tracer], weights: Any) -> Tracer:
     """Each axis has a further bin at either end, for the samples that lie outside."""
 
     def bin_of(x: Tracer, edges: Tracer) -> Node:
-        row, values = (convert(part, promoted(x, edges)) for part in (edges, x))
+        row, values = (convert(part, promoted(x, edges)) for part in (edges, x.reshape(-1)))
         inner = searching.search(convert(edges[:-1], row.dtype), values, after_equals=True)
         # The last bin holds its right edge too.
         is_within = Tracer.fresh(values) <= Tracer.fresh(row)[-1:].max(initial=dtypes.limits(row.dtype)[0])
@@ -87,6 +89,7 @@ def _tally(samples: list[Tracer], edges: list[Tracer], weights: Any) -> Tracer:
     places = map(el.multiply, map(bin_of, samples, edges), sym.dense_strides(shape))
     if weights is not None:
         sizes.same_shape([weights.shape, samples[0].sizes], "weights should have the same shape as a.")
+        weights = views.reshape(weights, (samples[0].node.size,))
     counts = compaction.tally(functools.reduce(el.add, places), sym.product(shape), weights)
     inside: Tracer = Tracer.fresh(counts).reshape(shape)[(slice(1, -1),) * len(shape)]
     return inside
