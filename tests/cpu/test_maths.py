@@ -5,6 +5,7 @@ import pytest
 import scipy.special
 from cpu.compiled_operators import HOST, TARGETS, Case, CompiledOperators
 
+import tilewright as tw
 from benchmarks import accuracy
 from tilewright.cpu import elementwise
 from tilewright.cpu.maths import exponentials
@@ -83,3 +84,23 @@ def test_exp_of_non_positive(monkeypatch, dtype):
     case = Case("exp", dtype)
     x = -np.abs(*arguments_of(case))
     assert ulp_errors("exp", CompiledOperators([case], HOST, 8)(case, x), [x]).max() <= 4
+
+
+@pytest.mark.parametrize("dtype", [F32, F64])
+def test_constant_whole_powers_are_within_an_ulp(dtype):
+    def powers(x):
+        return x**5, x**12, x**31
+
+    hard = [
+        0.0,
+        -0.0,
+        np.inf,
+        -np.inf,
+        np.nan,
+        *np.geomspace(np.finfo(dtype).tiny, np.finfo(dtype).max / 2, 999),
+    ]
+    x = np.array([*hard, *np.random.default_rng(0).uniform(-3, 3, 4000)], dtype)
+    for got, exact in zip(tw.jit(powers)(x), powers(x.astype(np.longdouble)), strict=True):
+        wanted, is_number = exact.astype(dtype), ~np.isnan(exact)
+        np.testing.assert_array_max_ulp(got, wanted, 1)
+        assert (np.signbit(got) == np.signbit(wanted))[is_number].all()

@@ -108,6 +108,6 @@ def test_exponent_functions_are_exact(dtype):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
-@pytest.mark.parametrize("exponent", [-2, -1, -0.5, 0, 0.5, 1, 2, 3, 4])
+@pytest.mark.parametrize("exponent", [-2, -1.5, -1, -0.5, 0, 0.5, 1, 1.5, 2, 3, 4])
 def test_constant_powers_keep_special_values(exponent):
     check(f"a ** {exponent}", a=awkward_values(dtypes.F32))

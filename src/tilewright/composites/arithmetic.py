@@ -86,9 +86,12 @@ def power(base: Node, exponent: Node) -> Node:
 def _cheap_power(x: Node, exponent: float) -> Node | None:
     if exponent == 0.5:
         return el.sqrt(x)
-    if exponent == -0.5:
+    if exponent in (-1.5, -0.5, 1.5):
         # Unlike sqrt, a power takes -0.0 and -inf for their magnitudes.
-        return el.divide(1, el.absolute(el.sqrt(el.where(el.equal(x, -math.inf), math.inf, x))))
+        root = el.absolute(el.sqrt(el.where(el.equal(x, -math.inf), math.inf, x)))
+        if exponent == 1.5:
+            return el.multiply(el.absolute(x), root)
+        return el.divide(1 if exponent == -0.5 else el.absolute(reciprocal(x)), root)
     if exponent in range(-2, LARGEST_MULTIPLIED_POWER + 1):
         return _repeated_product(x if exponent >= 0 else reciprocal(x), abs(int(exponent)))
     return None

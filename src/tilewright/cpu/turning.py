@@ -22,7 +22,7 @@ def turn_reused_operands(body: Iterable[Statement], machine: Machine) -> tuple[S
         vector = vector_variable(stage, machine, reused)
         strided = (load for load in reused if access.stride(load, vector) > 1)
         orders = {load: staging.innermost(access.used(load, stage), vector) for load in strided}
-        return staging.set_aside("turned", orders, stage)
+        return [*staging.set_aside("turned", orders, stage)]
 
     return transform(body, with_copies)
 

@@ -57,7 +57,7 @@ def memory_order(stage: Assign) -> tuple[Var, ...]:
         return stage.variables
     main = max(placed, key=lambda access: points(used(access, stage)))
     # Variables that it doesn't use keep their places.
-    ordered = iter(sorted(used(main, stage), key=lambda v: -_rough_stride(main, v)))
+    ordered = iter(sorted(used(main, stage), key=lambda v: (-_rough_stride(main, v), points([v]))))
     return tuple(next(ordered) if variable in main.free else variable for variable in stage.variables)
 
 

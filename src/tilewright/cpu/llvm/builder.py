@@ -232,6 +232,11 @@ class Value:
         return getattr(self.raw, "bits", None)
 
     @property
+    def number(self) -> float | None:
+        """That of a float constant, in each lane."""
+        return getattr(self.raw, "number", None)
+
+    @property
     def suffix(self) -> str:
         """This type as the names of intrinsics spell it."""
         scalar: str = llvm_type(self.dtype).intrinsic_name
@@ -357,7 +362,8 @@ class Function:
             )
         if dtype.kind == "f":
             text = f"0x{int(np.float64(dtype.type(number)).view(np.uint64)):016X}"
-            return Value(self, _constant(text, dtype, lanes), dtype, lanes)
+            (raw := _constant(text, dtype, lanes)).number = float(dtype.type(number))
+            return Value(self, raw, dtype, lanes)
         bits = int(number) & (1 if dtype.kind == "b" else (1 << 8 * dtype.itemsize) - 1)
         return Value(self, _constant(bits, dtype, lanes), dtype, lanes)
 

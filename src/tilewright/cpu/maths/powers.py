@@ -22,13 +22,33 @@ from tilewright.cpu.maths.floats import (
 )
 from tilewright.ir.dtypes import F32, F64
 
+LARGEST_WHOLE_EXPONENT = 32
+
 
 def power(x: Value, y: Value) -> Value:
+    if (known := y.number) is not None and known in range(2, LARGEST_WHOLE_EXPONENT + 1):
+        return _whole_power(x, int(known))
     if x.dtype == F64:
         # There is no wider type to hold the logarithm in.
         return through_libm("pow", x, y)
     usual = _power_of_magnitude(absolute(x), y)
     return unless_rare(usual, ~(x > 0.0) | is_nan(usual), lambda: _special_power(x, y, usual))
+
+
+def _whole_power(x: Value, exponent: int) -> Value:
+    """By squaring. The products' rounding errors would multiply too, so they are carried along."""
+
+    def times(left: Value, right: Value, carried: Value) -> tuple[Value, Value]:
+        product = left * right
+        return product, x.code.intrinsic("fma", left, right, -product) + carried
+
+    value, error = x, x.code.constant(0.0, x.dtype, x.lanes)
+    for digit in f"{exponent:b}"[1:]:
+        value, error = times(value, value, (value + value) * error)
+        if digit == "1":
+            value, error = times(value, x, error * x)
+    # A zero keeps its sign, and an infinity has no error.
+    return (absolute(error) < absolute(value)).select(value + error, value)
 
 
 def _power_of_magnitude(x: Value, y: Value) -> Value:
