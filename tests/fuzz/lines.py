@@ -139,6 +139,11 @@ class Line:
             )
         return source
 
+    def bytes(self, *shape):
+        self.require_room(*shape)
+        dtype = self.pick(["int8", "uint8", "int16"])
+        return self.writer.argument(f"draw.array({self.writer.key}, {[*shape]}, '{dtype}', 'any')")
+
     def new(self, *shape):
         return self.writer.array(shape)
 

@@ -136,7 +136,12 @@ class Writer:
         is_inexact = any(name[0] == "r" for name in _VARIABLE.findall(source))
         if is_inexact and kind in grammar.DISCRETE:
             raise ValueError("inexact")
-        if re.search("sort|unique", source) and self.elements(self.shape_of(x)) > self.target.most_sorted:
+        if source.startswith("np.take(") and not all(np.size(scope[x]) for scope in self._scopes):
+            raise ValueError("NumPy may not check the indices")
+        if (
+            re.search("sort|unique|median", source)
+            and self.elements(self.shape_of(x)) > self.target.most_sorted
+        ):
             raise ValueError("too much work")
         self.key += 1
         name = f"{'r' if is_inexact or kind in grammar.ROUNDING else 'v'}{self.key}"
