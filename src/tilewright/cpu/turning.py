@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tilewright.cpu.lowering.nests import vector_variable
+from tilewright.cpu.lowering.vectors import vector_variable
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Statement, transform
 from tilewright.machine import Machine

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.lowering.nests import MOST_CHANNELS
+from tilewright.cpu.lowering.vectors import MOST_CHANNELS
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var

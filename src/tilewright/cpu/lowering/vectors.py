@@ -1,0 +1,73 @@
+"""Chooses the variable that an assignment's vectors run along."""
+
+from collections.abc import Collection
+
+from tilewright.cpu.lowering.transposing import is_worth_turning
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.expressions import Element
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Var
+from tilewright.machine import Machine
+from tilewright.passes import access
+from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
+
+# A last axis up to this long is written out, and vectors run along the axis before it.
+MOST_CHANNELS = 4
+
+
+def vector_variable(stage: Assign, machine: Machine, movable: Collection[Element] = ()) -> Var:
+    """What the stage's vectors are best run along, if the `movable` loads can have any layout."""
+    order = reversed(access.memory_order(stage))
+    return min(order, key=lambda variable: _cycles_per_point(stage, variable, machine, movable))
+
+
+def by_channel(stage: Assign, machine: Machine) -> list[Assign]:
+    """A map to interleaved data as one stage for each channel, unless its arrays are all one run anyway."""
+    short = access.contiguous_variable(stage.target, stage.axes)
+    if stage.kind != "map" or short is None or short.size not in range(2, MOST_CHANNELS + 1):
+        return []
+    long = next((v for v in stage.axes if stage.target.step(v) == short.size), None)
+    if long is None or access.points([long]) < 2 * access.lanes(stage, machine):
+        return []
+    is_dense = all(
+        access.stride(each, long) <= MOST_CHANNELS and not each.children for each in stage.accesses
+    )
+    if not is_dense or _is_one_run(stage, long, short):
+        return []
+    return [stage.reindexed({short: place}, {short: ()}) for place in range(sym.static(short.size))]
+
+
+def _is_one_run(stage: Assign, outer: Var, inner: Var) -> bool:
+    """Whether the map's rows along `inner` follow each other in all its arrays, so their loops are joined."""
+    steps = ((each.step(outer), each.step(inner)) for each in stage.accesses)
+    return stage.kind == "map" and all(pair in ((inner.size, 1), (0, 0)) for pair in steps)
+
+
+def _cycles_per_point(stage: Assign, variable: Var, machine: Machine, movable: Collection[Element]) -> float:
+    """A rough price for running the stage's vectors along `variable`."""
+    lanes = access.lanes(stage, machine)
+    if stage.kind in ("scan", "scatter") and variable in stage.over:
+        if variable is not stage.over[-1]:
+            return float("inf")
+        lanes = 1
+    extent = access.points([variable, *(v for v in stage.axes if _is_one_run(stage, v, variable))])
+    cycles = ex.cost([stage.value], variable) / machine.vector_operations_per_cycle
+    for element in stage.accesses:
+        step = _stride_within(element, variable, lanes)
+        if step <= 1 or element in movable:
+            cycles += min(step, 1) / 2
+        elif element is not stage.target and is_worth_turning(element, stage, variable, machine):
+            cycles += TRANSPOSE
+        else:
+            cycles += min(lanes, extent) * (2 if element is stage.target else 1) / (2 if step <= 4 else 1)
+    row = HORIZONTAL_OVERHEAD if stage.reduces and variable in stage.over else 1
+    return (-(-extent // lanes) * (cycles + 0.5) + row) / extent
+
+
+def _stride_within(element: Element, variable: Var, lanes: int) -> float:
+    """The stride between the lanes of one vector, which may be regular even if that between vectors isn't."""
+    if (step := access.stride(element, variable)) < float("inf"):
+        return step
+    lane = Var("lane", lanes)
+    return access.stride(element.substituted({variable: Var("vector", variable.size) * lanes + lane}), lane)
