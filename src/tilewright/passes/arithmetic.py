@@ -58,8 +58,8 @@ def _divide_after_contracting(graph: Graph) -> Graph:
         if not divisors:
             return node
         total: Node = Contract(factors[0], factors[1], node.left_labels, node.right_labels, node.labels)
-        for each, whole in divisors:
-            total = _doing_the_work_of(whole, "divide", (total, each), node)
+        for each, quotient in divisors:
+            total = _doing_the_work_of(quotient, "divide", (total, each), node)
         return total
 
     factors = (_viewed(operand) for node in uses if isinstance(node, Contract) for operand in node.operands)

@@ -91,7 +91,7 @@ def _chosen_by_place(parts: list[Node]) -> Node | None:
     if not parts:
         return None
     shape = (*parts[0].shape, len(parts))
-    *others, result = (View(part, IndexMap.of(shape, lambda *index: index[:-1])) for part in parts)
+    *others, result = list[Node](View(part, IndexMap.of(shape, lambda *index: index[:-1])) for part in parts)
     place = Iota(IndexMap.of(shape, lambda *index: index[-1:]))
     for number, part in reversed(list(enumerate(others))):
         result = Map("where", (Map("less_equal", (place, Full(number, shape, place.dtype))), part, result))
