@@ -165,7 +165,7 @@ def vander(x: Any, N: Any = None, increasing: bool = False) -> Tracer:
     if row.ndim != 1:
         raise ValueError("x must be a one-dimensional array or sequence.")
     (count,) = row.sizes if N is None else as_shape(N)
-    factors = np.where(
+    factors: Any = np.where(
         _counting(0, count, 1, dtypes.I64) > 0, row.astype(dtype_from(np.vander, row))[:, None], 1
     )
     return Tracer.fresh(factors.cumprod(1)[:, :: 1 if increasing else -1].node)

@@ -43,7 +43,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
         "bins must be monotonically increasing or decreasing",
     )
     places = searchsorted(np.where(falls, edges[::-1], edges), x, "left" if right else "right")
-    return Tracer.result(np.where(falls, edges.size - places, places).node)
+    return Tracer.result(el.where(falls.node, el.subtract(edges.node.size, places.node), places.node))
 
 
 def _extremes(x: Tracer) -> tuple[Any, Any]:
