@@ -9,7 +9,7 @@ from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.passes import access, matrix
 from tilewright.passes.costs.tilings import Amount, Tilings, ceil
-from tilewright.passes.costs.traffic import cycles_per_byte
+from tilewright.passes.costs.traffic import EXPOSED_BY_CONTRACTION, cycles_per_byte
 
 # In cycles: to start a row, to combine a vector's lanes, and to start and store a register tile's sum.
 ROW_OVERHEAD, HORIZONTAL_OVERHEAD, SUM_OVERHEAD = 3, 12, 3
@@ -87,6 +87,10 @@ def _outer_products(stage: Assign, tilings: Tilings) -> Amount:
     loading = machine.vector_bytes / height * cycles_per_byte(columns * depth * dtype.itemsize, machine)
     each = np.maximum(1 / machine.vector_operations_per_cycle, loading) + loading / 8 + SUM_OVERHEAD / depth
     cycles = tilings.points(v for v in stage.variables if v is not lane) * vectors * filled * each
+    if isinstance(narrow, Element) and all(_crosses(narrow, term, tilings) for term in stage.over):
+        # A strip takes part of a cache line for each term, and the next one comes back for the rest.
+        delay = cycles_per_byte((machine.alignment + columns * dtype.itemsize) * depth, machine)
+        cycles = cycles + ceil(rows, height) * terms * machine.alignment * delay * EXPOSED_BY_CONTRACTION
     cycles = (
         cycles + _packing(wide, lane, rows, stage, tilings) + _packing(narrow, None, columns, stage, tilings)
     )
