@@ -7,7 +7,8 @@ from typing import Any
 from tilewright.jitted import Jitted
 from tilewright.profiles import Profile
 from tilewright.transport.links import Link
-from tilewright.transport.simulated import Mismatch, run_ranks
+from tilewright.transport.messages import Mismatch
+from tilewright.transport.simulated import run_ranks
 
 # Each rank is a thread.
 MOST_RANKS = 1024

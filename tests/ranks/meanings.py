@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pytest
 
 import tilewright as tw
 from tilewright.ir import dtypes
@@ -38,3 +39,14 @@ def check_meanings(rank, ranks, group=None):
     assert all(np.isnan(tw.all_reduce(one_nan, op, group)).all() for op in OPERATIONS)
     # Added one by one in float16, the small terms would be lost.
     same(tw.all_reduce(np.float16(1 if rank else 2048), group=group), np.float16(2047 + ranks))
+    same(tw.all_reduce(np.ones(2, ">f4"), group=group), np.full(2, ranks, np.float32))
+
+
+def check_mismatches(rank):
+    """Rank 1 has the odd array. All ranks are told, and can carry on."""
+    usual = np.ones((2, 3), np.float32)
+    for odd in (usual[:1], usual[:0], usual.T, usual.astype(np.int32)):
+        for collective in (tw.all_gather, tw.all_reduce):
+            theirs = f"{len(odd)} rows of {odd.shape[1]} {odd.dtype}"
+            with pytest.raises(RuntimeError, match=f"2 rows of 3 float32, but rank 1 .* {theirs}"):
+                collective(odd if rank == 1 else usual)

@@ -5,6 +5,7 @@ import pytest
 
 import tilewright as tw
 from tests.ranks import programs
+from tests.ranks.meanings import check_mismatches
 from tests.ranks.programs import PROGRAMS, cutting_small_blocks
 from tilewright.npu.simulator.collectives import LINK_TRACK
 from tilewright.profiles import TASKS
@@ -66,15 +67,19 @@ def test_the_timeline_shows_pieces_travelling_while_the_cores_compute():
 @pytest.mark.parametrize(
     ("other", "error", "message"),
     [
-        (lambda: tw.all_gather(X), RuntimeError, "started an all_.* but rank . an all_"),
-        (lambda: tw.all_reduce(X[1:]), RuntimeError, "of 1[12]00 float32, but"),
-        (lambda: None, RuntimeError, "rank 1 ended without starting an all_reduce"),
+        (lambda: tw.all_gather(X), RuntimeError, "started the all_reduce .* but rank 1 the all_gather"),
+        (lambda: tw.all_reduce(X[1:]), RuntimeError, "of 12 rows of 100 float32, but"),
+        (lambda: None, RuntimeError, "rank 1 ended without starting the all_reduce"),
         (lambda: 1 // 0, ZeroDivisionError, "on simulated rank 1"),
     ],
 )
 def test_ranks_that_disagree_raise_and_never_hang(other, error, message):
     with pytest.raises(error, match=message):
         tw.Cluster().run(lambda function: function(), [(lambda: tw.all_reduce(X),), (other,)])
+
+
+def test_shapes_and_dtypes_that_differ_are_named():
+    tw.Cluster().run(check_mismatches, [(0,), (1,), (2,)])
 
 
 @pytest.mark.parametrize(

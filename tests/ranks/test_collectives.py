@@ -17,6 +17,7 @@ from tilewright.ir.evaluator import evaluate
 from tilewright.ir.levels import Wave
 from tilewright.passes.overlap import MOST_IN_FLIGHT
 from tilewright.transport.messages import PIECES, pieces
+from tilewright.transport.simulated import SimulatedRank
 
 run = tw.Cluster().run
 X = np.ones((4, 4), np.float32)
@@ -106,7 +107,9 @@ def test_no_start_passes_a_check():
     assert run(carry_on, [(tw.jit(checked_first), 8), (checked_first, 9)])[0].tolist() == [8, 9]
 
 
-def test_a_call_that_fails_awaits_what_it_has_in_flight():
+def test_a_call_that_fails_awaits_what_it_has_in_flight(monkeypatch):
+    monkeypatch.setattr(SimulatedRank, "agree", lambda *_: None)  # As when real ranks expect a message.
+
     @tw.jit
     def fails_meanwhile(x, places):
         return tw.all_reduce(x), x[places]
@@ -151,7 +154,7 @@ def test_only_so_many_are_in_flight():
 
 
 def test_another_number_of_ranks_gets_another_program():
-    fast = tw.jit(lambda x: tw.all_gather(x))
+    fast = tw.jit(tw.all_gather)
     assert [run(fast, [(X,)] * ranks)[0].shape for ranks in (2, 3, 2)] == [(8, 4), (12, 4), (8, 4)]
     assert fast.compilations == 2
 

@@ -18,10 +18,11 @@ import tilewright as tw
 from examples import expert_parallel, tensor_parallel_layer
 from tests.programs.comparing import assert_close, outputs
 from tests.ranks import programs
-from tests.ranks.meanings import check_meanings
+from tests.ranks.meanings import check_meanings, check_mismatches
 from tests.ranks.programs import PROGRAMS, cutting_small_blocks
 from tilewright.profiles import TASKS, Track
 from tilewright.profiles.collectives import NETWORK, WAITS
+from tilewright.transport.agreement import CONTEXT
 from tilewright.transport.messages import PIECES, Kind
 from tilewright.transport.process_groups import PROCESS_GROUPS
 from tilewright.trials import COLLECTIVE_RUNS
@@ -37,6 +38,7 @@ def check(program, compiled, rank, ranks):
 
 
 def check_programs(rank, ranks):
+    check_mismatches(rank)
     check_meanings(rank, ranks)
     for program in (programs.until_all_agree, programs.splits_from_values, programs.product_then_sum):
         check(program, tw.jit(program), rank, ranks)
@@ -94,6 +96,8 @@ def check_the_timeline(rank):
     """The other rank comes late to each call, so no piece can arrive before the next is computed."""
     program, arguments = programs.product_then_sum, PROGRAMS[programs.product_then_sum](rank, 2)
     store, issue = dist.distributed_c10d._get_default_store(), PROCESS_GROUPS.issue
+    for _ in range(1 + CONTEXT):  # Ranks wait for each other until they expect the message.
+        program(*arguments)
     if rank:
         for run in range(1 + COLLECTIVE_RUNS):
             store.wait([f"started {(run + 1) * PIECES}"])
@@ -122,11 +126,15 @@ def check_every_kind_has_a_span(rank):
 
 
 def check_a_stall(rank):
+    """After many equal messages, one rank has a shorter array. Its peer expects no comparison."""
     group = dist.new_group(timeout=TIMEOUT)
+    for _ in range(1 + CONTEXT):
+        tw.all_gather(np.ones(3), group=group)
+    call = tw.jit(lambda x: tw.all_gather(x, group=group)).compile(x := np.ones(3 - rank))
+    dist.barrier()
     group.set_timeout(datetime.timedelta(seconds=0.2))
-    if rank == 0:
-        with pytest.raises(RuntimeError, match=r"(?s)Timed out.*worker\.py:\d+: the all_reduce"):
-            tw.jit(lambda x: tw.all_reduce(x, group=group))(np.ones(3))
+    with pytest.raises(RuntimeError, match=rf"worker\.py:\d+: the all_gather .* of {len(x)} float64 failed"):
+        call(x)
     dist.barrier()
 
 

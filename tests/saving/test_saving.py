@@ -159,6 +159,21 @@ def test_a_call_that_does_not_fit_is_refused(reloaded):
             program(*args)
 
 
+def test_the_methods_of_an_argument_keep_their_defaults_and_closures(reloaded):
+    shift = np.ones(6, np.float32)
+
+    class Scaled(Layer):
+        @staticmethod
+        def twice(x):
+            return 2 * x
+
+        def apply(self, x, scale=0.5):
+            return self.twice(super().apply(x)) * scale + shift
+
+    program = reloaded(lambda layer, x: layer.apply(x), Scaled(X), X)
+    assert_same(program(SimpleNamespace(weight=-X), X), 2 - X * X)
+
+
 def test_tensors_go_in_and_come_out(reloaded):
     torch = pytest.importorskip("torch")
     weight, x = torch.full((3,), 2.0, dtype=torch.bfloat16), torch.ones(3)
@@ -203,6 +218,15 @@ def test_a_stale_program_is_refused(path):
     settings["axis"] = 1
     with pytest.raises(tw.SaveError, match=r"changed since it was compiled: settings\['axis'\] must be 0"):
         program.save(path)
+
+
+def test_a_read_only_file_stays(path, monkeypatch):
+    program = tw.jit(np.negative).compile(X)
+    path.write_text("earlier")
+    monkeypatch.setattr(os, "access", lambda place, mode: place != path.resolve())  # Root may write anywhere.
+    with pytest.raises(PermissionError, match=path.name):
+        program.save(path)
+    assert path.read_text() == "earlier"
 
 
 def test_a_failed_write_leaves_the_earlier_file(path, monkeypatch):

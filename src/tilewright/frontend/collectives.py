@@ -93,8 +93,8 @@ def _array(x: Any) -> Any:
     """In a trace even a constant is traced, as the other ranks' values arrive only when the program runs."""
     if current_trace.get() is not None:
         return as_array(x)
-    supported((array := np.asarray(x)).dtype)
-    return array
+    array = np.asarray(x)
+    return array.astype(supported(array.dtype.newbyteorder("=")), copy=False)
 
 
 def _size(count: Any, most: Int, hint: Int) -> Int:

@@ -26,7 +26,7 @@ class Collective(Node):
     """Where a rank gives or gets a block for each rank, the first dimension counts those blocks.
 
     A ragged all-to-all instead cuts that dimension into the runs that are `sent` to each rank. The runs
-    that are `received` have a total of `length`.
+    that are `received` have a total of `length`. For a piece of a larger block, `length` is the rows of that.
     """
 
     source: Node
@@ -53,8 +53,9 @@ class Collective(Node):
     def counts(self) -> Shape:
         """What `Message.of` takes."""
         if self.sent:
-            return 0, sym.product(self.block), *self.sent, *self.received
-        return sym.product(self.block[:-1]), sym.product(self.block[-1:])
+            return 0, sym.product(self.block), 0, *self.sent, *self.received
+        rows = sym.product(self.block[:-1])
+        return rows, sym.product(self.block[-1:]), rows if self.length == 0 else self.length
 
     @property
     def shape_needs(self) -> Shape:

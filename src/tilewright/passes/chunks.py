@@ -45,13 +45,13 @@ def cut_collectives(graph: Graph) -> Graph:
 def _is_large(node: Collective) -> bool:
     if not node.exchange.may_cut or node.sent or node.exchange.ranks == 1:
         return False
-    rows, columns = map(sym.typical, node.counts)
+    rows, columns, _ = map(sym.typical, node.counts)
     return bool(pieces(rows, columns * node.dtype.itemsize)[-1][1])
 
 
 def _in_pieces(node: Collective, feeding: set[Node]) -> Node:
     """`feeding` has the nodes that can be computed a piece at a time, at no extra cost."""
-    exchange, (rows, columns) = dataclasses.replace(node.exchange, may_cut=False), node.counts
+    exchange, (rows, columns, _) = dataclasses.replace(node.exchange, may_cut=False), node.counts
     gathered = node.shape[: exchange.gathers]
     whole: Node = Full(None, (*gathered, rows, columns), node.dtype)
     for first, length in pieces(rows, columns * node.dtype.itemsize, sym.minimum):
@@ -60,7 +60,8 @@ def _in_pieces(node: Collective, feeding: set[Node]) -> Node:
         if (piece := _picked(node.source, IndexMap(axes, index), feeding)) is None:
             return node
         where = views.slicing_along(whole.shape, len(gathered), views.Span(first, length))
-        whole = Update(whole, Collective(piece, exchange), where)
+        whole = Update(whole, Collective(piece, exchange, length=rows), where)
+        exchange = dataclasses.replace(exchange, is_compared=False)  # The first piece speaks for all.
 
     def place(*index: Int) -> tuple[Int, ...]:
         *outer, column = index[len(gathered) :]

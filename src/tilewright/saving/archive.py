@@ -3,6 +3,7 @@
 A zip's own checksums show damage. The manifest's also show a member that was edited or swapped.
 """
 
+import errno
 import json
 import os
 import shutil
@@ -36,6 +37,9 @@ def write(path: Path, members: Mapping[str, bytes | Array]) -> None:
         raise SaveError(f"{path} isn't a regular file")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"there is no folder {path.parent}")
+    for place in (path.parent, path):  # Renaming would replace even a read-only file.
+        if place.exists() and not os.access(place, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(place))
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         with draft.open("xb") as file:

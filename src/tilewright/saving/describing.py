@@ -6,6 +6,7 @@ as it is now. The code of an argument's methods has been compiled in, and is no 
 
 import collections
 import functools
+import inspect
 import operator
 from collections.abc import Mapping, MutableSequence, Sequence
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -233,13 +234,16 @@ class _Describer:
 
 def _code_of_arguments(guards: Sequence[Step], captured: Mapping[int, object]) -> set[int]:
     """The slots of arguments' classes and methods, and of all that is reached through those."""
-    methods = {
-        s.source for s in guards if s.op is Op.HAS_TYPE and s.held in (MethodType, BuiltinFunctionType)
-    }
+    classes: dict[int | None, object] = {s.source: s.held for s in guards if s.op is Op.HAS_TYPE}
+
+    def is_code(slot: int, owner: int, name: Any) -> bool:
+        is_static = isinstance(inspect.getattr_static(classes.get(owner), name, None), staticmethod)
+        return is_static or name == "__class__" or classes.get(slot) in (MethodType, BuiltinFunctionType)
+
     code: set[int] = set()
     for slot, step in captures.numbered(guards):
         if slot is not None and slot not in captured and step.op is not Op.ARGUMENT:
-            is_own = step.op is Op.ATTRIBUTE and (slot in methods or step.held == "__class__")
+            is_own = step.op is Op.ATTRIBUTE and is_code(slot, step.source, step.held)
             code.update([slot] * (is_own or step.source in code))
     return code
 

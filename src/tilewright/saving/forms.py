@@ -182,7 +182,9 @@ class Reader(records.Reader):
 
     def _exchange(self, record: Record) -> Exchange:
         require(record.ranks, "a collective has no ranks")
-        return Exchange(record.operation, DEFAULT_GROUP, record.ranks, record.reducer, record.may_cut)
+        # Before any pass, only PyTorch's own collectives can't be cut, and those aren't compared either.
+        traits = {"may_cut": record.may_cut, "is_compared": record.may_cut}
+        return Exchange(record.operation, DEFAULT_GROUP, record.ranks, record.reducer, **traits)
 
     def _place(self, record: Record) -> Location:
         return (NodeLocation if record.is_node else Location)(record.file, record.line, record.scope)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tilewright.errors import Location
 from tilewright.transport import network
-from tilewright.transport.messages import Message
+from tilewright.transport.messages import Message, Mismatch
 from tilewright.transport.network import Work
 
 MOST_LOGGED = 1 << 16
@@ -81,6 +81,9 @@ class Flights:
             raise RuntimeError(f"this program has an {exchange}, but that group now has {ranks}")
         passage = Passage(message, location, time.monotonic_ns())
         self._flying[key] = flight = _Flight(passage)
+        if exchange.is_compared:
+            with _blamed(passage):
+                carrier.agree(message, self._device)
         if not exchange.reducer:  # Bytes can be moved whatever types the network knows.
             message = message._replace(dtype=_BYTE, columns=message.row_bytes)
         given, got = (
@@ -132,6 +135,8 @@ def _blamed(passage: Passage) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        cause = f"the {passage.message.exchange} failed. Another rank may have ended, or never got here"
+        cause = f"{passage.message.description} failed"
+        if not isinstance(error, Mismatch):
+            cause += ". Another rank may have ended, never got here, or got here with another shape or dtype"
         error.add_note(passage.location.describe(cause) if passage.location else cause)
         raise

@@ -1,6 +1,6 @@
 """What ranks exchange in a collective, and how a large one is cut."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -14,11 +14,24 @@ LEAST_CUT_BYTES, LEAST_CUT_ROWS = 4 << 20, 256
 PIECES, ROW_QUANTUM = 4, 16
 
 
+class Mismatch(RuntimeError):
+    """The ranks didn't start the same collectives in the same order."""
+
+    @staticmethod
+    def check(descriptions: Mapping[int, str]) -> None:
+        """Takes what each rank has started."""
+        (first, expected), *others = sorted(descriptions.items())
+        for rank, theirs in others:
+            if theirs != expected:
+                raise Mismatch(f"rank {first} started {expected}, but rank {rank} {theirs}")
+
+
 @dataclass(frozen=True)
 class Exchange:
     """One of the collectives, among the `ranks` of the process group with this name.
 
     It moves blocks of one shape: see `blocks`. Unless it `may_cut` them, they travel as one message.
+    If it `is_compared`, the ranks first make sure that theirs are alike.
     """
 
     kind: Kind
@@ -26,6 +39,7 @@ class Exchange:
     ranks: int
     reducer: str | None = None
     may_cut: bool = True
+    is_compared: bool = True
 
     @property
     def is_in_place(self) -> bool:
@@ -67,21 +81,23 @@ class Message(NamedTuple):
     """An exchange of blocks that have `rows` rows of `columns` elements.
 
     A ragged one instead has the number of rows that are `sent` to each rank, and `received` from each.
+    A piece of a larger block has the `whole` block's rows too.
     """
 
     exchange: Exchange
     dtype: np.dtype[Any]
     rows: int
     columns: int
+    whole: int
     sent: tuple[int, ...] = ()
     received: tuple[int, ...] = ()
 
     @staticmethod
     def of(exchange: Exchange, dtype: np.dtype[Any], counts: Sequence[int]) -> "Message":
-        """`counts` are the rows, the columns, and any that are sent and received."""
-        rows, columns, *splits = map(int, counts)
+        """`counts` are the rows, the columns, the whole's rows, and any that are sent and received."""
+        rows, columns, whole, *splits = map(int, counts)
         ranks = exchange.ranks
-        return Message(exchange, dtype, rows, columns, tuple(splits[:ranks]), tuple(splits[ranks:]))
+        return Message(exchange, dtype, rows, columns, whole, tuple(splits[:ranks]), tuple(splits[ranks:]))
 
     @property
     def row_bytes(self) -> int:
@@ -90,8 +106,8 @@ class Message(NamedTuple):
     @property
     def description(self) -> str:
         """All that ranks must agree on."""
-        shape = f"rows of {self.columns}" if self.sent else f"{self.rows * self.columns}"
-        return f"an {self.exchange} of {shape} {self.dtype}"
+        rows = "uneven" if self.sent else self.whole
+        return f"the {self.exchange} of {rows} rows of {self.columns} {self.dtype}"
 
     @property
     def lengths(self) -> tuple[int, int]:

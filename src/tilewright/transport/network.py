@@ -28,6 +28,9 @@ class Network(Protocol):
 
     def empty(self, size: int, like: Any) -> Any: ...
 
+    def agree(self, message: Message, device: str) -> None:
+        """Raises a Mismatch unless all ranks have this message. It may wait for them to get here."""
+
     def issue(self, message: Message, source: Any, target: Any, works: list[Work]) -> None:
         """Starts one message, and adds it to `works`."""
 

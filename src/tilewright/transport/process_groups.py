@@ -13,6 +13,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d
 
 from tilewright.addresses import memory_at
+from tilewright.transport import agreement
 from tilewright.transport.messages import DEFAULT_GROUP, Message
 from tilewright.transport.network import Work
 
@@ -60,6 +61,10 @@ class ProcessGroups:
 
     def empty(self, size: int, like: Any) -> Any:
         return like.new_empty(size)
+
+    def agree(self, message: Message, device: str) -> None:
+        if device == "cpu" and message.exchange.ranks > 1:  # A GPU's host mustn't wait for other ranks.
+            agreement.agree(_resolved(message.exchange.group), message.description)
 
     def issue(self, message: Message, source: Any, target: Any, works: list[Work]) -> None:
         group = _resolved(message.exchange.group)

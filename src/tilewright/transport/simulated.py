@@ -14,14 +14,10 @@ import numpy as np
 from tilewright.addresses import memory_at
 from tilewright.transport import network
 from tilewright.transport.links import Link
-from tilewright.transport.messages import DEFAULT_GROUP, Message
+from tilewright.transport.messages import DEFAULT_GROUP, Message, Mismatch
 from tilewright.transport.network import Work
 
 T = TypeVar("T")
-
-
-class Mismatch(RuntimeError):
-    """The ranks didn't start the same collectives in the same order."""
 
 
 class _Room:
@@ -60,9 +56,7 @@ class SimulatedRank:
             room.collected[number] += 1
             if room.collected[number] == room.size:
                 del room.meetings[number], room.collected[number]
-            for rank, (theirs, _) in present.items():
-                if theirs != description:
-                    raise Mismatch(f"rank {self._rank} started {description}, but rank {rank} {theirs}")
+            Mismatch.check({rank: theirs for rank, (theirs, _) in present.items()})
             if absent := room.ended - present.keys():
                 raise Mismatch(f"rank {min(absent)} ended without starting {description}")
             return [present[rank][1] for rank in range(room.size)]
@@ -84,6 +78,9 @@ class SimulatedRank:
 
     def empty(self, size: int, like: Any) -> Any:
         return np.empty(size, like.dtype)
+
+    def agree(self, message: Message, device: str) -> None:
+        self.meet(message.description, None)()
 
     def issue(self, message: Message, source: Any, target: Any, works: list[Work]) -> None:
         exchange = message.exchange

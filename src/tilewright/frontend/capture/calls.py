@@ -103,7 +103,9 @@ class _Trace:
             lifted = [lifter.lift(slot) for slot in self._arguments(function, args, kwargs)]
             keywords = dict(zip(kwargs, lifted[len(args) :], strict=True))
             try:
-                value = lifter.lift(self.ledger.held(function, self.name))(*lifted[: len(args)], **keywords)
+                stand_in = lifter.lift(self.ledger.held(function, self.name))
+                with lifter.functions.session.active():
+                    value = stand_in(*lifted[: len(args)], **keywords)
             finally:
                 lifter.functions.publish_assignments()
             for check in lifter.functions.session.last_checks:

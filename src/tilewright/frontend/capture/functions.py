@@ -175,7 +175,11 @@ class FunctionReader(Reader):
 
 class MethodReader(Reader):
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
-        function = self.lifter.lift(self.slot.attribute("__func__", self.slot.name))
+        slot = self.slot.attribute("__func__", self.slot.name)
+        if slot.value is getattr(type(self.real.__self__), getattr(slot.value, "__name__", ""), None):
+            # A class's own function is the same for all calls, so its defaults and cells count as captured.
+            slot = slot.ledger.held(slot.require_identity(), slot.name)
+        function = self.lifter.lift(slot)
         owner = self.lifter.lift(self.slot.attribute("__self__", "self"))
         if isinstance(owner, type) and not reader_of(function):  # Such as a named tuple's `_make`.
             return self.adopt(function(self.lifter.unwrap(owner), *args, **kwargs))
