@@ -103,10 +103,9 @@ HUGE_PROGRAMS = {
     "argmax": lambda x: x.argmax(),
     "rows": lambda x: rows(x).max(1),
     "columns": lambda x: rows(x).sum(0),
-    "transpose": lambda x: rows(x).T.copy(),
+    "transpose": lambda x: x.reshape(-1, 4).T.copy(),
     "gather": lambda x: x[np.arange(len(x) - 99, len(x))],
     "scan": lambda x: np.cumsum(x, dtype=np.int8),
-    "nonzero": lambda x: np.flatnonzero(x > 100),
 }
 
 
