@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -17,9 +18,16 @@ from tilewright.torch.decompositions import decompositions
 from tilewright.torch.examples import is_static, value_of
 from tilewright.torch.partition import Partition
 from tilewright.torch.parts import Part
+from tilewright.torch.tracing import NAME
 
 # Which sizes are symbolic is for `torch.compile` to say.
 OPTIONS = ("freeze", *(field.name for field in dataclasses.fields(Options) if field.name != "dynamic"))
+
+# Dynamo names an input by the path that leads to it, as in l_self_modules_mlp_parameters_weight_.
+_ROOT, _STEP = (
+    re.compile(r"^.*?(?=_(modules|parameters|buffers)_)|^[lg]_"),
+    re.compile("_(modules|parameters|buffers)(?=_)"),
+)
 
 _named: set[str] = set()
 
@@ -39,11 +47,12 @@ def backend(
     if mode is not None:
         raise ValueError(f"the tilewright back end has no mode {mode!r}. It takes options={{...}}")
     freeze, settings = _read(options or {})
-    forward = functools.partial(compile_aten, settings=settings, weights=_weights(module, inputs))
+    backward = functools.partial(compile_aten, settings=settings, names=_names(module))
+    forward = functools.partial(backward, weights=_weights(module, inputs))
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=functools.partial(forward, freeze=freeze),
         fw_compiler=forward,
-        bw_compiler=functools.partial(compile_aten, settings=settings),
+        bw_compiler=backward,
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
@@ -60,8 +69,16 @@ def _read(options: Mapping[str, Any]) -> tuple[bool, Options]:
     return freeze, Options(**rest)
 
 
+def _names(module: GraphModule) -> dict[PlainAOTInput, str]:
+    """The inputs as the user knows them, such as mlp_weight."""
+    return {
+        PlainAOTInput(place): _STEP.sub("", _ROOT.sub("", node.name, 1)).strip("_")
+        for place, node in enumerate(module.graph.find_nodes(op="placeholder"))
+    }
+
+
 def _weights(module: GraphModule, inputs: Sequence[Any]) -> set[PlainAOTInput]:
-    """The parameters and buffers among the inputs. Dynamo names an input by the path that leads to it."""
+    """The parameters and buffers among the inputs."""
     names = (node.name for node in module.graph.find_nodes(op="placeholder"))
     return {
         PlainAOTInput(place)
@@ -76,8 +93,11 @@ def compile_aten(
     settings: Options,
     weights: Collection[PlainAOTInput] = (),
     freeze: bool = False,
+    names: Mapping[PlainAOTInput, str] | None = None,
 ) -> Any:
     """A callable for a functional graph, which takes its inputs in one list."""
+    for node in module.graph.find_nodes(op="placeholder"):
+        node.meta[NAME] = (names or {}).get(node.meta.get("desc"))
     steady = {
         node
         for node in module.graph.find_nodes(op="placeholder")

@@ -1,6 +1,7 @@
 """One compiled part of a graph."""
 
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -47,25 +48,37 @@ class Part:
         piece = self._piece
         known = {piece.weights[place]: data for place, data in constants.items()}
         parameters = [*piece.inputs, *(node for node in piece.weights if node not in known)]
-        function = Jitted(_model(functools.partial(tracing.follow, piece, known, parameters)), self._options)
-        function.expect_changes(_changing(piece.inputs))
+        follow, names = functools.partial(tracing.follow, piece, known, parameters), _names(parameters)
+        function = Jitted(_model(follow, names), self._options)
+        function.expect_changes(_changing(piece.inputs, names))
         return function
 
 
-def _model(follow: Callable[[Sequence[Any]], Any]) -> Callable[..., Any]:
+def _names(nodes: Sequence[Node]) -> list[str]:
+    names: dict[str, None] = {}
+    for name in map(tracing.name_of, nodes):
+        while name in names:
+            name += "_"
+        names[name] = None
+    return list(names)
+
+
+def _model(follow: Callable[[Sequence[Any]], Any], names: Sequence[str]) -> Callable[..., Any]:
     """A trace takes a library's own function as it is, without guarding what that holds."""
 
     def model(*args: Any) -> Any:
         return follow(args)
 
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    model.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return model
 
 
-def _changing(inputs: Sequence[Node]) -> dict[str, Hashable]:
+def _changing(inputs: Sequence[Node], names: Sequence[str]) -> dict[str, Hashable]:
     """The sizes that PyTorch holds symbolic, with the formula of each."""
     numbers = {}
-    for place, value in enumerate(map(value_of, inputs)):
-        numbers[name := f"args[{place}]"] = value
+    for name, value in zip(names, map(value_of, inputs), strict=False):
+        numbers[name] = value
         for axis in range(value.ndim) if isinstance(value, torch.Tensor) else ():
             numbers[dimension_name(name, axis, value.ndim)] = value.shape[axis]
             numbers[stride_name(name, axis)] = value.stride(axis)
