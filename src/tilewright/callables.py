@@ -1,12 +1,16 @@
 """What the tools take in place of a function, and how they name the parts of what it returns."""
 
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from types import MethodType, SimpleNamespace
 from typing import Any, Protocol, runtime_checkable
 
 from tilewright.jitted import Jitted, jit
+from tilewright.options import Options
 from tilewright.program import Program
+
+JIT_OPTIONS = tuple(option.name for option in dataclasses.fields(Options))
 
 
 @runtime_checkable
@@ -17,14 +21,34 @@ class Model(Protocol):
 
 
 def as_call(
-    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], **options: Any
 ) -> tuple[Jitted | Program, tuple[Any, ...], dict[str, Any]]:
-    """The same call, of a jitted function or a program. `fn` may be a method or a prepared ONNX model."""
+    """The same call, of a jitted function or a program. `fn` may be a method or a prepared ONNX model.
+
+    Keywords that `tw.jit` takes and `fn` can't, such as `target`, join the `options`.
+    """
+    kwargs = dict(kwargs)
+    options |= {
+        name: kwargs.pop(name) for name in JIT_OPTIONS if name in kwargs and not _takes(fn, args, name)
+    }
+    if isinstance(fn, Program):
+        if options:
+            raise TypeError(f"a compiled program's options are fixed, so it can't take {', '.join(options)}")
+        return fn, args, kwargs
     if isinstance(fn, MethodType) and isinstance(fn.__func__, Jitted):
-        return fn.__func__, (fn.__self__, *args), kwargs
-    if isinstance(fn, Model):
-        return fn.as_call(*args, **kwargs)
-    return fn if isinstance(fn, Jitted | Program) else jit(fn), args, kwargs
+        fn, args = fn.__func__, (fn.__self__, *args)
+    elif isinstance(fn, Model):
+        fn, args, kwargs = fn.as_call(*args, **kwargs)
+    jitted = fn if isinstance(fn, Jitted) else jit(fn)
+    return jitted.with_options(**options) if options else jitted, args, kwargs
+
+
+def _takes(fn: Callable[..., Any], args: tuple[Any, ...], keyword: str) -> bool:
+    try:
+        inspect.signature(fn).bind_partial(*args, **{keyword: None})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def fields_of(value: Any) -> Mapping[Any, Any]:

@@ -8,6 +8,7 @@ import pkgutil
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import FunctionType, MethodType
 from typing import Any, overload
@@ -65,11 +66,15 @@ class Jitted(Inlined):
                     return program
             raise state_error(program.name, str(state))
 
+    @property
+    def options(self) -> Options:
+        return self._options
+
     def with_options(self, **changes: Any) -> "Jitted":
         """The same function, with some of the options of `tw.jit` changed."""
         return Jitted(self.__wrapped__, dataclasses.replace(self._options, **changes))
 
-    def reload(self) -> None:
+    def _reload(self) -> None:
         """Later calls run what its programs have adopted."""
         with COMPILE_LOCK:
             self._forward_to(self._on_miss)
@@ -87,7 +92,7 @@ class Jitted(Inlined):
             try:
                 yield
             finally:
-                self.reload()
+                self._reload()
 
     def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
         """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""
@@ -126,6 +131,7 @@ class Jitted(Inlined):
                 graph, plan, state = capture(self.__wrapped__, args, kwargs, self._history, dynamic)
             compiled = self._options.compile(graph, plan.device)
             program = Program(graph.name, plan, compiled)
+            program.on_adopting = weakref.WeakMethod(self._reload)
             if program.fits(*args, **kwargs):
                 if compiled.runs_here:
                     program.load()

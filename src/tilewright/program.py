@@ -7,7 +7,8 @@ import importlib
 import os
 import reprlib
 import threading
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, cast
 
@@ -40,6 +41,8 @@ class Program:
         self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
         self._launcher = Launcher([], self._refuse)
         self._table: Table | None = None
+        self.on_adopting: weakref.WeakMethod[Callable[[], None]] | None = None
+        """Tells the jitted function, whose own launcher runs this program's code."""
         self._call = hidden(self._load_and_call)
         steps = (step for step in (*plan.guards, *plan.epilogue) if step.op is Op.CALL)
         self.calls_python = any(isinstance(step.held, FunctionType) for step in steps)
@@ -115,6 +118,8 @@ class Program:
         with COMPILE_LOCK:
             self._compiled, self._table = compiled, None
             self.load()
+            if self.on_adopting and (tell := self.on_adopting()):
+                tell()
 
     def _refuse(self, /, *args: Any, **kwargs: Any) -> None:
         raise TypeError(

@@ -59,7 +59,8 @@ class Trials:
             start, runs = time.perf_counter(), []
             while not runs or (time.perf_counter() < start + seconds and len(runs) < MOST_RUNS):
                 run = timer(self.fresh())
-                runs += [run] * (time.perf_counter() > start + WARMING * seconds)
+                if time.perf_counter() > start + WARMING * seconds:
+                    runs.append(run)
         return sorted(runs, key=lambda run: run.seconds)[(len(runs) - 1) // 2]
 
     def _on_host(self, value: Array, whole: Array, source: Input) -> Array:

@@ -11,7 +11,7 @@ import tilewright as tw
 from tests.machines import HOST, cramped
 from tilewright.errors import Location
 from tilewright.profiles import MOST_SPANS, BlockTime, shared_out, work_of
-from tilewright.profiles.table import block_table, lines_of
+from tilewright.profiles.table import block_table, lines_of, quantity
 
 
 def normal(*shape):
@@ -170,3 +170,12 @@ def test_a_table_stays_short_and_adds_up():
     assert len(lines) == 14
     assert first.split() == ["launch39", "m.py:3-4,9", "n.py:1", "39.00", "ms", "3.9%", "2", "1.5", "G", "?"]
     assert (rest.split(), idle.split()[-1]) == (["29", "more", "406.00", "ms", "40.6%", "58"], "22.0%")
+
+
+def test_a_count_that_rounds_up_takes_the_next_prefix():
+    assert [quantity(count, "B") for count in (0, 999, 999_960, 21_360_000)] == [
+        "0 B",
+        "999 B",
+        "1 MB",
+        "21.4 MB",
+    ]

@@ -83,6 +83,15 @@ def test_the_winner_serves_this_function_and_later_ones(any_change_wins, capsys,
     assert fast.compilations == 1 and old_code not in fast._launcher._state[0]
 
 
+def test_a_function_runs_the_winner_of_its_program(any_change_wins):
+    fast, args = tw.jit(step), arguments()
+    fast(*args)
+    program = tw.tune(fast.compile(*args), *args, budget=600).program
+    assert program.compiled.tuning.choices
+    fast(*args)
+    assert list(fast._launcher._state[0]) == [program.load()]
+
+
 def test_a_method_and_a_prepared_model_run_their_winners(any_change_wins):
     class Layer:
         @tw.jit
@@ -198,7 +207,7 @@ def test_it_stops_in_time_for_its_finalist(any_change_wins, monkeypatch):
     monkeypatch.setattr(contenders.Arena, "contender", slowly)
     monkeypatch.setattr(time, "perf_counter", lambda: now.__setitem__(0, now[0] + 1e-6) or now[0])
     tuned = tw.tune(step, *arguments())
-    assert 6 < now[0] < 10 and tuned.changes and "The budget ran out" in str(tuned)
+    assert 6 < now[0] < 10 and tuned.changes and "no room for another round" in str(tuned)
 
 
 def test_tiles_that_the_user_gave_are_kept(any_change_wins):

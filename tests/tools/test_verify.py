@@ -19,6 +19,7 @@ from tilewright.ir.levels import Call, Wave
 from tilewright.ir.statements import Assign, transform
 from tilewright.passes import pipeline
 from tilewright.passes.rewriting import rewrite
+from tilewright.verification import calls
 
 F32 = np.float32
 
@@ -59,6 +60,16 @@ def near_ties(x):
     return np.rint((x @ x.T) * 2000).astype(np.int32), quantise_rows(np.tanh(x))
 
 
+def exact_ties(x):
+    return (np.exp(x) / np.exp(x).sum(-1, keepdims=True)).sum(-1) == 1
+
+
+def chaotic(x):
+    for _ in range(40):
+        x = np.sin(x) * 7
+    return x
+
+
 def partly_written(x):
     out = np.empty_like(x)
     out[::2] = x[::2]
@@ -77,6 +88,8 @@ def masked_nan(x):
         (cancelling, (8, 300), F32),
         (long_sums, (100_000,), F32),
         (near_ties, (40, 50), F32),
+        (exact_ties, (3000, 10), F32),
+        (chaotic, (50,), F32),
         (partly_written, (9, 5), F32),
         (masked_nan, (40, 8), F32),
         (long_sums, (2000,), ml_dtypes.bfloat16),
@@ -220,6 +233,24 @@ def test_writes_to_arguments_and_globals_are_compared_and_undone(plant):
     assert "state[1] is" in str(error)
     assert state.tolist() == [1] * 6
     assert np.array_equal(x, *arrays(6))
+
+
+def test_ctrl_c_while_an_array_is_put_back_loses_nothing(monkeypatch):
+    def interrupted(call):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(calls.Call, "restore", interrupted)
+    x = np.zeros(5)
+    with pytest.raises(KeyboardInterrupt):
+        tw.verify(lambda x: np.add(x, 1, out=x), x)
+    assert not x.any()
+
+
+def test_a_keyword_is_an_option_unless_the_function_takes_it():
+    (x,) = arrays(6)
+    assert "ascend-950" in tw.verify(np.negative, x, target="ascend-950").steps
+    assert HOST.name in tw.verify(lambda x, target: x - target, x, target=x).steps
 
 
 def picked(x, index):

@@ -90,19 +90,19 @@ _COPIED = (tensor.Input, tensor.View, tensor.Full, control.Carried, control.Resu
 
 
 class _NotedChoices(Choices):
+    notes: list[Any]
+
     def __call__(self, structure: str, planner: Planner, default: Plan, private: set[Buffer]) -> Plan:
         plan = super().__call__(structure, planner, default, private)
         self.notes.append(plan)
         return plan
-
-    notes: list[Any]
 
 
 class Account:
     """`notes` has the decisions in order. Those of one run of fusion are followed by its plans."""
 
     def __init__(self, program: Program) -> None:
-        self.name, self.compiled, self._program = program.name, program._compiled, program
+        self.name, self.compiled, self._program = program.name, program.compiled, program
         self.profile: Profile | None = None
         self.counted: dict[Kernel, Work] = {}
         self.levels: dict[str, Level] = {}
@@ -131,9 +131,9 @@ class Account:
         self.profile = program.profile(*args, **kwargs)
         unknown = (block for block in self.profile.blocks if block.flops is None and block.runs)
         kernels = [self.launches[number].kernel for block in unknown for number in block.launches]
-        if kernels and program._plan.device == "cpu":
+        if kernels and program.plan.device == "cpu":
             call = program.trials(*args, **kwargs).fresh()
-            arrays, sizes = arguments_of(call, program._plan, tiles.signature)
+            arrays, sizes = arguments_of(call, program.plan, tiles.signature)
             self.counted = counted(tiles, kernels, arrays, list(sizes.values()))
 
     def launches_of(self, part: object) -> list[Launched]:

@@ -3,6 +3,7 @@
 import functools
 import re
 import statistics
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -34,7 +35,7 @@ class Function(NamedTuple):
     launches: list[int]
 
 
-class BackEnd:
+class BackEnd(ABC):
     """`hertz` turns the cost model's cycles into time. `opening` finds the start and name of a function."""
 
     language: str
@@ -46,8 +47,8 @@ class BackEnd:
         self.account, self.machine = account, account.compiled.machine
         self.compiled: Any = account.compiled
 
-    def roofs(self, is_measured: bool) -> Roofs:
-        raise NotImplementedError
+    @abstractmethod
+    def roofs(self, is_measured: bool) -> Roofs: ...
 
     def memories(self) -> Iterator[tuple[Block, list[Map]]]:
         """Of one core, while it runs each of the account's blocks."""

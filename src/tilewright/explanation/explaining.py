@@ -26,7 +26,8 @@ def explain(
         fn: A plain or jitted function, a prepared ONNX model, or a `tw.Program`. A program without
             its arguments isn't run, and its times are the cost model's estimates.
         path: The file to write.
-        kwargs: Keyword arguments for `fn`, whatever their names. Any other keywords go to it too.
+        kwargs: Keyword arguments for `fn`, whatever their names.
+        keywords: They go to `fn` too. Options of `tw.jit` that it can't take, such as `target`, go there.
     """
     if not all(map(importlib.util.find_spec, ("igraph", "jinja2"))):
         raise ImportError(
@@ -40,7 +41,7 @@ def explain(
     function, args, keywords = as_call(fn, args, dict(**keywords, **(kwargs or {})))
     program = function if isinstance(function, Program) else function.compile(*args, **keywords)
     account = Account(program)
-    if program._compiled.runs_here and (args or keywords or program.fits()):
+    if program.compiled.runs_here and (args or keywords or program.fits()):
         account.run(args, keywords)
     path.write_bytes(page(account).encode(errors="backslashreplace"))
     return path

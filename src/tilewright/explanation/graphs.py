@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tilewright.explanation.account import Account, Launched, stage_name
-from tilewright.explanation.layout import LONGEST_LABEL, Box, Drawing, drawn
+from tilewright.explanation.layout import Box, Drawing, drawn
 from tilewright.explanation.tiles import shape_text, tile_shape
 from tilewright.ir import control, printer, tensor
 from tilewright.ir import symbolic as sym
@@ -42,7 +42,7 @@ def _typed(value: Node | Buffer) -> str:
 
 
 def _value(buffer: Buffer) -> Box:
-    return Box(buffer.name, _typed(buffer), kind="value")
+    return Box(buffer.name, _typed(buffer), kind="value", is_named=True)
 
 
 def _operations(account: Account) -> Drawing:
@@ -84,23 +84,16 @@ def _stages(account: Account) -> Drawing:
         for each in account.launches:
             for stage in assignments(each.kernel.body):
                 detail = f"tile {shape_text(tile_shape(stage.target, stage))}"
-                box = Box(stage_name(stage), detail, [each.number], account.sources.keys([stage.location]))
+                label = "combine parts" if each.finishes and stage.reducer else stage_name(stage)
+                box = Box(label, detail, [each.number], account.sources.keys([stage.location]))
                 yield _Step(box, (load.buffer for load in stage.loads), [stage.target.buffer])
 
     return _flow(steps())
 
 
 def _launch_box(account: Account, each: Launched, detail: str) -> Box:
-    """Of a long scope it shows the end, as the start is much the same throughout a model."""
-    is_long = len(each.scope) > LONGEST_LABEL
-    return Box(
-        f"\N{HORIZONTAL ELLIPSIS}{each.scope[1 - LONGEST_LABEL :]}"
-        if is_long
-        else each.scope or each.summary,
-        f"{each.name}, {detail}",
-        [each.number],
-        account.sources.keys(each.kernel.locations),
-    )
+    label, lines = each.scope or each.summary, account.sources.keys(each.kernel.locations)
+    return Box(label, f"{each.name}, {detail}", [each.number], lines, is_named=bool(each.scope))
 
 
 def _count(number: sym.Int, thing: str) -> str:

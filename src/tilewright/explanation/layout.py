@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import igraph
 
 WIDTH, HEIGHT = 136, 36
-LONGEST_LABEL = 18
+LONGEST_LABEL, ELLIPSIS = 18, "\N{HORIZONTAL ELLIPSIS}"
 ACROSS, DOWN, MARGIN = 150, 56, 14
 # A value that is read farther down, such as a mask in every layer, is drawn again where it is read.
 LONGEST_EDGE = 16
@@ -23,6 +23,15 @@ class Box(NamedTuple):
     launches: Sequence[int] = ()
     lines: Sequence[int] = ()
     kind: str = "operation"
+    is_named: bool = False
+
+    @property
+    def short_label(self) -> str:
+        """Of a name it keeps the end, as the start is much the same throughout a model."""
+        label, kept = self.label, LONGEST_LABEL - 1
+        if len(label) <= LONGEST_LABEL:
+            return label
+        return ELLIPSIS + label[-kept:] if self.is_named else label[:kept] + ELLIPSIS
 
 
 class Drawing(NamedTuple):

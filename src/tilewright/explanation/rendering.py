@@ -2,8 +2,6 @@
 
 import base64
 import gzip
-import math
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
@@ -13,7 +11,7 @@ from tilewright.explanation import fusions, graphs, layout, memory, roofline, ti
 from tilewright.explanation.account import Account
 from tilewright.explanation.back_ends import BACK_ENDS
 from tilewright.explanation.times import Times
-from tilewright.profiles.table import duration
+from tilewright.profiles.table import duration, quantity
 
 # A longer view is compressed, and costs the browser nothing until it is opened.
 LONGEST_PLAIN_VIEW = 150_000
@@ -32,7 +30,7 @@ def page(account: Account) -> str:
     environment.filters |= {
         "packed": _packed,
         "duration": lambda seconds: duration(seconds).replace("us", "\N{MICRO SIGN}s"),
-        "quantity": _quantity,
+        "quantity": lambda *parts: quantity(*parts).replace(" ", "\N{NO-BREAK SPACE}"),
         "printable": printable,
         "shape": tiles.shape_text,
     }
@@ -42,9 +40,11 @@ def page(account: Account) -> str:
         "times": times,
         "stories": fusions.stories(account),
         "chart": roofline.Roofline(times, back_end.roofs(times.how == "measured")),
-        **{
-            module.__name__.rpartition(".")[2]: module for module in (graphs, layout, memory, roofline, tiles)
-        },
+        "graphs": graphs,
+        "layout": layout,
+        "memory": memory,
+        "roofline": roofline,
+        "tiles": tiles,
     }
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment.get_template("page.html").render()
@@ -55,10 +55,3 @@ def _packed(view: Markup) -> Markup:
         return view
     data = base64.b64encode(gzip.compress(view.encode(errors="backslashreplace"), 6, mtime=0)).decode()
     return Markup('<script type="application/gzip">{}</script>').format(data)
-
-
-def _quantity(count: Any, unit: str = "") -> str:
-    if not math.isfinite(count):
-        return "\N{INFINITY}"
-    power = min(len(f"{count:.0f}") - 1, 17) // 3
-    return f"{count / 1000**power:.3g}\N{NO-BREAK SPACE}{' kMGTP'[power].strip()}{unit}".rstrip()

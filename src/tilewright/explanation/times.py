@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tilewright.explanation.account import Account, Launched
@@ -29,11 +29,7 @@ class Times:
     def __init__(self, account: Account, hertz: float) -> None:
         self._account, profile = account, account.profile
         if profile and account.compiled.times_its_target:
-            self.how, self.rows = (
-                "simulated" if profile.simulated else "measured",
-                list(self._profiled(profile)),
-            )
-            self.seconds = profile.seconds
+            self.how, self.rows, self.seconds = profile.how, list(self._profiled(profile)), profile.seconds
         else:
             self.how, self.rows = "estimated", list(self._estimated(hertz))
             self.seconds = sum(row.seconds for row in self.rows)
@@ -75,12 +71,9 @@ class Times:
             return {"length": self.seconds * 1e9, "labels": [""], "tracks": [["all cores", TASKS, spans]]}
         launches = {block.title: block.launches[0] for block in profile.blocks if block.launches}
         scale, labels, tracks = 1e9 / profile.ticks_per_second, {"": 0}, []
-        is_crowded = sum(map(len, profile.timeline.values())) > MOST_SPANS
-        grain = (
-            is_crowded
-            * profile.ticks
-            / max(LEAST_SPANS_OF_A_TRACK, MOST_SPANS / max(1, len(profile.timeline)))
-        )
+        grain = 0.0
+        if sum(map(len, profile.timeline.values())) > MOST_SPANS:
+            grain = profile.ticks / max(LEAST_SPANS_OF_A_TRACK, MOST_SPANS / len(profile.timeline))
         tasks = {track.core: spans for track, spans in profile.timeline.items() if track.unit == TASKS}
         for track, own in profile.timeline.items():
             rows = []
@@ -97,7 +90,7 @@ class Times:
         return {"length": profile.seconds * 1e9, "labels": list(labels), "tracks": tracks}
 
 
-def _grouping(tasks: Sequence[Span], grain: float) -> Any:
+def _grouping(tasks: Sequence[Span], grain: float) -> Callable[[Span], tuple[str, float]]:
     """Spans are drawn as one if they are of one launch, and start within one `grain` of time."""
     starts = [start for _, start, _ in tasks]
 

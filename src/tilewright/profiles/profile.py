@@ -53,9 +53,12 @@ class Profile:
         return self.ticks / self.ticks_per_second
 
     @property
+    def how(self) -> str:
+        return "simulated" if self.simulated else "measured"
+
+    @property
     def title(self) -> str:
-        how = "simulated" if self.simulated else "measured"
-        return f"{printable(self.name)} on {self.target}: {duration(self.seconds)}, {how}"
+        return f"{printable(self.name)} on {self.target}: {duration(self.seconds)}, {self.how}"
 
     def __repr__(self) -> str:
         return f"<tilewright.Profile {self.title}>"

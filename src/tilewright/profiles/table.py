@@ -1,6 +1,7 @@
 """A profile's blocks as a short table."""
 
 import itertools
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +22,7 @@ def block_table(blocks: Iterable[BlockTime], seconds: float) -> list[str]:
 
     rows = [["block", "scope", "lines", "time", "share", "tasks", "FLOPs", "bytes"]]
     for block in shown:
-        counts = f"{block.tasks:,}", _quantity(block.flops), _quantity(block.bytes)
+        counts = f"{block.tasks:,}", quantity(block.flops), quantity(block.bytes)
         rows.append([block.name, block.scope, lines_of(block.locations), *timed(block.seconds), *counts])
     if rest := ran[len(shown) :]:
         tasks = f"{sum(block.tasks for block in rest):,}"
@@ -64,11 +65,13 @@ def duration(seconds: float) -> str:
     return f"{seconds * scale:,.{1 if unit == 'us' else 2}f} {unit}"
 
 
-def _quantity(count: float | None) -> str:
-    if count is None:
+def quantity(count: float | None, unit: str = "") -> str:
+    """To three digits, as in "2.13 MB"."""
+    if count is None or not math.isfinite(count):
         return "?"
-    power = min(len(f"{count:.0f}") - 1, 15) // 3
-    return f"{count / 1000**power:.1f} {'kMGTP'[power - 1]}" if power else f"{count:.0f}"
+    rounded = float(f"{count:.3g}")
+    power = min(len(f"{rounded:.0f}") - 1, 15) // 3
+    return f"{rounded / 1000**power:g} {' kMGTP'[power].strip()}{unit}".rstrip()
 
 
 def _cut(text: str) -> str:

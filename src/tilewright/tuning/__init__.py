@@ -10,14 +10,12 @@ import math
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from tilewright import winners
-from tilewright.callables import as_call
+from tilewright.callables import JIT_OPTIONS, as_call
 from tilewright.errors import printable
-from tilewright.jitted import Jitted
-from tilewright.options import Options
 from tilewright.program import Program
 from tilewright.tuning.budget import Budget
 from tilewright.tuning.contenders import Arena
@@ -27,7 +25,6 @@ from tilewright.tuning.search import Search
 __all__ = ["Tuned", "tune"]
 
 BUDGET_SECONDS = 10.0
-_JIT_OPTIONS = tuple(option.name for option in fields(Options))
 
 
 def tune(
@@ -44,7 +41,7 @@ def tune(
             options of `tw.jit`. Any others go to `fn`.
     """
     start = time.perf_counter()
-    own = {name: keywords.pop(name) for name in ("budget", "progress", *_JIT_OPTIONS) if name in keywords}
+    own = {name: keywords.pop(name) for name in ("budget", "progress", *JIT_OPTIONS) if name in keywords}
     keywords = dict(**keywords, **(kwargs or {}))
     _refuse_clashes(fn, args, keywords, own)
     budget, progress = own.pop("budget", BUDGET_SECONDS), own.pop("progress", True)
@@ -58,15 +55,13 @@ def tune(
                 file=sys.stderr,
             )
 
-    fn, args, keywords = as_call(fn, args, keywords)
-    program = _program(fn, args, keywords, own)
+    fn, args, keywords = as_call(fn, args, keywords, **own)
+    program = fn if isinstance(fn, Program) else fn.compile(*args, **keywords)
     arena = Arena(program, program.trials(*args, **keywords))
     tuned, winner = Search(arena, Budget(start + budget), report).run()
     if winner is None:
         return tuned
     program.adopt(winner.compiled)
-    if isinstance(fn, Jitted):
-        fn.reload()
     try:
         for name, choice in winner.changes.items():
             winners.keep(name, choice)
@@ -74,16 +69,6 @@ def tune(
     except OSError as error:
         note = f"Only this program has the new tiles, as they couldn't be stored: {error}"
     return replace(tuned, notes=(note, *tuned.notes))
-
-
-def _program(
-    fn: Jitted | Program, args: tuple[Any, ...], kwargs: dict[str, Any], options: dict[str, Any]
-) -> Program:
-    if isinstance(fn, Program):
-        if options:
-            raise TypeError(f"a compiled program's options are fixed, so it can't take {', '.join(options)}")
-        return fn
-    return (fn.with_options(**options) if options else fn).compile(*args, **kwargs)
 
 
 def _refuse_clashes(

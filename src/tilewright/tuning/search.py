@@ -54,7 +54,7 @@ class Search:
         self._report(self._profile.title)
         for changes in self._rounds():
             if not self._has_time_for(changes):
-                self._notes.append("The budget ran out. A larger one would try more.")
+                self._notes.append("The budget had no room for another round. A larger one would try more.")
                 break
             self._round(changes)
         for changes in self._finalists():
@@ -82,7 +82,8 @@ class Search:
                     queue = queues.pop(name)
                     if choice := next(queue, None):
                         changes[name], queues[name] = choice, queue  # Now behind those that wait.
-            yield from [changes] * bool(changes)
+            if changes:
+                yield changes
 
     def _candidates(self, name: str) -> Iterator[Choice]:
         held, ranked = self._held(name), self._holder.compiled.questions[name].ranked()
@@ -109,10 +110,10 @@ class Search:
 
     def _leading(self, contender: Contender) -> dict[str, float]:
         """The changed kernels that beat all before them, with their time over the holder's."""
-        ours, theirs = list[Counter[str]](), [self._seconds] * self._is_simulated
+        ours, theirs = [], []
         for _ in range(self._turns):
-            for side, times in ((contender, ours), (self._holder, theirs))[: 2 - self._is_simulated]:
-                times.append(side.seconds_by_plan(self._turn(side).profile()))
+            ours.append(self._seconds_by_plan(contender))
+            theirs.append(self._seconds if self._is_simulated else self._seconds_by_plan(self._holder))
         leading = {}
         for name in contender.changes:
             new, old = (min(turn[name] for turn in side) for side in (ours, theirs))
@@ -120,13 +121,17 @@ class Search:
                 leading[name] = new / old
         return leading
 
+    def _seconds_by_plan(self, contender: Contender) -> Counter[str]:
+        return contender.seconds_by_plan(self._turn(contender).profile())
+
     def _gain(self, name: str) -> float:
         return self._seconds[name] * (1 - self._leads[name].ratio)
 
     def _finalists(self) -> Iterator[dict[str, Choice]]:
         """All leaders together. One may slow its neighbours, so then the greatest gain alone."""
         choices = {name: lead.contender.changes[name] for name, lead in self._leads.items()}
-        yield from [choices] * bool(choices)
+        if choices:
+            yield choices
         if len(choices) > 1 and self._budget.allows(1, 2 * self._least_bouts, 1):
             best = max(choices, key=self._gain)
             yield {best: choices[best]}
@@ -145,7 +150,8 @@ class Search:
         else:
             old, new = [], []
             while len(old) < LEAST_BOUTS or (len(old) < MOST_BOUTS and self._budget.allows(turns=2)):
-                for side, times in ((self._holder, old), (finalist, new))[:: (-1) ** len(old)]:
+                sides = [(self._holder, old), (finalist, new)]
+                for side, times in reversed(sides) if len(old) % 2 else sides:  # Each goes first in turn.
                     times.append(self._turn(side).seconds)
         wins = sum(ours < self._most * theirs for ours, theirs in zip(new, old, strict=True))
         before, after = statistics.median(old), statistics.median(new)

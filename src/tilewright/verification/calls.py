@@ -30,11 +30,11 @@ class Call:
         everything = (Step(Op.TUPLE, numbers=tuple(range(len(names)))),)
         found = self._launch(dataclasses.replace(plan, outputs=(), epilogue=everything), lambda _: ())
         self.objects = list(zip(names, found, strict=True))
-        self._saved = [
-            (name, array, array.copy())
-            for name, array in {id(x): (name, x) for name, x in reversed(self.objects)}.values()
-            if isinstance(array, np.ndarray) and array.flags.num & WRITEABLE and _is_numeric(array)
-        ][::-1]
+        arrays: dict[int, tuple[str, Array]] = {}
+        for name, value in self.objects:
+            if isinstance(value, np.ndarray) and value.flags.num & WRITEABLE and _is_numeric(value):
+                arrays.setdefault(id(value), (name, value))
+        self._saved = [(name, array, array.copy()) for name, array in arrays.values()]
 
     def of_function(self, function: Callable[..., Any]) -> Outcome:
         return self._outcome(lambda: function(*self._args, **self._kwargs))
@@ -55,6 +55,11 @@ class Call:
         copies = [np.array(array) for array in arrays]
         return evaluate(level, copies, list(sizes.values())), copies
 
+    def restore(self) -> None:
+        for _, array, saved in self._saved:
+            if not _has_bits(array, saved):
+                array[...] = saved
+
     def _launch(self, plan: Plan, executor: Any) -> Any:
         return Launcher([running(plan, executor)], _refuse).call(*self._args, **self._kwargs)
 
@@ -71,9 +76,7 @@ class Call:
         except Exception as error:
             return error
         finally:
-            for _, array, saved in self._saved:
-                if not _has_bits(array, saved):
-                    array[...] = saved
+            self.restore()
 
 
 class StateChanged(RuntimeError):

@@ -75,9 +75,9 @@ class _Shadow:
             if len(met := np.flatnonzero((marks >= self._loop_start) & (marks < self._trip_start))):
                 return int(addresses[met[0]]), self._accesses[marks[met[0]]]
         marks = self._marks["reads" if access.verb == "reads" else "writes"]
-        marks[addresses[marks[addresses] < self._loop_start] if access.verb == "reads" else addresses] = len(
-            self._accesses
-        )
+        if access.verb == "reads":  # Only the first reader is kept.
+            addresses = addresses[marks[addresses] < self._loop_start]
+        marks[addresses] = len(self._accesses)
         self._accesses.append(access)
         return None
 

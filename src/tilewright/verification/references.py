@@ -13,7 +13,7 @@ from tilewright.ir.dtypes import Array
 from tilewright.ir.tensor import Graph
 from tilewright.steps import Plan
 from tilewright.verification.calls import Call, Outcome
-from tilewright.verification.rounding import Rounding, Shaken
+from tilewright.verification.rounding import Rounding, Shaken, Sides
 
 # An error may be this many times NumPy's own, or the most that a shaken run has shown.
 FACTOR = 4
@@ -40,8 +40,9 @@ class Reference:
         self._spreads: list[Any] = [0.0] * len(self._values)
         self._unsettled: set[int | None] = set()  # Where rounding decides a shape, or whether it raises.
         self._may_lack_nans = _masks_terms(graph)
+        sides: Sides = {}
         self._shaken = (
-            call.of_level(Shaken(graph, rounding, seed, sign).program(), plan)
+            call.of_level(Shaken(graph, rounding, seed, sign, sides).program(), plan)
             for sign, seed in itertools.product((1, -1), range(SEEDS))
         )
 
@@ -57,9 +58,9 @@ class Reference:
                     self._spreads[place] = np.maximum(self._spreads[place], distance(value, expected))
 
     def difference(self, outcome: Outcome) -> Difference | None:
-        while (found := self._difference(outcome)) is not None and (
-            shaken := next(self._shaken, None)
-        ) is not None:
+        while found := self._difference(outcome):
+            if (shaken := next(self._shaken, None)) is None:
+                break
             self.allow(shaken)
         return found
 
@@ -100,9 +101,8 @@ def distance(left: Array, right: Array) -> Array:
         if not dtypes.is_float(left.dtype):
             return np.asarray(np.maximum(apart, left != right))  # Large integers may be one float.
         if (is_open := np.isnan(apart)).any():
-            apart[is_open] = np.where((left == right) | (np.isnan(left) & np.isnan(right)), 0, np.inf)[
-                is_open
-            ]
+            is_same = (left == right) | (np.isnan(left) & np.isnan(right))
+            apart[is_open] = np.where(is_same, 0, np.inf)[is_open]
         return apart
 
 

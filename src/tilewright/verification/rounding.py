@@ -4,14 +4,15 @@ That follows cancellation, long sums and near ties, where no fixed tolerance is 
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from tilewright.composites.arithmetic import float_format
-from tilewright.ir import dtypes, tensor
+from tilewright.ir import dtypes, formulas, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -31,6 +32,8 @@ EPSILONS, EPSILONS_OF_16_BITS = 4, 0.5
 # A sum's error grows with the root of its length, but a long one is summed in parts of about this many terms.
 LONGEST_RUN = 1024
 TF32_EPSILON = 2.0**-10
+# For each test of floats for equality, in the order that they ran: where its left operand was the lesser.
+Sides: TypeAlias = dict[tuple[Node, int], Array]
 
 
 class Rounding(NamedTuple):
@@ -41,11 +44,12 @@ class Rounding(NamedTuple):
 
 
 class Shaken(Literal):
-    """Two runs with one `seed` and opposite `sign` fall on both sides of a tie."""
+    """Two runs with one `seed` and opposite `sign` fall on both sides of a tie. All share `sides`."""
 
-    def __init__(self, graph: Graph, rounding: Rounding, seed: int, sign: int) -> None:
+    def __init__(self, graph: Graph, rounding: Rounding, seed: int, sign: int, sides: Sides) -> None:
         super().__init__(graph)
         self._rounding, self._random, self._sign = rounding, np.random.default_rng(seed), sign
+        self._sides = sides
 
     def statements(self, node: Node) -> Iterator[Statement]:
         if isinstance(node, tensor.Full) and node.value is None:
@@ -54,6 +58,8 @@ class Shaken(Literal):
             yield Allocate(self.homes[node], node.size)
             return
         yield from (statements := list(super().statements(node)))
+        if isinstance(node, tensor.Map) and node.operator in ("equal", "not_equal"):
+            yield from self._meeting(node) if dtypes.is_float(node.inputs[0].dtype) else ()
         if not dtypes.is_float(node.dtype) or _operator(node) in (None, *EXACT):
             return
         stage, squares = statements[-1], None
@@ -63,6 +69,20 @@ class Shaken(Literal):
             yield Allocate(squares, node.size)
             yield stage.replace(target=ex.Element(squares, stage.target.index), value=_squared(stage))
         yield Visit(functools.partial(self._shake, node, stage, squares))
+
+    def _meeting(self, node: tensor.Map) -> Iterator[Statement]:
+        """Shaken values seldom meet. But if they change sides from one run to another, they could have."""
+        less, visits = tensor.Map("less", node.inputs), itertools.count()
+        home, is_less = self.homes[node], fresh_home(less)
+
+        def meet(memory: Memory, _: object) -> None:
+            now = memory[is_less]
+            if (first := self._sides.setdefault((node, next(visits)), now.copy())).shape == now.shape:
+                memory[home][first != now] = node.operator == "equal"
+
+        yield Allocate(is_less, node.size)
+        yield formulas.define(less, is_less, self.read)
+        yield Visit(meet)
 
     def _shake(
         self, node: Node, stage: Assign, squares: Buffer | None, memory: Memory, variables: dict[Var, Any]

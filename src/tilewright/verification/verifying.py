@@ -50,6 +50,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification
     Args:
         fn: A plain or jitted function. A `tw.Program` or a prepared ONNX model has no NumPy function, so
             its traced graph, run on NumPy, takes that place.
+        kwargs: They go to `fn`. Options of `tw.jit` that it can't take, such as `target`, go there.
 
     Raises:
         VerificationError: at the first difference. It names the pass, the operation and your line.
@@ -60,7 +61,7 @@ def verify(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Verification
     if isinstance(function, Program):
         return _Verifier(function, None, args, kwargs).run()
     args, kwargs = (on_numpy := OnNumpy())((args, kwargs))
-    if on_numpy.has_left_a_gpu and function._options.target is None:
+    if on_numpy.has_left_a_gpu and function.options.target is None:
         function = function.with_options(target="cuda")
     return _Verifier(function.compile(*args, **kwargs), function, args, kwargs).run()
 
@@ -70,7 +71,7 @@ class _Verifier:
         self, program: Program, jitted: Jitted | None, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> None:
         self._program, self._jitted, self._name = program, jitted, printable(program.name)
-        self._compiled, self._plan, self._graph = program._compiled, program._plan, program._compiled.graph
+        self._compiled, self._plan, self._graph = program.compiled, program.plan, program.compiled.graph
         if not program.fits(*args, **kwargs):
             program(*args, **kwargs)  # This raises, with the reason.
         if self._plan.device != "cpu":
@@ -84,17 +85,26 @@ class _Verifier:
             )
         self._call = Call(self._plan, args, kwargs)
         self._rounding = Rounding(is_fast=self._compiled.tuning.precision == "fast")
-        self._reference = Reference(self._call, self._graph, self._plan, self._rounding)
-        self._numpys = self._call.of_function(self._undecorated) if jitted else self._reference.outcome
 
     def run(self) -> Verification:
-        steps, target = dict(self._steps()), self._compiled.machine.name
+        try:
+            steps, target = dict(self._steps()), self._compiled.machine.name
+        finally:
+            self._call.restore()  # Ctrl-C may have cut short the latest run's own restoring.
         what = (
             f"raises {type(self._numpys).__name__} like" if isinstance(self._numpys, Exception) else "equals"
         )
         standard = "NumPy" if self._jitted else "its traced graph"
         where = f"and on {target}" if self._compiled.runs_here else f"but wasn't run on {target}"
         return Verification(f"{self._name} {what} {standard} after every pass, {where}", steps)
+
+    @functools.cached_property
+    def _reference(self) -> Reference:
+        return Reference(self._call, self._graph, self._plan, self._rounding)
+
+    @functools.cached_property
+    def _numpys(self) -> Outcome:
+        return self._call.of_function(self._undecorated) if self._jitted else self._reference.outcome
 
     def _steps(self) -> Iterator[tuple[str, str]]:
         if self._jitted:
@@ -112,7 +122,7 @@ class _Verifier:
     def _undecorated(self, /, *args: Any, **kwargs: Any) -> Any:
         assert self._jitted is not None
         with contextlib.ExitStack() as stack:
-            stack.enter_context(flow.compiling(self._jitted._options.tile))
+            stack.enter_context(flow.compiling(self._jitted.options.tile))
             stack.enter_context(warnings.catch_warnings(action="ignore", category=RuntimeWarning))
             for helper in {id(x): x for _, x in self._call.objects if isinstance(x, Jitted)}.values():
                 stack.enter_context(helper.undecorated())
