@@ -18,7 +18,7 @@ from tilewright import layers
 NAMES = {"np": np, "tw": tw, "layers": layers, "Draw": Draw}
 REJECTIONS = (ValueError, TypeError, IndexError, ArithmeticError, RuntimeWarning, AttributeError, SyntaxError)
 # The limits that the docs state. Any other refusal is a failure.
-REFUSALS = ["which memory an array shares", "promotes an array to float64", "needs a value that isn't known"]
+REFUSALS = ["which memory an array shares", "float64, which Ascend", "needs a value that isn't known"]
 # An index mask may leave out a term that is NaN, and `einsum` may sum a factor before it meets an infinity.
 MAY_LOSE_A_NAN = r"np.tri|, None\] [<>=]|kj->...i'"
 # For each float type, how large whole numbers may get, and the error allowed to the others.
