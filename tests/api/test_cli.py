@@ -56,6 +56,11 @@ def ends(x):
 
 def mistaken(x):
     return x + undefined
+
+
+def namesake(x):
+    x += 1
+    return {"x": -x}
 """
 X, W = np.arange(6, dtype=np.float32).reshape(2, 3), np.ones((3, 4), np.float32)
 
@@ -80,6 +85,7 @@ def command(tmp_path, monkeypatch):
         ("scaled -i both.npz -i -2 -d x=float64", {"result": np.float64(-120)}),
         ("scaled -i x.npy -s w=3x0 -i axis=(1,)", {"result": np.zeros(2, np.float32)}),
         ("doubled -i x.npy --target cpu", {"x": 2 * X}),
+        ("namesake -i x.npy", {"x": X + 1, "x_": -X - 1}),
         ("ends -i x.npy", {"ends.low": X.min(), "ends.high[0]": X[1]}),
     ],
 )
@@ -157,6 +163,10 @@ def test_a_saved_program_runs_without_its_source(command):
     Path("k.py").unlink()
     assert command("run f.tw -i both.npz -i scale=2 -i axis=1 -o out.npy").exit_code == 0
     np.testing.assert_array_equal(np.load("out.npy"), (X @ W).sum(1) * 2)
+    assert command("run f.tw -i [[1,2,3],[4,5,6]] -i [[1,0],[0,1],[0,0]] -i 1 -i 1 -o out.npy").exit_code == 0
+    assert np.load("out.npy").tolist() == [3, 9]
+    assert command("tune f.tw -i both.npz -i 2 -i 1 --budget 0.01 -o tuned.tw").exit_code == 0
+    np.testing.assert_array_equal(tw.load("tuned.tw")(X, W, 2.0, axis=1), (X @ W).sum(1) * 2)
     for line, message in [
         ("run f.tw -i both.npz", "the input 'scale' is missing"),
         ("run f.tw -i both.npz -i 2 -i 1 -d w=int8", "the inputs don't fit scaled: w must be"),

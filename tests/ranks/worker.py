@@ -72,9 +72,10 @@ def functional(x, w, rank):
     gathered = functional.all_gather_tensor(x.T.contiguous() + 1, 0, world)
     share = functional.reduce_scatter_tensor(x.bfloat16(), "avg", 0, world)
     traded = functional.all_to_all_single(x * 2, [[1, 2], [3, 2]][rank], [[1, 3], [2, 2]][rank], world)
+    nothing = functional.all_reduce(x[:0], "sum", world)
     in_place = x + 1
     dist.all_reduce(in_place, dist.ReduceOp.MAX)
-    return total, first + 0, gathered + 0, share + 0, traded + 0, in_place
+    return total, first + 0, gathered + 0, share + 0, traded + 0, nothing + 0, in_place
 
 
 def check_torch(rank):
@@ -89,7 +90,7 @@ def check_torch(rank):
     with pytest.warns(FallbackWarning, match="broadcast"), watch() as calls:
         actual = torch.compile(functional, backend=backend, fullgraph=True)(x, w, rank)
     torch.testing.assert_close(actual, expected)
-    assert sum(call.program.ir("execute").count(" start ") for call in calls) == 5
+    assert sum(call.program.ir("execute").count(" start ") for call in calls) == 6
 
 
 def check_the_timeline(rank):
@@ -152,8 +153,10 @@ def check_a_death(rank, ranks):
 def main(store):
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     dist.init_process_group("gloo", f"file://{store}", TIMEOUT, ranks, rank)
-    tensor_parallel_layer.main()
-    expert_parallel.main()
+    # Compiling the examples is the greatest cost, so of three ranks only one does that.
+    with mock.patch.object(tw, "jit", tw.jit if ranks == 2 or rank == 0 else lambda function: function):
+        tensor_parallel_layer.main()
+        expert_parallel.main()
     with cutting_small_blocks():
         if ranks == 2:
             check_other_targets(rank, ranks)

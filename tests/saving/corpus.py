@@ -7,6 +7,7 @@ A file never changes. For a new operator, primitive or step, add a case, and wri
 
 import collections
 import dataclasses
+import math
 import runpy
 import sys
 from pathlib import Path
@@ -41,13 +42,23 @@ def integers(*shape):
     return (ramp(*shape) * 12).round().astype(np.int32)
 
 
+# Written apart from the compiler, which may change. The keys are those of positive float32 numbers.
+MEANINGS = {
+    "cast": lambda x: x.astype(np.int8),
+    "erf": np.vectorize(math.erf, [np.float32]),
+    "erfc": np.vectorize(math.erfc, [np.float32]),
+    "exp_of_non_positive": np.exp,
+    "multiply_add": lambda a, b, c: a * b + c,
+    "sort_key": lambda x: x.view(np.uint32) | 1 << 31,
+}
+
+
 def applied(name, *operands):
     """Some operators have no NumPy function that traces to them."""
     to = dtypes.I8 if name == "cast" else None
     if hasattr(operands[0], "storage"):
         return Tracer.fresh(tensor.Map(name, tuple(x.node for x in operands), to))
-    dtype = to or operators.OPERATORS[name].result_type(tuple(x.dtype for x in operands))
-    return operators.reference_value(name, list(operands), dtype)
+    return (MEANINGS.get(name) or getattr(np, name))(*operands)
 
 
 ON_FLOATS = """add multiply maximum minimum subtract negative absolute equal not_equal less less_equal floor

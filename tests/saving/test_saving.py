@@ -13,8 +13,8 @@ import pytest
 import tilewright as tw
 from tests.saving import corpus
 from tests.saving.corpus import CASES, Layer, ramp
-from tests.saving.test_format import assert_same, outcome
-from tilewright import targets
+from tests.saving.test_format import FOLDER, assert_same, outcome
+from tilewright import targets, winners
 from tilewright.backend import Tuning
 from tilewright.cpu import cache, machines
 
@@ -114,6 +114,20 @@ def test_options_scopes_and_tuned_choices_are_kept(path):
     assert tw.load(path).ir("tile") == tuned.ir("tile") != plain.ir("tile")
     assert "'half'" in tuned.ir("tile")
     assert "pto." in tw.load(path, target="ascend-950").source()
+
+
+def test_what_was_tuned_here_steers_a_file_that_is_compiled_again(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_CACHE_DIR", str(tmp_path))
+    plain = tw.jit(np.negative, target="ascend-910b").compile(ramp(300, 700))
+    plain.save(path)
+    for name, question in plain.compiled.questions.items():
+        winners.keep(name, list(question.ranked())[-1])
+    assert tw.load(path).ir("tile") != plain.ir("tile")
+
+
+def test_a_missing_process_group_is_named():
+    with pytest.raises(TypeError, match="default process group must be 2, but it is 'not initialised'"):
+        tw.load(FOLDER / "collectives.tw")(ramp(4, 2))
 
 
 def test_captures_are_saved_as_they_are_at_the_time(path):

@@ -30,11 +30,16 @@ class Call(NamedTuple):
     save: Callable[[Path], None] | None = None  # Where that takes more than `program.save`.
 
     def run(self) -> dict[str, Any]:
-        """The results by name, with the inputs that it wrote."""
+        """The results by name, after the inputs that it wrote. A name that is taken gains a "_"."""
         result = self.program(*self.args, **self.kwargs)
         whole = dict(zip(self.output_names, result, strict=True)) if self.output_names else result
-        written = {name: x for name, x in self.inputs.items() if name in self.program.written}
-        return written | dict(leaves_of("" if fields_of(whole) else "result", whole))
+        written = [(name, x) for name, x in self.inputs.items() if name in self.program.written]
+        named: dict[str, Any] = {}
+        for name, value in (*written, *leaves_of("" if fields_of(whole) else "result", whole)):
+            while name in named:
+                name += "_"
+            named[name] = value
+        return named
 
 
 class Subject(Protocol):

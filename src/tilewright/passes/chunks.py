@@ -43,7 +43,7 @@ def cut_collectives(graph: Graph) -> Graph:
 
 
 def _is_large(node: Collective) -> bool:
-    if not node.exchange.may_cut or node.sent or node.exchange.ranks == 1:
+    if node.exchange.manner != "own" or node.sent or node.exchange.ranks == 1:
         return False
     rows, columns, _ = map(sym.typical, node.counts)
     return bool(pieces(rows, columns * node.dtype.itemsize)[-1][1])
@@ -51,7 +51,7 @@ def _is_large(node: Collective) -> bool:
 
 def _in_pieces(node: Collective, feeding: set[Node]) -> Node:
     """`feeding` has the nodes that can be computed a piece at a time, at no extra cost."""
-    exchange, (rows, columns, _) = dataclasses.replace(node.exchange, may_cut=False), node.counts
+    exchange, (rows, columns, _) = dataclasses.replace(node.exchange, manner="first piece"), node.counts
     gathered = node.shape[: exchange.gathers]
     whole: Node = Full(None, (*gathered, rows, columns), node.dtype)
     for first, length in pieces(rows, columns * node.dtype.itemsize, sym.minimum):
@@ -61,7 +61,7 @@ def _in_pieces(node: Collective, feeding: set[Node]) -> Node:
             return node
         where = views.slicing_along(whole.shape, len(gathered), views.Span(first, length))
         whole = Update(whole, Collective(piece, exchange, length=rows), where)
-        exchange = dataclasses.replace(exchange, is_compared=False)  # The first piece speaks for all.
+        exchange = dataclasses.replace(exchange, manner="later piece")
 
     def place(*index: Int) -> tuple[Int, ...]:
         *outer, column = index[len(gathered) :]

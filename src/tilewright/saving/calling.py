@@ -24,7 +24,6 @@ from tilewright.saving import conversions, schema, values
 from tilewright.saving.errors import require
 from tilewright.saving.records import Record
 from tilewright.steps import ALIGNED, WRITEABLE, Input, Op, Output, Plan, Step
-from tilewright.transport import network
 
 _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     **values.CLASSES,
@@ -199,10 +198,10 @@ class Convention:
             case "different":
                 self._require(Op.IS_NONE_OF, of, None, *(self._value(other).slot for other in step.others))
             case "ranks":
-                group = self._derived(
-                    Op.CALL, self._derived(Op.HELD, of, None, ""), network.identify, "the process group"
+                group, name = self._derived(Op.HELD, of, None, ""), "the size of the default process group"
+                self._require(
+                    Op.EQUALS, self._derived(Op.CALL, group, conversions.ranks_in, name), step.count
                 )
-                self._require(Op.EQUALS, self._derived(Op.ITEM, group, 1, "the number of ranks"), step.count)
             case "not_negative":
                 self._require(Op.NOT_NEGATIVE, of, None, step.size)
             case "equals_size":

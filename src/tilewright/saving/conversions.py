@@ -12,6 +12,7 @@ from tilewright.ir.dtypes import Array
 from tilewright.saving import captures
 from tilewright.saving.errors import require
 from tilewright.saving.records import Record
+from tilewright.transport import network
 
 # A captured array may be a sparse view, but no sparser than this.
 MOST_SPARSENESS, ALWAYS_SMALL = 1 << 16, 1 << 30
@@ -63,6 +64,13 @@ def imitator(device: str) -> Callable[[tuple[Any, Any]], Any]:
         return convert(result)
 
     return imitate
+
+
+def ranks_in(group: None) -> int | str:
+    try:
+        return network.identify(group)[1]
+    except RuntimeError:
+        return "not initialised"
 
 
 def class_namer(name: str, like: type) -> Callable[[Any], str]:

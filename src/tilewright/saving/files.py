@@ -28,6 +28,7 @@ from tilewright.saving import archive, captures, code, forms, machines
 from tilewright.saving.calling import Convention
 from tilewright.saving.errors import LoadError, Malformed, SaveError, require
 from tilewright.saving.records import Record
+from tilewright.winners import Winners
 
 PROGRAM = "program.json"
 
@@ -159,7 +160,11 @@ def _program(path: object, members: Mapping[str, Array], options: Options) -> tu
 
     def build() -> Compiled:
         with COMPILE_LOCK, _reading(path):
-            return targets.compile_graph(contents.graph(), machine, tuning)
+            # Unless the file's own code is running, what was tuned here fills in for the file's choices.
+            choices = tuning.choices if has_code else Winners(tuning.choices)
+            return targets.compile_graph(
+                contents.graph(), machine, dataclasses.replace(tuning, choices=choices)
+            )
 
     with cache.supplied(code.objects_in(members) if has_code else {}):
         if has_code:

@@ -1,5 +1,6 @@
 """Ties the schema's records to the compiler's objects. Where those change, this file makes up for it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
@@ -98,7 +99,7 @@ class Writer(records.Writer):
     def _exchange(self, exchange: Exchange) -> Record:
         if exchange.group != DEFAULT_GROUP:
             raise SaveError(f"its {exchange.kind} names a process group. Only the default group can be saved")
-        traits = {"ranks": exchange.ranks, "reducer": exchange.reducer, "may_cut": exchange.may_cut}
+        traits = {"ranks": exchange.ranks, "reducer": exchange.reducer, "eager": exchange.manner == "eager"}
         return Record(operation=exchange.kind, **traits)
 
     def _place(self, place: Location) -> Record:
@@ -182,9 +183,8 @@ class Reader(records.Reader):
 
     def _exchange(self, record: Record) -> Exchange:
         require(record.ranks, "a collective has no ranks")
-        # Before any pass, only PyTorch's own collectives can't be cut, and those aren't compared either.
-        traits = {"may_cut": record.may_cut, "is_compared": record.may_cut}
-        return Exchange(record.operation, DEFAULT_GROUP, record.ranks, record.reducer, **traits)
+        exchange = Exchange(record.operation, DEFAULT_GROUP, record.ranks, record.reducer)
+        return dataclasses.replace(exchange, manner="eager") if record.eager else exchange
 
     def _place(self, record: Record) -> Location:
         return (NodeLocation if record.is_node else Location)(record.file, record.line, record.scope)

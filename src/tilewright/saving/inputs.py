@@ -71,7 +71,7 @@ class Inputs:
                 Parameter(name, getattr(layout or steps.get("is_scalar"), "dtype", None), shape)
             )
         elif layout:
-            made[number] = self.passed[name] = _like(np.asarray(given[name]), layout)
+            made[number] = self.passed[name] = _like(_array(given[name], layout.dtype), layout)
         else:
             is_widened = kind == "float" and type(given[name]) is int
             convert = steps["is_scalar"].dtype.type if kind is None else float if is_widened else None
@@ -101,6 +101,13 @@ class Inputs:
         if kind in ("namespace", "slice"):
             return SimpleNamespace(**parts) if kind == "namespace" else slice(*parts.values())
         return kind and values.CLASSES[kind](parts)
+
+
+def _array(value: Any, dtype: DType) -> Array:
+    """A literal takes the dtype that is wanted, unless that is of a narrower kind."""
+    array = np.asarray(value)
+    takes_it = isinstance(value, list | tuple | int | float) and np.can_cast(array.dtype, dtype, "same_kind")
+    return np.array(value, dtype) if takes_it else array
 
 
 def _like(array: Array, layout: Record) -> Array:

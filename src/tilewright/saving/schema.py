@@ -72,7 +72,7 @@ RECORDS: dict[str, Fields] = {
     "tile": {"sizes": "[count]", "is_one": "bool"},
     "body": {"parent": "body?"},
     "map": {"axes": "[size]", "index": "[size]", "lookups": "[size]"},
-    "exchange": {"operation": "collective", "ranks": "count", "reducer": "reducer?", "may_cut": "bool"},
+    "exchange": {"operation": "collective", "ranks": "count", "reducer": "reducer?", "eager": "bool"},
     "term": {"coefficient": "int", "factors": "[size]"},
     "target": {
         "name": "target_name",

@@ -7,6 +7,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 Kind: TypeAlias = Literal["all_reduce", "all_gather", "reduce_scatter", "all_to_all"]
+# Our "own" are compared between ranks, cut if they are large, and skipped if they are empty. A program may
+# do the cutting itself, into pieces. An "eager" one travels just as it does in PyTorch's eager mode.
+Manner: TypeAlias = Literal["own", "first piece", "later piece", "eager"]
 
 DEFAULT_GROUP = ""
 # A block of this many bytes and rows travels in pieces, whose rows suit any matrix unit.
@@ -30,16 +33,18 @@ class Mismatch(RuntimeError):
 class Exchange:
     """One of the collectives, among the `ranks` of the process group with this name.
 
-    It moves blocks of one shape: see `blocks`. Unless it `may_cut` them, they travel as one message.
-    If it `is_compared`, the ranks first make sure that theirs are alike.
+    It moves blocks of one shape: see `blocks`.
     """
 
     kind: Kind
     group: str
     ranks: int
     reducer: str | None = None
-    may_cut: bool = True
-    is_compared: bool = True
+    manner: Manner = "own"
+
+    @property
+    def is_compared(self) -> bool:
+        return self.manner in ("own", "first piece")
 
     @property
     def is_in_place(self) -> bool:
@@ -117,7 +122,9 @@ class Message(NamedTuple):
 
     def parts(self) -> list[tuple[int, "Message"]]:
         """The messages that really travel, each with its first row. Ranks skip an empty one alike."""
+        if self.exchange.manner == "eager":
+            return [(0, self)]
         if self.sent:
             return [(0, self)] if self.columns else []
-        cut = pieces(self.rows, self.row_bytes) if self.exchange.may_cut else [(0, self.rows)]
+        cut = pieces(self.rows, self.row_bytes) if self.exchange.manner == "own" else [(0, self.rows)]
         return [(first, self._replace(rows=rows)) for first, rows in cut if rows and self.columns]

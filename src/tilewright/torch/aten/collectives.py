@@ -1,7 +1,7 @@
 """PyTorch's functional collectives.
 
 Another rank may run the same graph in eager mode, so each travels just as it does there: whole, in its
-own dtype, and with no comparison first.
+own dtype, even if it is empty, and with no comparison first.
 """
 
 from typing import Any
@@ -30,8 +30,7 @@ def is_collective(node: Node) -> bool:
 
 
 def _exchange(kind: Kind, group: str, operation: str | None = None) -> Exchange:
-    reducer = operation and _REDUCERS[operation]
-    return Exchange(kind, *network.identify(group), reducer, may_cut=False, is_compared=False)
+    return Exchange(kind, *network.identify(group), operation and _REDUCERS[operation], "eager")
 
 
 def _names_its_group(node: Node, *args: Any) -> bool:
