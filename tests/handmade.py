@@ -19,7 +19,7 @@ from tilewright.ir.dtypes import I64
 from tilewright.ir.levels import Block, BlockProgram, Call, Signature
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 SIZE = 1000
 MACHINE = dataclasses.replace(machines.host(), cores=4)

@@ -13,7 +13,7 @@ from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, Signature, T
 from tilewright.ir.statements import Assign, Loop, Nest
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import IndexMap
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 HERE = Location("/home/user/model.py", 12)
 

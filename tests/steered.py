@@ -32,7 +32,7 @@ from tilewright.ir.statements import (
 )
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import IndexMap
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 HERE = Location("/home/user/model.py", 12)
 TILE = 64

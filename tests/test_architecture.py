@@ -21,7 +21,7 @@ def imports():
     return grimp.build_graph("tilewright", cache_dir=None)
 
 
-@pytest.mark.parametrize("package", ["tilewright"])
+@pytest.mark.parametrize("package", ["tilewright", "tilewright.passes"])
 def test_imports_point_one_way(package, imports):
     layers = layers_under(package)
     assert set().union(*layers) == imports.find_children(package)

@@ -14,9 +14,9 @@ from tilewright.ir.tensor import Graph
 from tilewright.ir.verifier import verify
 from tilewright.machine import Machine
 from tilewright.passes import pipeline
-from tilewright.passes.choices import Choices
-from tilewright.passes.planning import Planner
-from tilewright.passes.schedule import schedule
+from tilewright.passes.kernels.choices import Choices
+from tilewright.passes.kernels.planning import Planner
+from tilewright.passes.tasks.schedule import schedule
 from tilewright.profiles import Timing
 from tilewright.steps import Plan
 

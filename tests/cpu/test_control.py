@@ -29,7 +29,7 @@ from tilewright.ir.formulas import ENDLESS
 from tilewright.ir.levels import Kernel, Signature, TileProgram
 from tilewright.ir.statements import Allocate, Assign, Check, If, Loop
 from tilewright.ir.symbolic import Var
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 PLACES = ["control", "task", "tasks"]
 

@@ -19,7 +19,7 @@ from tilewright.cpu.runtime import linking
 from tilewright.cpu.runtime.executable import control_units
 from tilewright.cpu.runtime.threads import cpu_quota, thread_count
 from tilewright.ir.evaluator import evaluate
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 
 @pytest.fixture(params=[1, 2, 7])

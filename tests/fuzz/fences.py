@@ -15,7 +15,7 @@ from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.interpreter import POISON, integer
 from tilewright.ir.levels import Block, TaskGraph
 from tilewright.ir.symbolic import round_up
-from tilewright.passes import blocks, memory
+from tilewright.passes.tasks import blocks, memory
 
 LINE = 64
 # Buffers that are kept apart each lie in a slot of this size, next to its last page, which is a guard.

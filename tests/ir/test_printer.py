@@ -15,7 +15,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir.fingerprint import fingerprint
 from tilewright.ir.printer import text
 from tilewright.ir.statements import Assign
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 
 def test_the_tensor_level():

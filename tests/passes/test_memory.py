@@ -7,7 +7,7 @@ import pytest
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import U8
-from tilewright.passes.memory import plan
+from tilewright.passes.tasks.memory import plan
 
 
 def life(size, first, last):

@@ -8,7 +8,7 @@ from programs.comparing import assert_equals_numpy
 import tilewright as tw
 from tilewright import layers
 from tilewright.cpu import lowering, machines
-from tilewright.passes.planning import Planner
+from tilewright.passes.kernels.planning import Planner
 
 
 def encoder(depth, batch, length, width=64):

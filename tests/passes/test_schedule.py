@@ -18,7 +18,7 @@ from tilewright.ir.levels import Block, Wait
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.ir.verifier import verify
-from tilewright.passes.schedule import LAUNCHES_PER_STAGE, MOST_TASKS_PER_CORE, schedule
+from tilewright.passes.tasks.schedule import LAUNCHES_PER_STAGE, MOST_TASKS_PER_CORE, schedule
 
 
 def pair(second, cycles=1e6, machine=MACHINE):

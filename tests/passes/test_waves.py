@@ -12,7 +12,7 @@ from tilewright.ir.levels import Signature, TileProgram, Wave
 from tilewright.ir.statements import Check, Let, Loop
 from tilewright.ir.symbolic import Var
 from tilewright.ir.verifier import verify
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 
 X = buffer("x", "argument", 100)
 A, B, C = (buffer(name, "workspace", 100) for name in "abc")

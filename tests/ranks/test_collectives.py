@@ -15,7 +15,7 @@ from tilewright.ir import serial, verifier
 from tilewright.ir.collectives import Finish, Start, transfers_in
 from tilewright.ir.evaluator import evaluate
 from tilewright.ir.levels import Wave
-from tilewright.passes.overlap import MOST_IN_FLIGHT
+from tilewright.passes.stages.overlap import MOST_IN_FLIGHT
 from tilewright.transport.messages import PIECES, pieces
 from tilewright.transport.simulated import SimulatedRank
 

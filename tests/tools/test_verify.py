@@ -18,7 +18,7 @@ from tilewright.ir import tensor
 from tilewright.ir.levels import Call, Wave
 from tilewright.ir.statements import Assign, transform
 from tilewright.passes import pipeline
-from tilewright.passes.rewriting import rewrite
+from tilewright.passes.graph.rewriting import rewrite
 from tilewright.verification import calls
 
 F32 = np.float32

@@ -6,14 +6,15 @@ from tilewright.cpu.turning import turn_reused_operands
 from tilewright.ir.expressions import Apply
 from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.tensor import Graph
-from tilewright.passes import access, matrix
-from tilewright.passes.alternation import alternate_states
-from tilewright.passes.frames import merge_frames
-from tilewright.passes.partials import repays_copies
-from tilewright.passes.planning import Planner
-from tilewright.passes.ranking import rank_short_rows
-from tilewright.passes.recurrences import split_recurrences
-from tilewright.passes.unrolling import unroll_choices, unroll_short_axes
+from tilewright.passes.graph.frames import merge_frames
+from tilewright.passes.graph.ranking import rank_short_rows
+from tilewright.passes.graph.unrolling import unroll_short_axes
+from tilewright.passes.kernels.partials import repays_copies
+from tilewright.passes.kernels.planning import Planner
+from tilewright.passes.stages import access, matrix
+from tilewright.passes.stages.alternation import alternate_states
+from tilewright.passes.stages.recurrences import split_recurrences
+from tilewright.passes.stages.selections import unroll_choices
 
 
 class CpuPlanner(Planner):

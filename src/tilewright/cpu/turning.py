@@ -6,7 +6,7 @@ from tilewright.cpu.lowering.vectors import vector_variable
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Statement, transform
 from tilewright.machine import Machine
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 FEWEST_USES = 24
 FEWEST_POINTS = 1 << 14

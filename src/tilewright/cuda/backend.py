@@ -13,8 +13,8 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, BlockProgram, Call, Kernel, Launch, TaskGraph, Wave, workspace_lives
 from tilewright.ir.statements import Statement
-from tilewright.passes import memory, waves
-from tilewright.passes.planning import Planner
+from tilewright.passes.kernels.planning import Planner
+from tilewright.passes.tasks import memory, waves
 from tilewright.steps import Plan
 
 

@@ -7,7 +7,7 @@ from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import BF16, F32, I8, I32, DType
 from tilewright.ir.statements import Assign
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 LARGEST_BFLOAT16 = math.ldexp(255, 120)
 

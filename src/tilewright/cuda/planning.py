@@ -10,10 +10,10 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Allocate, Assign, Loop, Statement, buffers_of, walk
 from tilewright.ir.symbolic import Int
-from tilewright.passes import access
-from tilewright.passes.costs import Amount, Schedule, Tilings
-from tilewright.passes.groups import Axis, Group
-from tilewright.passes.planning import Planner, schedules
+from tilewright.passes.kernels.costs import Amount, Schedule, Tilings
+from tilewright.passes.kernels.planning import Planner, schedules
+from tilewright.passes.stages import access
+from tilewright.passes.stages.groups import Axis, Group
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from tilewright.ir.levels import Block, Call, Kernel, Launch, Level, TaskGraph, 
 from tilewright.ir.naming import operation_of
 from tilewright.ir.statements import Assign, assignments, read_by, written_by
 from tilewright.ir.tensor import Graph, Node
-from tilewright.passes import decisions
-from tilewright.passes.choices import Choices
-from tilewright.passes.planning import Plan, Planner
+from tilewright.passes.kernels.choices import Choices
+from tilewright.passes.kernels.planning import Plan, Planner
+from tilewright.passes.stages import decisions
 from tilewright.profiles import Profile, Work
 from tilewright.program import COMPILE_LOCK, Program
 from tilewright.saving.files import Loaded

@@ -15,7 +15,7 @@ from tilewright.ir.interpreter import Memory, Values
 from tilewright.ir.levels import Kernel, TileProgram
 from tilewright.ir.statements import Assign, Check, Loop, Statement, assignments, transform, walk
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes.allocation import runnable
+from tilewright.passes.stages.allocation import runnable
 from tilewright.profiles import Work
 from tilewright.profiles.work import operations_along
 

@@ -12,8 +12,8 @@ from tilewright.ir import tensor
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.naming import operation_of
 from tilewright.ir.statements import Assign, assignments
-from tilewright.passes.decisions import Merge, Stored
-from tilewright.passes.planning import Plan
+from tilewright.passes.kernels.planning import Plan
+from tilewright.passes.stages.decisions import Merge, Stored
 
 _INLINED = "Inlined, each element would be computed {:.3g} times, for {:.3g} instructions each"
 _PRICED = "Estimated cycles: {:,.0f} as one, and {:,.0f} apart"

@@ -10,7 +10,7 @@ from tilewright.ir.formulas import ENDLESS
 from tilewright.ir.levels import Kernel
 from tilewright.ir.statements import Assign, Loop, assignments, walk
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes.access import LARGEST_PADDED
+from tilewright.passes.stages.access import LARGEST_PADDED
 
 
 class Cut(NamedTuple):

@@ -13,7 +13,7 @@ from tilewright.npu.isa import Routine
 from tilewright.npu.lowering import doubles
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning import NpuCutter, NpuPlanner
-from tilewright.passes.schedule import schedule
+from tilewright.passes.tasks.schedule import schedule
 from tilewright.profiles import Timing
 from tilewright.steps import Plan
 

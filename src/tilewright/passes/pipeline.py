@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 from tilewright.ir.levels import BlockProgram, Level, Signature, TaskGraph, TileProgram
 from tilewright.ir.statements import Statement
 from tilewright.ir.tensor import Graph
-from tilewright.passes.allocation import with_allocations
-from tilewright.passes.arithmetic import relax_arithmetic
-from tilewright.passes.blocks import Lowering, to_blocks
-from tilewright.passes.chunks import cut_collectives
-from tilewright.passes.folding import fold_constants
-from tilewright.passes.hoisting import hoist
-from tilewright.passes.kernels import KernelFormer
-from tilewright.passes.overlap import overlapped
-from tilewright.passes.planning import Planner
-from tilewright.passes.reshapes import undo_reshapes
-from tilewright.passes.simplify import simplify
-from tilewright.passes.stages import to_stages
+from tilewright.passes.graph.arithmetic import relax_arithmetic
+from tilewright.passes.graph.chunks import cut_collectives
+from tilewright.passes.graph.folding import fold_constants
+from tilewright.passes.graph.hoisting import hoist
+from tilewright.passes.graph.simplify import simplify
+from tilewright.passes.kernels.forming import KernelFormer
+from tilewright.passes.kernels.planning import Planner
+from tilewright.passes.stages.allocation import with_allocations
+from tilewright.passes.stages.forming import to_stages
+from tilewright.passes.stages.overlap import overlapped
+from tilewright.passes.stages.reshapes import undo_reshapes
+from tilewright.passes.tasks.blocks import Lowering, to_blocks
 
 
 class Target(NamedTuple):

@@ -15,7 +15,7 @@ from tilewright.composites.arithmetic import float_format
 from tilewright.cpu.launcher import hosted
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array
-from tilewright.passes.choices import Choice
+from tilewright.passes.kernels.choices import Choice
 from tilewright.profiles import Profile, Timing
 from tilewright.program import COMPILE_LOCK, Program
 from tilewright.trials import Trials

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from tilewright.passes.choices import Choice
+from tilewright.passes.kernels.choices import Choice
 from tilewright.profiles import Timing
 from tilewright.profiles.table import duration
 from tilewright.tuning.budget import Budget

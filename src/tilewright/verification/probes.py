@@ -16,7 +16,7 @@ from tilewright.ir.literal import Literal
 from tilewright.ir.statements import Statement
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import Graph, IndexMap, Node
-from tilewright.passes.rewriting import controls, outwards, rewrite
+from tilewright.passes.graph.rewriting import controls, outwards, rewrite
 from tilewright.steps import Output, Plan
 
 OPERATIONS = (

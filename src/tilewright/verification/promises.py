@@ -18,8 +18,8 @@ from tilewright.ir.literal import Literal
 from tilewright.ir.statements import Assign, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.ir.tensor import Graph, Node
-from tilewright.passes.rewriting import users
-from tilewright.passes.simplify import lineage
+from tilewright.passes.graph.rewriting import users
+from tilewright.passes.graph.simplify import lineage
 from tilewright.verification.calls import Call
 from tilewright.verification.verdicts import VerificationError, scoped
 

@@ -18,8 +18,8 @@ from tilewright.ir.levels import Level, Signature, TileProgram
 from tilewright.ir.naming import operation_of
 from tilewright.ir.tensor import Node
 from tilewright.jitted import Jitted
-from tilewright.passes.allocation import runnable
 from tilewright.passes.pipeline import Pass
+from tilewright.passes.stages.allocation import runnable
 from tilewright.program import Program
 from tilewright.verification.bisection import first_wrong_operation
 from tilewright.verification.calls import Call, OnNumpy, Outcome

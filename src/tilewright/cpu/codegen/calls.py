@@ -14,7 +14,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import matrix
+from tilewright.passes.stages import matrix
 
 
 def _operands(contraction: Assign) -> tuple[Element, Element]:

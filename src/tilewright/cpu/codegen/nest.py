@@ -15,7 +15,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BOOL, I32, I64, computed_as
 from tilewright.ir.statements import Assign, Nest
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # Independent vectors in flight hide the latency of a reduction's chain, and a short body's loop overhead.
 MOST_UNROLL = 4

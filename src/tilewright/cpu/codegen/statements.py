@@ -28,7 +28,7 @@ from tilewright.ir.statements import (
 )
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 Writer = Callable[[Statement, Scope], None]
 

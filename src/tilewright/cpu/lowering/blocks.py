@@ -22,8 +22,8 @@ from tilewright.ir.statements import (
     written_by,
 )
 from tilewright.machine import Machine
-from tilewright.passes import access
-from tilewright.passes.blocks import assembled
+from tilewright.passes.stages import access
+from tilewright.passes.tasks.blocks import assembled
 
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:

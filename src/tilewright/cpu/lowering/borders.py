@@ -6,7 +6,8 @@ from tilewright.ir.dtypes import BOOL
 from tilewright.ir.statements import Assign, Loop, Nest, Statement
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, bends
+from tilewright.passes.graph import bends
+from tilewright.passes.stages import access
 
 # In a row of this many cache lines, the interior starts at a line, as streaming stores must.
 LINES_OF_A_LONG_ROW = 16

@@ -25,7 +25,7 @@ from tilewright.ir.statements import (
 )
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix, staging
+from tilewright.passes.stages import access, matrix, staging
 
 
 def lower_contractions(

@@ -4,7 +4,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL
 from tilewright.ir.statements import If, Nest, Statement
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # A smaller nest doesn't repay the time to compile it twice.
 LEAST_POINTS = 2048

@@ -16,7 +16,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix, staging
+from tilewright.passes.stages import access, matrix, staging
 
 
 def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:

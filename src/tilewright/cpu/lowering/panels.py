@@ -14,7 +14,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix, staging
+from tilewright.passes.stages import access, matrix, staging
 
 # Pairs take about a cycle for each element to pack, and each row then saves a thirtieth of one.
 LEAST_ROWS_FOR_PAIRS = 48

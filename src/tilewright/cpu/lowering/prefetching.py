@@ -12,7 +12,8 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, bends, matrix, staging
+from tilewright.passes.graph import bends
+from tilewright.passes.stages import access, matrix, staging
 
 # Enough to keep memory busy, and little enough to stay in the nearest cache.
 BYTES_AHEAD = 4096

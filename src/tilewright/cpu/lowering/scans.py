@@ -4,7 +4,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, Loop, Nest, Statement
 from tilewright.machine import Machine
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 # Up to this many vectors of running results stay in registers instead.
 MOST_IN_REGISTERS = 4

@@ -3,7 +3,7 @@
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import Assign, Loop, Statement
-from tilewright.passes import staging
+from tilewright.passes.stages import staging
 
 # In instructions for each point. Cheaper positions hide behind the scatter's own loads and stores.
 LEAST_COST = 12

@@ -5,7 +5,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Loop, Statement
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 # A transposition moves at least this many rows and columns at once.
 SHORTEST_TURNED = 4

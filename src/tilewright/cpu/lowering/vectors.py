@@ -9,8 +9,8 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access
-from tilewright.passes.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
+from tilewright.passes.kernels.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
+from tilewright.passes.stages import access
 
 # A last axis up to this long is written out, and vectors run along the axis before it.
 MOST_CHANNELS = 4

@@ -10,7 +10,7 @@ from tilewright.cpu.routines.registers import add_pairs, first_lanes, multiply_a
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import BF16, F32, I16, I32, I64, U32, DType
 from tilewright.machine import Machine
-from tilewright.passes import matrix
+from tilewright.passes.stages import matrix
 
 UNROLL = 4
 COMPANIONS = 2

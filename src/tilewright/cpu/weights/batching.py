@@ -10,9 +10,9 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Loop, Statement, assignments, transform
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access
-from tilewright.passes.allocation import private_to, touches
-from tilewright.passes.recurrences import LEAST_TRIPS, changing_needs
+from tilewright.passes.stages import access
+from tilewright.passes.stages.allocation import private_to, touches
+from tilewright.passes.stages.recurrences import LEAST_TRIPS, changing_needs
 
 # With this many strips of rows, a product already keeps the matrix unit busy.
 FULL_STRIPS = 3

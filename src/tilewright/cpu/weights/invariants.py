@@ -10,10 +10,10 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Loop, Statement, transform, walk
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix
-from tilewright.passes.recurrences import LEAST_TRIPS, changing_needs
-from tilewright.passes.stages import without_empty_axes
-from tilewright.passes.staging import is_linear
+from tilewright.passes.stages import access, matrix
+from tilewright.passes.stages.forming import without_empty_axes
+from tilewright.passes.stages.recurrences import LEAST_TRIPS, changing_needs
+from tilewright.passes.stages.staging import is_linear
 
 
 def pack_invariants(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:

@@ -13,7 +13,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 
 def lay_out(stages: Iterable[Assign], machine: Machine) -> None:

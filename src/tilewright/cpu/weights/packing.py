@@ -19,8 +19,8 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Statement, assignments, transform
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes import access, matrix
-from tilewright.passes.staging import is_linear
+from tilewright.passes.stages import access, matrix
+from tilewright.passes.stages.staging import is_linear
 
 
 def pack_constants(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:

@@ -16,7 +16,7 @@ from tilewright.ir.dtypes import BF16, F32, I32, DType
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 Axes = tuple[Var, ...]
 # The text of a factor in a type, as the left matrix (0) or the right (1).

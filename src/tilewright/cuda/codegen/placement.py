@@ -16,7 +16,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import F32
 from tilewright.ir.statements import Assign, Statement, assignments, buffers_of, walk
 from tilewright.ir.symbolic import Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # The side of a product whose size nothing fixes, and the points of a scatter that are compared in pairs.
 PRODUCT_SIDE, ORDERED_POINTS = 128, 64

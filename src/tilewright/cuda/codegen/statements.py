@@ -33,7 +33,7 @@ from tilewright.ir.statements import (
     written_by,
 )
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes.allocation import touches
+from tilewright.passes.stages.allocation import touches
 
 
 def can_fail(body: Sequence[Statement]) -> bool:

@@ -10,9 +10,9 @@ from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import BF16
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.statements import Assign
-from tilewright.passes import access
-from tilewright.passes.costs import Amount
-from tilewright.passes.costs.tilings import ceil
+from tilewright.passes.kernels.costs import Amount
+from tilewright.passes.kernels.costs.tilings import ceil
+from tilewright.passes.stages import access
 
 # What a core does in a cycle: operations, and bfloat16 multiply-adds.
 OPERATIONS, PRODUCTS = 128, 2048

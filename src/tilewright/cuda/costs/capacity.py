@@ -8,7 +8,7 @@ from tilewright.cuda import factors
 from tilewright.cuda.costs.tile import Tile
 from tilewright.cuda.sizes import CHUNK, LARGEST_TILE
 from tilewright.ir.statements import Assign, buffers_of
-from tilewright.passes.costs import Amount
+from tilewright.passes.kernels.costs import Amount
 
 STEPS_ON_THEIR_WAY = 3
 

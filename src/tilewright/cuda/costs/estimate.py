@@ -12,9 +12,9 @@ from tilewright.cuda.costs.traffic import traffic
 from tilewright.cuda.lowering.scatters import is_atomic
 from tilewright.cuda.sizes import CHUNK, GROUP_SUMS
 from tilewright.ir import symbolic as sym
-from tilewright.passes import access
-from tilewright.passes.costs import Amount, Tilings
-from tilewright.passes.costs.tilings import ceil
+from tilewright.passes.kernels.costs import Amount, Tilings
+from tilewright.passes.kernels.costs.tilings import ceil
+from tilewright.passes.stages import access
 
 # What the whole chip does in a cycle: bytes from DRAM, and atomics.
 DRAM_BYTES, ATOMICS = 1700, 32

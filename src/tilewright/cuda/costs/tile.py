@@ -11,7 +11,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
-from tilewright.passes.costs import Amount, Tilings
+from tilewright.passes.kernels.costs import Amount, Tilings
 
 
 def _padded(size: Amount) -> Amount:

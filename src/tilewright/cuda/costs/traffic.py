@@ -7,9 +7,9 @@ from tilewright.cuda.sizes import LARGEST_TILE, ROWS
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
-from tilewright.passes import access
-from tilewright.passes.costs import Amount
-from tilewright.passes.costs.tilings import ceil
+from tilewright.passes.kernels.costs import Amount
+from tilewright.passes.kernels.costs.tilings import ceil
+from tilewright.passes.stages import access
 
 # Memory is fetched in sectors. A short run also wastes about this much of DRAM's time.
 SECTOR, RUN_BYTES = 32, 24

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tilewright.ir import expressions as ex
 from tilewright.ir.expressions import Apply, Element
 from tilewright.ir.statements import Assign, Compound, Statement, buffers_of, written_by
-from tilewright.passes.allocation import touches
+from tilewright.passes.stages.allocation import touches
 
 
 def accumulate_in_place(body: Sequence[Statement]) -> tuple[Statement, ...]:

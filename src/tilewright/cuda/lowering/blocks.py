@@ -11,7 +11,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.levels import Block, Kernel
 from tilewright.ir.statements import Allocate, Assign, Statement, buffers_of, transform
 from tilewright.machine import Machine
-from tilewright.passes.blocks import assembled
+from tilewright.passes.tasks.blocks import assembled
 
 
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:

@@ -10,7 +10,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BOOL
 from tilewright.ir.statements import Assign, Loop, Statement, assignments, moved, transform, walk
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes.allocation import touches
+from tilewright.passes.stages.allocation import touches
 
 
 def split_interiors(body: Sequence[Statement]) -> tuple[Statement, ...]:

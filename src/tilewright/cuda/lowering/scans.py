@@ -8,7 +8,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # One core does a shorter row in the time of the two further launches. More rows fill the machine anyway.
 SHORTEST_SHARED, MOST_ROWS = 8 * CHUNK, 64

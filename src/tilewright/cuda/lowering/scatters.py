@@ -9,7 +9,7 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.levels import Kernel
 from tilewright.ir.statements import Assign, Statement
 from tilewright.ir.symbolic import Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 ATOMIC_REDUCERS = {"add": "add", "maximum": "max", "minimum": "min"}
 # Settling which point wins takes two more launches, and a word for each place that a point might hit.

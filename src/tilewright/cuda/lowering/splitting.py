@@ -7,7 +7,7 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BF16, F32
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # It repays a launch from this many multiply-adds, and a pass over the factor from this many uses of each.
 LEAST_PRODUCTS, LEAST_USES = 1 << 29, 512

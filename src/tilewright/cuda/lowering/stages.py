@@ -6,7 +6,7 @@ from tilewright.cuda.lowering import scans, scatters
 from tilewright.cuda.lowering.sorting import without_sort
 from tilewright.cuda.lowering.splitting import with_split_factors
 from tilewright.ir.statements import Assign, Compound, Statement
-from tilewright.passes.narrowing import narrow_factors
+from tilewright.passes.stages.narrowing import narrow_factors
 
 
 def for_gpu(body: Sequence[Statement], is_fast: bool) -> tuple[Statement, ...]:

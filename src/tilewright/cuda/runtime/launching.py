@@ -12,7 +12,7 @@ from tilewright.cuda.runtime.assembling import Target
 from tilewright.cuda.runtime.collectives import Collectives
 from tilewright.cuda.runtime.loading import DIVISOR, Loaded
 from tilewright.ir.symbolic import round_up
-from tilewright.passes.memory import Arena
+from tilewright.passes.tasks.memory import Arena
 
 ALIGNMENT = 256
 

@@ -25,8 +25,8 @@ from tilewright.npu.lowering.contractions import for_the_cube
 from tilewright.npu.lowering.sequences import as_maps_and_reductions
 from tilewright.npu.lowering.skewing import skewed
 from tilewright.npu.machines import Ascend
-from tilewright.passes import access
-from tilewright.passes.blocks import assembled
+from tilewright.passes.stages import access
+from tilewright.passes.tasks.blocks import assembled
 
 
 def is_scalar_task(body: Iterable[Statement], grid: tuple[sym.Var, ...]) -> bool:

@@ -9,7 +9,7 @@ from tilewright.ir.levels import Block, Kernel
 from tilewright.ir.statements import Let, Statement, read_by, walk, written_by
 from tilewright.ir.symbolic import Var
 from tilewright.npu.machines import Ascend
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 PANEL = "panel"
 # Shares of L2: what may be swept again and again, a panel of anything larger, and what is fetched early.

@@ -14,7 +14,7 @@ from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.statements import Assign, If, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.orientation import coalesced
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 _NARROW = {F32: (F16, BF16), I32: (I8,)}
 

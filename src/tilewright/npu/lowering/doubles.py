@@ -9,7 +9,7 @@ from tilewright.ir.dtypes import F64
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Statement, walk
 from tilewright.ir.tensor import Full, Graph, Input, Map, Node, View
-from tilewright.passes.simplify import simplify
+from tilewright.passes.graph.simplify import simplify
 
 _WAY_OUT = "which Ascend NPUs can't compute with. Use float32, as in astype(np.float32) or dtype=np.float32"
 

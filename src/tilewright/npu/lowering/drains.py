@@ -7,7 +7,7 @@ from tilewright.ir.expressions import Apply, Element
 from tilewright.ir.statements import Assign, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.contractions import is_matrix
-from tilewright.passes.allocation import touches
+from tilewright.passes.stages.allocation import touches
 
 
 def rounded_load(stage: Statement) -> Element | None:

@@ -10,9 +10,9 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import Assign, Loop, Statement, assignments, transform, walk
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.orientation import column_variable
-from tilewright.passes import access
-from tilewright.passes.groups import Axis, Group
-from tilewright.passes.recurrences import connected, is_steady
+from tilewright.passes.stages import access
+from tilewright.passes.stages.groups import Axis, Group
+from tilewright.passes.stages.recurrences import connected, is_steady
 
 # Halves of a row start at a multiple of this many elements, which is a whole block in any type.
 ALIGNMENT = 32

@@ -8,7 +8,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
-from tilewright.passes import access
+from tilewright.passes.stages import access
 
 # The vector unit can combine a tile's rows or columns with these.
 TILE_REDUCERS = {"add": "sum", "multiply": "product", "maximum": "maximum", "minimum": "minimum"}

@@ -11,7 +11,7 @@ from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, Loop, Statement
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic.terms import Term, where
-from tilewright.passes import staging
+from tilewright.passes.stages import staging
 
 
 def in_loops(

@@ -13,7 +13,7 @@ from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Loop, Statement, buffers_of, read_by, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.npu.guarding import if_below
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 
 def skewed(loop: Statement) -> list[Statement]:

@@ -11,7 +11,7 @@ from tilewright.npu.lowering.arithmetic.narrowing import on_bools
 from tilewright.npu.lowering.demand import demand
 from tilewright.npu.lowering.orientation import TILE_REDUCERS, tile_variables
 from tilewright.npu.lowering.sequences import in_loops
-from tilewright.passes import staging
+from tilewright.passes.stages import staging
 
 # A strip's width, in elements, is a multiple of this. Its rows then start on a block in any type.
 WIDTH = 32

@@ -7,7 +7,7 @@ from tilewright.ir.dtypes import F64
 from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.statements import Assign
-from tilewright.passes import access, staging
+from tilewright.passes.stages import access, staging
 
 # In the operators' own costs: about four sines.
 LONGEST_CHAIN = 100

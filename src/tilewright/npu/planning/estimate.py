@@ -15,8 +15,8 @@ from tilewright.npu.lowering.drains import rounded_load
 from tilewright.npu.machines import Ascend
 from tilewright.npu.planning.vector_work import Pipes, VectorWork
 from tilewright.npu.scheduling import LEVELS
-from tilewright.passes import access
-from tilewright.passes.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.kernels.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.stages import access
 
 # The share of the other pipes' work that the busiest can't hide, at each level of the buffer plan.
 EXPOSED = {0: 0.2, 1: 0.05, 2: 0.02}

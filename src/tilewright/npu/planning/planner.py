@@ -20,13 +20,13 @@ from tilewright.npu.machines import Ascend
 from tilewright.npu.planning.depth import in_shallow_parts
 from tilewright.npu.planning.estimate import estimate
 from tilewright.npu.planning.unwritten import with_unwritten_zeroed
-from tilewright.passes import access
-from tilewright.passes.allocation import is_unbounded
-from tilewright.passes.bends import cut_off_borders
-from tilewright.passes.costs import Amount, Schedule, Tilings
-from tilewright.passes.groups import Axis, Group
-from tilewright.passes.narrowing import narrow_factors
-from tilewright.passes.planning import Plan, Planner, schedules
+from tilewright.passes.graph.bends import cut_off_borders
+from tilewright.passes.kernels.costs import Amount, Schedule, Tilings
+from tilewright.passes.kernels.planning import Plan, Planner, schedules
+from tilewright.passes.stages import access
+from tilewright.passes.stages.allocation import is_unbounded
+from tilewright.passes.stages.groups import Axis, Group
+from tilewright.passes.stages.narrowing import narrow_factors
 
 # A task's scratch has room for the most that a changing size can be, up to this.
 LONGEST_CHANGING = 1 << 14

@@ -8,7 +8,7 @@ from tilewright.ir.statements import If, Loop, assignments, walk
 from tilewright.ir.symbolic import Int
 from tilewright.npu.lowering.caching import panel_count
 from tilewright.npu.machines import Ascend
-from tilewright.passes.schedule import Cutter
+from tilewright.passes.tasks.schedule import Cutter
 
 # Where tiles differ in their work, cores that finish early need more tasks to take.
 UNEVEN_TASKS_PER_CORE = 8

@@ -12,8 +12,8 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Allocate, Assign, Compound, HostCall, Statement, buffers_of, read_by
 from tilewright.ir.symbolic import Int
-from tilewright.passes.allocation import is_unbounded
-from tilewright.passes.stages import without_empty_axes
+from tilewright.passes.stages.allocation import is_unbounded
+from tilewright.passes.stages.forming import without_empty_axes
 
 # A start and a stop for each dimension.
 Box = list[tuple[Int, Int]]

@@ -17,8 +17,8 @@ from tilewright.npu.lowering.demand import demand
 from tilewright.npu.lowering.strips import WIDTH
 from tilewright.npu.machines import Ascend
 from tilewright.npu.scheduling import buffers_needed
-from tilewright.passes import access
-from tilewright.passes.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.kernels.costs.tilings import Amount, Tilings, ceil
+from tilewright.passes.stages import access
 
 # In cycles: to start a vector instruction, and for the scalar pipe to issue a copy and to make one element.
 INSTRUCTION_CYCLES, ISSUE_CYCLES, ELEMENT_CYCLES = 35, 10, 40

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from tilewright.ir.levels import Block
 from tilewright.npu.simulator.global_memory import Stretch, Tensor
-from tilewright.passes import regions
+from tilewright.passes.tasks import regions
 
 KEPT_BLOCKS = 64
 _regions_of = functools.lru_cache(KEPT_BLOCKS)(regions.block_regions)

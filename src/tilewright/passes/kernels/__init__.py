@@ -1,0 +1,1 @@
+"""From stages to kernels: fusion, schedules, tile sizes and their prices."""

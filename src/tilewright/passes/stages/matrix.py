@@ -1,0 +1,101 @@
+"""How the matrix unit is fed. The cost model and the block lowering agree through these rules."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.ir import ranges
+from tilewright.ir import symbolic as sym
+from tilewright.ir.dtypes import BF16, I16, I32, DType
+from tilewright.ir.expressions import Apply, Element, Expr
+from tilewright.ir.statements import Assign
+from tilewright.ir.symbolic import Int, Var
+from tilewright.machine import Machine
+from tilewright.passes.stages import access
+
+# How many distant rows the hardware prefetcher can follow at once.
+STREAMED_ROWS = 8
+# Terms this many bytes apart fall into few cache sets, and defeat that prefetcher.
+FAR_BYTES = 1024
+# With fewer terms at once, loading and storing the sums would show.
+LEAST_DEPTH = 256
+SHORTEST_RUN = 48
+# Memory delivers no faster along more long runs than this.
+MOST_PANELS_AT_ONCE = 3
+# Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
+LEAST_PRODUCTS, LEAST_TERMS = 512, 4
+
+
+def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
+    """The most terms of a sum to take at once, so that so many `columns` of them stay in private memory."""
+    return np.maximum(LEAST_DEPTH, machine.largest_private.size // (2 * columns * dtype.itemsize))
+
+
+def is_scattered(factor: Element, contraction: Assign) -> bool:
+    """Whether successive terms of the sum lie far apart."""
+    return (
+        min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize
+        >= FAR_BYTES
+    )
+
+
+def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
+    """Whether a sum's terms come at even steps: all of them, or enough for a call of the matrix unit."""
+    run = [over[-1]]
+    for outer in reversed(over[:-1]):
+        if (step := factor.step(run[-1])) is None or factor.step(outer) != step * run[-1].size:
+            return access.points(run) >= SHORTEST_RUN
+        run.append(outer)
+    return True
+
+
+def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:
+    """Whether to copy a factor that could be read in place. `uses` counts those of each element."""
+    return is_scattered(factor, contraction) and uses > 3 * machine.matrix_tile[0]
+
+
+def narrowest(factor: Expr) -> Expr:
+    """The factor before any casts that keep every value."""
+    match factor:
+        case Apply("cast", (source,)) if np.can_cast(source.dtype, factor.dtype):
+            return narrowest(source) if source.dtype.itemsize < factor.dtype.itemsize else factor
+    return factor
+
+
+def takes_pairs(contraction: Assign) -> bool:
+    """Whether it can use the instruction that multiplies two pairs of int16 and adds the products."""
+    return (
+        contraction.value.dtype == I32
+        and sym.known_divisor(contraction.over[-1].size) % 2 == 0
+        and all(ranges.within(ranges.value_range(factor), I16) for factor in access.factors(contraction))
+    )
+
+
+def terms_together(stored: DType) -> int:
+    """How many successive terms of a packed column share one lane of a vector."""
+    return 2 if stored in (BF16, I16) else 1
+
+
+def packed_index(
+    batch: Sequence[Var], column: Var, over: Sequence[Var], stored: DType, panel: int
+) -> tuple[Int, ...]:
+    """Where a packed buffer has an element. A panel's terms follow each other in memory."""
+    together = terms_together(stored)
+    return *batch, column // panel, *over[:-1], over[-1] // together, column % panel, over[-1] % together
+
+
+def packed_factor(contraction: Assign) -> Element | None:
+    return next((load for load in contraction.loads if load.buffer.packed), None)
+
+
+def packed_column(contraction: Assign) -> Var | None:
+    """The variable that a packed factor has along its panels."""
+    if (packed := packed_factor(contraction)) is None:
+        return None
+    return next((v for v in contraction.axes if v in sym.free(packed.index[-2])), None)
+
+
+def panels_at_once(rows: Any, machine: Machine) -> Any:
+    """How many panels the registers can take side by side, where there are few rows."""
+    return np.clip(machine.matrix_tile[0] // rows, 1, MOST_PANELS_AT_ONCE)

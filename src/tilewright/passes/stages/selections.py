@@ -1,0 +1,44 @@
+"""Writes out a stage's short variables where they choose among its values, so that no choice is left."""
+
+import functools
+from collections.abc import Iterable
+
+from tilewright.ir import expressions as ex
+from tilewright.ir import symbolic as sym
+from tilewright.ir.statements import Assign, Statement, transform
+from tilewright.ir.symbolic import Var
+from tilewright.passes.graph.unrolling import LONGEST
+
+
+def unroll_choices(body: Iterable[Statement]) -> tuple[Statement, ...]:
+    """Writes out each short variable of a stage that chooses among its values."""
+
+    def unrolled(stage: Statement) -> list[Statement]:
+        if not isinstance(stage, Assign) or stage.kind in ("scan", "sort", "scatter"):
+            return [stage]
+        masks = (expr.free for expr in stage.expressions if isinstance(expr, ex.NonNegative))
+        deciding = (v for free in masks if len(free) == 1 for v in free if v in stage.variables)
+        short = next((v for v in deciding if isinstance(v.size, int) and v.size <= LONGEST), None)
+        if short is None or (parts := _instances(stage, short)) is None:
+            return [stage]
+        return [piece for part in parts for piece in unrolled(part)]
+
+    return transform(body, unrolled)
+
+
+def _instances(stage: Assign, short: Var) -> list[Assign] | None:
+    """None for a product of matrices, which packs its factors anyway."""
+    if stage.kind == "contract" and all(factor.free - set(stage.over) for factor in stage.value.children):
+        return None
+    parts = [stage.reindexed({short: place}, {short: ()}) for place in range(sym.static(short.size))]
+    if short in stage.axes:
+        return [part.renewed() for part in parts] if stage.kind == "map" else None
+
+    def combine(total: ex.Expr, term: ex.Expr) -> ex.Expr:
+        match stage.reducer, term:
+            case "add", ex.Apply("multiply", factors) if term.dtype.kind == "f":
+                return ex.apply("multiply_add", *factors, total)
+        return ex.apply(stage.reducer or "", total, term)
+
+    whole = parts[0].replace(value=functools.reduce(combine, (part.value for part in parts)), kind="reduce")
+    return [whole if whole.over else whole.replace(kind="map", reducer=None)]

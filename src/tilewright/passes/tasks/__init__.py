@@ -1,0 +1,1 @@
+"""From kernels to blocks, and from those to waves of tasks."""
