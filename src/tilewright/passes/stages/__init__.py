@@ -1,1 +1,1 @@
-"""From the graph to stages, which are whole-tensor assignments; and what can be asked of those, or done to them."""
+"""From the graph to stages, which are whole-tensor assignments, and rewrites of those."""
