@@ -1,6 +1,7 @@
 """Each collective against NumPy on the arrays of all ranks, which every rank can make."""
 
 import functools
+import re
 
 import numpy as np
 import pytest
@@ -47,6 +48,6 @@ def check_mismatches(rank):
     usual = np.ones((2, 3), np.float32)
     for odd in (usual[:1], usual[:0], usual.T, usual.astype(np.int32)):
         for collective in (tw.all_gather, tw.all_reduce):
-            theirs = f"{len(odd)} rows of {odd.shape[1]} {odd.dtype}"
-            with pytest.raises(RuntimeError, match=f"2 rows of 3 float32, but rank 1 .* {theirs}"):
+            theirs = re.escape(f"{odd.dtype}{list(odd.shape)}")
+            with pytest.raises(RuntimeError, match=rf"float32\[2, 3\], but rank 1 .* {theirs}"):
                 collective(odd if rank == 1 else usual)

@@ -68,7 +68,7 @@ def test_the_timeline_shows_pieces_travelling_while_the_cores_compute():
     ("other", "error", "message"),
     [
         (lambda: tw.all_gather(X), RuntimeError, "started the all_reduce .* but rank 1 the all_gather"),
-        (lambda: tw.all_reduce(X[1:]), RuntimeError, "of 12 rows of 100 float32, but"),
+        (lambda: tw.all_reduce(X[1:]), RuntimeError, r"on float32\[12, 100\], but"),
         (lambda: None, RuntimeError, "rank 1 ended without starting the all_reduce"),
         (lambda: 1 // 0, ZeroDivisionError, "on simulated rank 1"),
     ],

@@ -134,7 +134,7 @@ def check_a_stall(rank):
     call = tw.jit(lambda x: tw.all_gather(x, group=group)).compile(x := np.ones(3 - rank))
     dist.barrier()
     group.set_timeout(datetime.timedelta(seconds=0.2))
-    with pytest.raises(RuntimeError, match=rf"worker\.py:\d+: the all_gather .* of {len(x)} float64 failed"):
+    with pytest.raises(RuntimeError, match=rf"worker\.py:\d+: the all_gather .*\[1, {len(x)}\] failed"):
         call(x)
     dist.barrier()
 
@@ -154,7 +154,8 @@ def main(store):
     rank, ranks = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     dist.init_process_group("gloo", f"file://{store}", TIMEOUT, ranks, rank)
     # Compiling the examples is the greatest cost, so of three ranks only one does that.
-    with mock.patch.object(tw, "jit", tw.jit if ranks == 2 or rank == 0 else lambda function: function):
+    jit = tw.jit if ranks == 2 or rank == 0 else lambda function: mock.Mock(wraps=function, compilations=1)
+    with mock.patch.object(tw, "jit", jit):
         tensor_parallel_layer.main()
         expert_parallel.main()
     with cutting_small_blocks():

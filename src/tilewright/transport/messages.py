@@ -111,8 +111,7 @@ class Message(NamedTuple):
     @property
     def description(self) -> str:
         """All that ranks must agree on."""
-        rows = "uneven" if self.sent else self.whole
-        return f"the {self.exchange} of {rows} rows of {self.columns} {self.dtype}"
+        return f"the {self.exchange} on {self.dtype}[{':' if self.sent else self.whole}, {self.columns}]"
 
     @property
     def lengths(self) -> tuple[int, int]:
