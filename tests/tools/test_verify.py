@@ -61,7 +61,13 @@ def near_ties(x):
 
 
 def exact_ties(x):
-    return (np.exp(x) / np.exp(x).sum(-1, keepdims=True)).sum(-1) == 1
+    left_over = np.exp(np.log(np.abs(x[:, 0]))) - np.abs(x[:, 0])
+    return (np.exp(x) / np.exp(x).sum(-1, keepdims=True)).sum(-1) == 1, 1 / left_over
+
+
+def tied_keys(x):
+    scores = (np.rint(x) * F32(0.1)) @ (np.rint(x[:30]) * F32(0.3)).T
+    return scores.argmax(-1), np.argsort(scores, -1)
 
 
 def chaotic(x):
@@ -89,6 +95,7 @@ def masked_nan(x):
         (long_sums, (100_000,), F32),
         (near_ties, (40, 50), F32),
         (exact_ties, (3000, 10), F32),
+        (tied_keys, (600, 8), F32),
         (chaotic, (50,), F32),
         (partly_written, (9, 5), F32),
         (masked_nan, (40, 8), F32),

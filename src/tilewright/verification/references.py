@@ -40,6 +40,7 @@ class Reference:
         self._spreads: list[Any] = [0.0] * len(self._values)
         self._unsettled: set[int | None] = set()  # Where rounding decides a shape, or whether it raises.
         self._may_lack_nans = _masks_terms(graph)
+        self._sorts = any(isinstance(node, tensor.Sort) for node in graph.nodes())
         sides: Sides = {}
         self._shaken = (
             call.of_level(Shaken(graph, rounding, seed, sign, sides).program(), plan)
@@ -55,7 +56,10 @@ class Reference:
                 if value.shape != expected.shape:
                     self._unsettled.add(place)
                 elif value is not expected:
-                    self._spreads[place] = np.maximum(self._spreads[place], distance(value, expected))
+                    apart = distance(value, expected)
+                    if self._sorts and dtypes.kind(value.dtype) == "i":  # Tied keys may lie anywhere.
+                        apart = np.where(apart, np.inf, 0)
+                    self._spreads[place] = np.maximum(self._spreads[place], apart)
 
     def difference(self, outcome: Outcome) -> Difference | None:
         while found := self._difference(outcome):

@@ -4,8 +4,8 @@ That follows cancellation, long sums and near ties, where no fixed tolerance is 
 """
 
 import functools
-import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,7 +32,7 @@ EPSILONS, EPSILONS_OF_16_BITS = 4, 0.5
 # A sum's error grows with the root of its length, but a long one is summed in parts of about this many terms.
 LONGEST_RUN = 1024
 TF32_EPSILON = 2.0**-10
-# For each test of floats for equality, in the order that they ran: where its left operand was the lesser.
+# For each time that a sum or a test for equality ran: where it was negative, or its left operand the lesser.
 Sides: TypeAlias = dict[tuple[Node, int], Array]
 
 
@@ -44,12 +44,16 @@ class Rounding(NamedTuple):
 
 
 class Shaken(Literal):
-    """Two runs with one `seed` and opposite `sign` fall on both sides of a tie. All share `sides`."""
+    """Two runs with one `seed` and opposite `sign` fall on both sides of a tie.
+
+    Shaken values hardly ever hit the tie itself, but one that changes `sides` between runs could have. So
+    with every other seed it does: operands count as equal, and a sum cancels to zero.
+    """
 
     def __init__(self, graph: Graph, rounding: Rounding, seed: int, sign: int, sides: Sides) -> None:
         super().__init__(graph)
         self._rounding, self._random, self._sign = rounding, np.random.default_rng(seed), sign
-        self._sides = sides
+        self._sides, self._visits, self._hits_ties = sides, Counter[Node](), seed % 2 == 1
 
     def statements(self, node: Node) -> Iterator[Statement]:
         if isinstance(node, tensor.Full) and node.value is None:
@@ -69,20 +73,31 @@ class Shaken(Literal):
             yield Allocate(squares, node.size)
             yield stage.replace(target=ex.Element(squares, stage.target.index), value=_squared(stage))
         yield Visit(functools.partial(self._shake, node, stage, squares))
+        if _operator(node) in ("add", "subtract"):
+            yield Visit(functools.partial(self._cancel, node, stage.target.buffer))
+
+    def _cancel(self, node: Node, home: Buffer, memory: Memory, _: object) -> None:
+        memory[home][self._tied(node, memory[home] < 0)] = 0
 
     def _meeting(self, node: tensor.Map) -> Iterator[Statement]:
-        """Shaken values seldom meet. But if they change sides from one run to another, they could have."""
-        less, visits = tensor.Map("less", node.inputs), itertools.count()
+        """Makes the operands equal wherever they could have been."""
+        less = tensor.Map("less", node.inputs)
         home, is_less = self.homes[node], fresh_home(less)
 
         def meet(memory: Memory, _: object) -> None:
-            now = memory[is_less]
-            if (first := self._sides.setdefault((node, next(visits)), now.copy())).shape == now.shape:
-                memory[home][first != now] = node.operator == "equal"
+            memory[home][self._tied(node, memory[is_less])] = node.operator == "equal"
 
         yield Allocate(is_less, node.size)
         yield formulas.define(less, is_less, self.read)
         yield Visit(meet)
+
+    def _tied(self, node: Node, is_less: Array) -> Array:
+        """Where this run is on another side than the first was, if it is one that hits ties."""
+        self._visits[node] += 1
+        first = self._sides.setdefault((node, self._visits[node]), np.array(is_less))
+        if self._hits_ties and first.shape == is_less.shape:
+            return np.asarray(first != is_less)
+        return np.zeros(is_less.shape, bool)
 
     def _shake(
         self, node: Node, stage: Assign, squares: Buffer | None, memory: Memory, variables: dict[Var, Any]
