@@ -36,7 +36,7 @@ def as_call(
             raise TypeError(f"a compiled program's options are fixed, so it can't take {', '.join(options)}")
         return fn, args, kwargs
     if isinstance(fn, MethodType) and isinstance(fn.__func__, Jitted):
-        fn, args = fn.__func__, (fn.__self__, *args)
+        args, fn = (fn.__self__, *args), fn.__func__
     elif isinstance(fn, Model):
         fn, args, kwargs = fn.as_call(*args, **kwargs)
     jitted = fn if isinstance(fn, Jitted) else jit(fn)
