@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
+from tilewright.ir.dtypes import computed_as
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
@@ -67,6 +68,8 @@ def repays_copies(stage: Assign) -> bool:
     if stage.kind != "scatter" or not stage.reducer or access.memory_order(stage)[0] not in stage.over:
         return False
     target = stage.target.buffer
+    if computed_as(target.dtype) != target.dtype:  # No reduction can combine such copies.
+        return False
     return LEAST_POINTS * target.typical_bytes <= access.points(stage.variables) * target.dtype.itemsize
 
 
