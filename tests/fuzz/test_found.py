@@ -5,6 +5,7 @@ import pytest
 
 import tilewright as tw
 from tests.fuzz.drawing import Draw
+from tests.machines import HOST, cramped
 from tests.npu.chips import REAL
 from tests.programs.comparing import assert_equals_numpy
 from tilewright import layers
@@ -64,3 +65,24 @@ def test_a_loop_may_read_an_array_after_a_write_of_no_elements():
 def test_a_copy_of_symbolic_length_is_cut_into_chunks_only_once():
     stepped = arrays(([16], "float32", "small", "stepped"))
     assert_equals_numpy(lambda x: np.roll(x, -1), stepped, target=REAL[0], dynamic=True)
+
+
+@pytest.mark.parametrize("tile", [None, 8])
+def test_a_mask_skips_no_term_that_the_rows_of_a_halo_need(tile):
+    def program(x):
+        scores = np.where(np.tri(len(x), dtype=bool), x, -np.inf)
+        below = scores.max(1, keepdims=True) - x
+        return below[2:] * below[:-2]
+
+    assert_equals_numpy(program, lambda: [np.arange(576, dtype=np.float32).reshape(24, 24) % 25], tile=tile)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_many_16_bit_floats_are_scattered_into_few(dtype):
+    def program(top, places, values):
+        np.maximum.at(top, places, values)
+
+    def arguments():
+        return [np.zeros(3, dtype), np.arange(3000) % 3, (np.arange(3000) % 100).astype(dtype)]
+
+    assert_equals_numpy(program, arguments, target=cramped(HOST))

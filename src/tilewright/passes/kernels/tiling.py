@@ -128,8 +128,10 @@ def _stream_cut(plan: Plan, grid: list[_Cut]) -> _Cut:
     start: Int = 0
     stop = axis.size
     within = {old: cut.offset + new for cut in grid for old, new in cut.inner.items()}
-    rows = {new for cut in grid for new in cut.inner.values()} | {a.variables[0] for a in plan.schedule.grid}
-    for condition in plan.schedule.conditions:
+    # The rows of a halo count too.
+    longest = {a.variables[0]: max(a.variables, key=a.halo) for a in plan.schedule.grid}
+    rows = {*(new for cut in grid for new in cut.inner.values()), *longest.values()}
+    for condition in (sym.substitute(condition, longest) for condition in plan.schedule.conditions):
         slope = sym.static(sym.coefficient(condition, axis.variables[0]) or 0)
         rest = sym.substitute(condition, {**within, axis.variables[0]: 0})
         best = sym.extreme(rest, sym.free(rest) & rows, greatest=True)
