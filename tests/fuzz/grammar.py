@@ -6,6 +6,7 @@ spellings have one value, so a digit at the end of a name asks for another.
 
 _MASK = "np.arange($x.shape[-2])[:, None] {>=|<|<=|==} np.arange($x.shape[-1]) + {0|0|3|-5}"
 _WEIGHTS = "np.exp((s := {$x|$x * 0.25|np.where(" + _MASK + ", $x, -np.inf)}) - s.max(-1, keepdims=True))"
+_MASKED_SUM = "$x - np.where(" + _MASK + ", $x, 0).sum({-1|-1|-2}, keepdims=True)"
 _ALONG = "$axes, keepdims={True|False}"
 _STORE = "{=|=|+=|-=|*=}"
 _BORDER = "{'edge'|'edge'|'wrap'|'wrap'|'reflect'|'symmetric'|'constant'|constant_values=2}"
@@ -35,6 +36,7 @@ SMOOTH = {
         "np.{add|add|maximum|minimum}.accumulate($x, $axis)",
         "np.{diff|cumsum}($x, axis=$axis)",
         "np.trace($x, {0|1|-1})",
+        _MASKED_SUM,
     ],
     "views": [
         "$x[$slices]",
@@ -62,6 +64,7 @@ SMOOTH = {
     "stencils": [
         _NEIGHBOURS,
         _NEIGHBOURS,
+        _MASKED_SUM,
         f"np.roll($x, {_SHIFT}, $axis) {{+|-|*}} np.roll({{$x|$like}}, {_SHIFT}, -1){{| - $x}}",
         f"np.roll($x, ({_SHIFT}, {_SHIFT}), (0, -1)) {{+|-}} $x",
         f"(np.roll($x, {_SHIFT}, {{-1|$axis}}) * $x).{{sum|max|cumsum}}({{-1|0|None}})",
