@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -57,7 +58,8 @@ def refuse_an_endless_trace() -> str:
         tw.jit(endless)(normal(8))
     except tw.CompileError as error:
         assert "limit" in str(error), error
-    return f"{time.process_time() - start:.1f} s"
+        return f"{time.process_time() - start:.1f} s"
+    raise AssertionError("it was compiled")
 
 
 def growth(step: Callable[[int], object], count: int) -> str:
@@ -120,7 +122,8 @@ def run_huge(name: str) -> str:
     for dynamic in (False, True):
         assert np.array_equal(tw.jit(function, dynamic=dynamic)(ours), function(theirs))
         assert np.array_equal(ours, theirs)
-    return "equals NumPy"
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB.
+    return f"equals NumPy, and the process peaked at {peak / 1e9:.1f} GB"
 
 
 def idle() -> str:

@@ -22,7 +22,8 @@ from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.limits import within_limits
 from tilewright.machine import Machine
 from tilewright.options import Options
-from tilewright.program import COMPILE_LOCK, Program
+from tilewright.program import Program
+from tilewright.turns import COMPILE_LOCK, turn
 
 # A function keeps this many of its latest programs.
 MOST_PROGRAMS = 64
@@ -54,12 +55,13 @@ class Jitted(Inlined):
         self._history: History = {}
         self._programs: list[Program] = []  # The latest first.
         self._launcher: Launcher | None = None  # Decorating shouldn't cost a build of the runtime.
+        self._undecorated_in: list[int] = []  # Threads.
         self._on_miss = hidden(self._compile_and_call)
         self._forward_to(self._on_miss)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, compiled now unless there is one already. Runs nothing."""
-        with COMPILE_LOCK:
+        with turn():
             for _ in range(MOST_TRACES):
                 program, state = self._program_for(args, kwargs)
                 if state is None:
@@ -82,17 +84,12 @@ class Jitted(Inlined):
     @contextlib.contextmanager
     def undecorated(self) -> Iterator[None]:
         """Within the block, this thread's calls of it run on NumPy."""
-        thread = threading.get_ident()
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return (self.__wrapped__ if threading.get_ident() == thread else self._on_miss)(*args, **kwargs)
-
-        with COMPILE_LOCK:
-            self._forward_to(call)
-            try:
-                yield
-            finally:
-                self._reload()
+        self._undecorated_in.append(threading.get_ident())
+        try:
+            self._reload()
+            yield
+        finally:
+            self._undecorated_in.remove(threading.get_ident())
 
     def expect_changes(self, sizes: Mapping[str, Hashable]) -> None:
         """Makes sizes symbolic from the start. `capture.sizes` names them. Equal labels make them one."""
@@ -114,9 +111,10 @@ class Jitted(Inlined):
             message, seconds = "compiled %s in %.3f s, as program %d%s: %s", time.perf_counter() - start
             symbolic = f" with {', '.join(map(str, program.sizes))} symbolic" if program.sizes else ""
             logger.info(message, program.name, seconds, self.compilations + 1, symbolic, cause)
-        if state is None:
-            self._programs = [program, *self._programs][:MOST_PROGRAMS]
-        self.compilations += 1
+        with COMPILE_LOCK:
+            if state is None:
+                self._programs = [program, *self._programs][:MOST_PROGRAMS]
+            self.compilations += 1
         return program, state
 
     def _cause(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
@@ -129,8 +127,9 @@ class Jitted(Inlined):
         for _ in range(MOST_TRACES):
             with flow.compiling(self._options.tile):
                 graph, plan, state = capture(self.__wrapped__, args, kwargs, self._history, dynamic)
-            compiled = self._options.compile(graph, plan.device)
-            program = Program(graph.name, plan, compiled)
+            with COMPILE_LOCK:
+                compiled = self._options.compile(graph, plan.device)
+                program = Program(graph.name, plan, compiled)
             program.on_adopting = weakref.WeakMethod(self._reload)
             if program.fits(*args, **kwargs):
                 if compiled.runs_here:
@@ -145,9 +144,9 @@ class Jitted(Inlined):
         )
 
     def _compile_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if is_part_of_a_trace((args, kwargs)):
+        if is_part_of_a_trace((args, kwargs)) or threading.get_ident() in self._undecorated_in:
             return self.__wrapped__(*args, **kwargs)
-        with COMPILE_LOCK:
+        with turn():
             program, state = self._program_for(args, kwargs)
             if state is not None:
                 self._stateful_calls += 1
@@ -155,13 +154,19 @@ class Jitted(Inlined):
                     message = f"every call is compiled anew: {state_error(program.name, state)}"
                     warnings.warn(message, RuntimeWarning, stacklevel=2)
                 return program(*args, **kwargs)
+        return self._warmed().call(*args, **kwargs)
+
+    def _warmed(self) -> Launcher:
+        """The launcher, with all the programs. Later calls go straight to it."""
+        with COMPILE_LOCK:
             tables = [program.load() for program in self._candidates()]
             if self._launcher is None:
                 self._launcher = Launcher(tables, self._on_miss)
             self._launcher.use(tables)
             calls_python = any(program.calls_python for program in self._programs)
-            self._forward_to(hidden(self._launcher.call) if calls_python else self._launcher.call)
-        return self._launcher.call(*args, **kwargs)
+            if not self._undecorated_in:
+                self._forward_to(hidden(self._launcher.call) if calls_python else self._launcher.call)
+            return self._launcher
 
     def _forward_to(self, target: Callable[..., Any]) -> None:
         self.__setstate__((target, (), None, vars(self)))  # type: ignore[attr-defined]

@@ -6,7 +6,6 @@ import functools
 import importlib
 import os
 import reprlib
-import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import FunctionType
@@ -20,14 +19,10 @@ from tilewright.dynamo import hidden
 from tilewright.profiles import Profile
 from tilewright.steps import WRITEABLE, Op, Plan, Step
 from tilewright.trials import Trials
+from tilewright.turns import COMPILE_LOCK
 
 # A profile repeats the call for about this long.
 PROFILE_SECONDS = 0.1
-# One thread traces and compiles at a time, and a child of fork must not inherit its half-done work.
-COMPILE_LOCK = threading.RLock()
-os.register_at_fork(
-    before=COMPILE_LOCK.acquire, after_in_parent=COMPILE_LOCK.release, after_in_child=COMPILE_LOCK.release
-)
 
 
 class Program:

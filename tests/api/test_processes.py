@@ -102,3 +102,16 @@ def test_a_traced_array_cannot_go_to_another_thread():
 
     with pytest.raises(tw.CompileError, match="another thread"):
         tw.jit(function)(np.ones(3))
+
+
+def test_a_traced_function_may_wait_for_a_thread_that_compiles():
+    run_quietly("""
+        import concurrent.futures, gc
+        table = tw.jit(lambda n: np.arange(n) * 2.0)
+        def function(x):
+            with concurrent.futures.ThreadPoolExecutor(2) as threads:
+                return x + sum(each.sum() for each in threads.map(table, [3, 4]))
+        thresholds = gc.get_threshold()
+        assert list(tw.jit(function)(np.ones(2))) == [19, 19]
+        assert gc.get_threshold() == thresholds
+    """)

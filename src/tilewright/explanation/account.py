@@ -22,8 +22,9 @@ from tilewright.passes.kernels.choices import Choices
 from tilewright.passes.kernels.planning import Plan, Planner
 from tilewright.passes.stages import decisions
 from tilewright.profiles import Profile, Work
-from tilewright.program import COMPILE_LOCK, Program
+from tilewright.program import Program
 from tilewright.saving.files import Loaded
+from tilewright.turns import COMPILE_LOCK
 
 # Hues this far apart stay distinct, however many there are.
 GOLDEN_ANGLE = 137.5

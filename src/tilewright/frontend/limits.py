@@ -42,12 +42,15 @@ def within_limits() -> Iterator[None]:
 def _tidied_afterwards() -> Iterator[None]:
     """Most of what a compilation makes lives to its end, so collecting garbage often would only cost time."""
     young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, OBJECTS_PER_COLLECTION), *older)
+    is_frequent = 0 < young < OBJECTS_PER_COLLECTION  # Not so if another compilation is under way.
+    if is_frequent:
+        gc.set_threshold(OBJECTS_PER_COLLECTION, *older)
     try:
         yield
     finally:
         interning.forget()
-        gc.set_threshold(young, *older)
+        if is_frequent:
+            gc.set_threshold(young, *older)
 
 
 def _refusal(message: str, error: BaseException) -> CompileError:

@@ -1,6 +1,8 @@
 """Immutable nodes of which there is one per structure, so that `is` compares whole trees."""
 
 import functools
+import os
+import threading
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -8,6 +10,8 @@ from typing import Any, TypeVar, cast
 Pure = TypeVar("Pure", bound=Callable[..., Any])
 
 _instances: weakref.WeakValueDictionary[tuple[Any, ...], Any] = weakref.WeakValueDictionary()
+_LOCK = threading.RLock()  # A weak dictionary's `setdefault` isn't atomic.
+os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
 
 
 class Interned(type):
@@ -17,7 +21,9 @@ class Interned(type):
         key = (cls, *arguments)
         instance = _instances.get(key)
         if instance is None:
-            instance = _instances.setdefault(key, super().__call__(*arguments))
+            made = super().__call__(*arguments)
+            with _LOCK:
+                instance = _instances.setdefault(key, made)
         return instance
 
 

@@ -23,11 +23,12 @@ from tilewright.ir.tensor import Graph
 from tilewright.ir.verifier import verify
 from tilewright.machine import Machine
 from tilewright.options import Options
-from tilewright.program import COMPILE_LOCK, Program
+from tilewright.program import Program
 from tilewright.saving import archive, captures, code, forms, machines
 from tilewright.saving.calling import Convention
 from tilewright.saving.errors import LoadError, Malformed, SaveError, require
 from tilewright.saving.records import Record
+from tilewright.turns import COMPILE_LOCK
 from tilewright.winners import Winners
 
 PROGRAM = "program.json"

@@ -17,8 +17,9 @@ from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array
 from tilewright.passes.kernels.choices import Choice
 from tilewright.profiles import Profile, Timing
-from tilewright.program import COMPILE_LOCK, Program
+from tilewright.program import Program
 from tilewright.trials import Trials
+from tilewright.turns import COMPILE_LOCK
 
 # Contenders take turns of this length, so that each meets the same disturbances.
 TURN_SECONDS = 0.02
