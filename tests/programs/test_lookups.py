@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
-from tests.machines import HOST, cramped
+from tests.machines import AVX2, HOST, cramped
 from tests.programs.comparing import assert_equals_numpy
 
 EXTREMES = [0, 1, -1, 7, 255, 256, -257, 2**31 - 1, -(2**31), 2**62, 2**63 - 1, -(2**63)]
@@ -137,3 +137,19 @@ def test_a_scatter_stays_whole_where_its_target_turns_out_too_long_to_copy():
     rng = np.random.default_rng(0)
     arguments = [*rng.integers(0, 20_000, (2, 200_000)), rng.random(20_000)]
     assert_equals_numpy(spread, lambda: arguments)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int64])
+def test_a_lookup_sees_the_positions_that_were_just_written(dtype):
+    def hops(table, places, pixels):
+        places[:] = table[places]
+        places[:] = table[places]
+        for channel in (0, 1, 2):
+            pixels[:, channel] = places + channel
+        return table[pixels[:, 0]]
+
+    def arguments():
+        rng = np.random.default_rng(0)
+        return [rng.integers(-128, 128, shape).astype(dtype) for shape in (256, 100, (100, 3))]
+
+    assert_equals_numpy(hops, arguments, target=AVX2)

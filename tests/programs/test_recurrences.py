@@ -75,3 +75,15 @@ def test_a_history_that_was_long_when_compiled_may_later_be_short():
     # Results that are kept start at different places in a cache line.
     kept = [(x, fast(x, state)) for steps in (40, *[2, 3, 4, 5] * 5) for x in [np.zeros(steps, np.float32)]]
     assert_close([out for _, out in kept], [history(x, state) for x, _ in kept])
+
+
+def test_memory_does_not_grow_with_the_trips_of_a_loop_that_repeats_its_rows():
+    def driven(x, w_input, w_hidden, h, steps):
+        for t in range(steps):
+            h = np.tanh(x[t % 8] @ w_input.T + h @ w_hidden.T)
+        return h
+
+    fast, arguments = tw.jit(driven), layer_arguments(8, 2, 64, 64)
+    for steps in (9, 10):
+        assert_close([fast(*arguments, steps)], [driven(*arguments, steps)])
+    assert "float32[steps" not in fast.compile(*arguments, 10).ir("tile")

@@ -215,3 +215,12 @@ def test_updates_by_a_row_and_a_column_of_their_own(function, options):
 def test_an_update_by_its_own_row_copies_only_that():
     workspace = re.findall(r"\[(.*)\] = workspace", blocks_of(pivots_on_what_it_changes, (700, 700)))
     assert workspace.count("700, 700") == 1
+
+
+def test_choices_along_many_short_axes_give_little_code():
+    def halves(x):
+        for axis in (0, 1, 2, 3, 4):
+            x = np.where(np.arange(4).reshape(4, *[1] * axis) < 2, x, x * 2 + 1)
+        return x
+
+    assert assert_equals_numpy(halves, grids((4,) * 5)).ir("tile").count("result0[") <= 16

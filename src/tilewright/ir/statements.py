@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self, TypeAlias
 
@@ -282,6 +282,15 @@ def transform(
         s.replace(body=transform(s.body, change)) if isinstance(s, Compound) else s for s in statements
     )
     return tuple(new for statement in inside_done for new in change(statement))
+
+
+def in_loops(
+    variables: Sequence[Var], body: Sequence[Statement], independent: bool = False
+) -> list[Statement]:
+    """The body inside a loop for each variable, the first outermost."""
+    for variable in reversed(variables):
+        body = [Loop(variable, 0, variable.size, tuple(body), independent=independent)]
+    return list(body)
 
 
 def moved(statements: Iterable[Statement], buffers: dict[Buffer, Buffer]) -> tuple[Statement, ...]:

@@ -165,7 +165,9 @@ class _NestWriter:
         """The body for one span. A stage that combines values feeds its sink, and stores what that gives."""
         is_whole = scope.span is not None and scope.span.mask is None and scope.span.lanes > 1
         woven = woven_targets(self.stages, self.vector) if is_whole else []
+        loaded: set[ex.Element] = set()
         for stage in self.stages:
+            loaded.update(stage.loads)
             value: Value | None = scope.vector(stage.value)
             assert value is not None
             if stage in sinks:
@@ -179,11 +181,8 @@ class _NestWriter:
             is_woven = any(stage.target in channels for channels in woven)
             if stage.target.buffer not in scope.context.passing and not is_woven:
                 scope.store(stage.target, value)
-            if stage.target in scope.known:
-                for stale in [
-                    e for e in self.expressions if e in scope.known and stage.target in ex.walk([e])
-                ]:
-                    del scope.known[stale]
+            if stage.target in scope.known or stage.target in loaded:
+                scope.forget(stage.target)
             scope.known[stage.target] = value
         for channels in woven:
             if channels[0].buffer not in scope.context.passing:

@@ -18,9 +18,8 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BF16, F16, I32, I64, U16, U32, U64, DType
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.symbolic import Int, Var
+from tilewright.passes.stages.access import DENSE_STRIDE
 
-# Up to this stride, loading the whole span and picking lanes beats loading each one.
-DENSE_STRIDE = 4
 # With narrower vectors, a gather instruction is at best as fast as loading each lane, and often far slower.
 LEAST_GATHERING_BYTES = 64
 
@@ -77,6 +76,11 @@ class Scope:
                 self.value(expr)
             elif isinstance(expr, Element):
                 self._base(expr.buffer, sym.split(expr.address, inner)[0])
+
+    def forget(self, element: Element) -> None:
+        """Drops every value, integer and address that came from the element, which has been overwritten."""
+        for key in [key for key in self.known if element in ex.walk(_sources(key))]:
+            del self.known[key]
 
     def _varies(self, free: frozenset[Var]) -> bool:
         return self.span is not None and self.span.variable in free
@@ -287,6 +291,13 @@ class Scope:
     def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
         assert self.span is not None
         return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
+
+
+def _sources(key: Any) -> list[Expr]:
+    """The expressions behind what a scope knows: itself, or the lookups of an integer or an address."""
+    if isinstance(key, tuple):
+        return [lookup.value for part in key if isinstance(part, sym.Sym) for lookup in ex.lookups_in(part)]
+    return [key] if isinstance(key, Expr) else []
 
 
 def _is_loaded(position: Expr, passing: frozenset[Buffer]) -> bool:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Value
-from tilewright.cpu.lowering.vectors import MOST_CHANNELS
+from tilewright.ir import expressions as ex
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
+from tilewright.passes.graph.unrolling import SHORT_AXIS
 
 Channels = tuple[Element, ...]
 
@@ -15,10 +16,12 @@ Channels = tuple[Element, ...]
 def woven_targets(stages: Sequence[Assign], vector: Var) -> list[Channels]:
     """Each group of targets that between them fill a run of memory, in the order that they have there."""
     targets = [stage.target for stage in stages if not stage.reducer and not stage.target.children]
-    at = {(target.buffer, target.address): target for target in targets}
+    # A gather may read its positions from memory, so they can't wait for the other channels.
+    positions = set(ex.walk(p for stage in stages for access in stage.accesses for p in access.children))
+    at = {(target.buffer, target.address): target for target in targets if target not in positions}
     groups = []
     for first in at.values():
-        if isinstance(step := first.step(vector), int) and 1 < step <= MOST_CHANNELS:
+        if isinstance(step := first.step(vector), int) and 1 < step <= SHORT_AXIS:
             places = [(first.buffer, first.address + channel) for channel in range(step)]
             if all(place in at for place in places):
                 groups.append(tuple(at[place] for place in places))

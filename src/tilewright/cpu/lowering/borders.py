@@ -3,7 +3,7 @@
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL
-from tilewright.ir.statements import Assign, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.graph import bends
@@ -35,13 +35,11 @@ def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
     )
     # Taking each row from end to end keeps the walk through memory in order.
     kept = next((place for place, row in enumerate(rows) if any(row in s.over for s in nest.body)), len(rows))
-    body: list[Statement] = [
+    body = [
         _part(nest.replace(body=own), kept, offset, size, resumes=place > 0)
         for place, (own, offset, size) in enumerate(part for part in parts if part[2] != 0)
     ]
-    for row in reversed(rows[:kept]):
-        body = [Loop(row, 0, row.size, tuple(body))]
-    return body if vector.size != 0 else [nest]
+    return in_loops(rows[:kept], body) if vector.size != 0 else [nest]
 
 
 def _straightened(

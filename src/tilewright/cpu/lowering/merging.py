@@ -1,9 +1,9 @@
 """Merges neighbouring nests into one pass over their points."""
 
-from tilewright.cpu.lowering.vectors import MOST_CHANNELS
 from tilewright.ir import symbolic as sym
 from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign, Nest, Statement, assignments, buffers_of, depends
+from tilewright.passes.graph.unrolling import SHORT_AXIS
 
 LARGEST_NEST = 6
 FARTHEST_MERGE = 4
@@ -34,7 +34,7 @@ def _merged(first: Statement, second: Statement) -> Nest | None:
     (stage,) = second.body
     stage = stage.reindexed(renaming, {old: (new,) for old, new in renaming.items()})
     is_next_channel = _are_other_channels(first.body[-1].target, stage.target)
-    if len(first.body) >= LARGEST_NEST + (MOST_CHANNELS - 1) * is_next_channel:
+    if len(first.body) >= LARGEST_NEST + (SHORT_AXIS - 1) * is_next_channel:
         return None
     for earlier in first.body:
         # A scan along the vector would take the others down to one lane.

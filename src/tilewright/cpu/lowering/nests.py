@@ -13,7 +13,7 @@ from tilewright.cpu.routines import sorting
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes.stages import access, matrix, staging
@@ -98,6 +98,4 @@ def _sort_rows(stage: Assign, machine: Machine) -> Statement:
             else ()
         ),
     )
-    for variable in reversed(stage.axes or [Var("once", 1)]):
-        body = (Loop(variable, 0, variable.size, body),)
-    return body[0]
+    return in_loops(stage.axes or [Var("once", 1)], body)[0]

@@ -2,7 +2,7 @@
 
 from tilewright.ir import expressions as ex
 from tilewright.ir.operators import identity
-from tilewright.ir.statements import Assign, Loop, Nest, Statement
+from tilewright.ir.statements import Assign, Nest, Statement, in_loops
 from tilewright.machine import Machine
 from tilewright.passes.stages import access, staging
 
@@ -31,8 +31,5 @@ def scan_by_rows(nest: Statement, machine: Machine) -> list[Statement]:
             steps.append(Assign(state, ex.apply(stage.reducer, state, value), row, location=stage.location))
             value = state
         (ends if stage.reduces else steps).append(Assign(stage.target, value, row, location=stage.location))
-    body: list[Statement] = [Nest(row, tuple(starts)), Loop(step, 0, step.size, (Nest(row, tuple(steps)),))]
-    body += [Nest(row, tuple(ends))] if ends else []
-    for variable in reversed(outer):
-        body = [Loop(variable, 0, variable.size, tuple(body))]
-    return body
+    body = [Nest(row, tuple(starts)), *in_loops([step], [Nest(row, tuple(steps))])]
+    return in_loops(outer, [*body, Nest(row, tuple(ends))] if ends else body)

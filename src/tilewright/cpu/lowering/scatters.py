@@ -2,7 +2,7 @@
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.statements import Assign, Loop, Statement
+from tilewright.ir.statements import Assign, Statement, in_loops
 from tilewright.passes.stages import staging
 
 # In instructions for each point. Cheaper positions hide behind the scatter's own loads and stores.
@@ -24,8 +24,5 @@ def with_positions_first(stage: Statement) -> list[Statement]:
         for position in part.target.children
     }
     scatter = part.rewritten(ex.Rewriter(rule=lambda expr: found.get(expr, expr))).replace(resume=0)
-    body: list[Statement] = [staging.copy(local, value, part).renewed() for value, local in found.items()]
-    body.append(scatter)
-    for variable in reversed([*outer, chunk] if chunk is not None else outer):
-        body = [Loop(variable, 0, variable.size, tuple(body))]
-    return body
+    copies = [staging.copy(local, value, part).renewed() for value, local in found.items()]
+    return in_loops([*outer, chunk] if chunk is not None else outer, [*copies, scatter])

@@ -14,7 +14,7 @@ SHORTEST_TURNED = 4
 def is_worth_turning(load: Element, stage: Assign, vector: Var, machine: Machine) -> bool:
     """Whether to transpose the load's tile, so that it is contiguous along `vector`."""
     if (
-        not 4 < access.stride(load, vector) < float("inf")
+        not access.DENSE_STRIDE < access.stride(load, vector) < float("inf")
         or load.children
         or not staging.is_linear(load, stage.variables)
     ):

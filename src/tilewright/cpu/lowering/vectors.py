@@ -9,11 +9,9 @@ from tilewright.ir.expressions import Element
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
+from tilewright.passes.graph.unrolling import SHORT_AXIS
 from tilewright.passes.kernels.costs.arithmetic import HORIZONTAL_OVERHEAD, TRANSPOSE
 from tilewright.passes.stages import access
-
-# A last axis up to this long is written out, and vectors run along the axis before it.
-MOST_CHANNELS = 4
 
 
 def vector_variable(stage: Assign, machine: Machine, movable: Collection[Element] = ()) -> Var:
@@ -25,13 +23,13 @@ def vector_variable(stage: Assign, machine: Machine, movable: Collection[Element
 def by_channel(stage: Assign, machine: Machine) -> list[Assign]:
     """A map to interleaved data as one stage for each channel, unless its arrays are all one run anyway."""
     short = access.contiguous_variable(stage.target, stage.axes)
-    if stage.kind != "map" or short is None or short.size not in range(2, MOST_CHANNELS + 1):
+    if stage.kind != "map" or short is None or short.size not in range(2, SHORT_AXIS + 1):
         return []
     long = next((v for v in stage.axes if stage.target.step(v) == short.size), None)
     if long is None or access.points([long]) < 2 * access.lanes(stage, machine):
         return []
     is_dense = all(
-        access.stride(each, long) <= MOST_CHANNELS and not each.children for each in stage.accesses
+        access.stride(each, long) <= access.DENSE_STRIDE and not each.children for each in stage.accesses
     )
     if not is_dense or _is_one_run(stage, long, short):
         return []
@@ -39,9 +37,7 @@ def by_channel(stage: Assign, machine: Machine) -> list[Assign]:
 
 
 def _is_one_run(stage: Assign, outer: Var, inner: Var) -> bool:
-    """Whether the map's rows along `inner` follow each other in all its arrays, so their loops are joined."""
-    steps = ((each.step(outer), each.step(inner)) for each in stage.accesses)
-    return stage.kind == "map" and all(pair in ((inner.size, 1), (0, 0)) for pair in steps)
+    return stage.kind == "map" and access.continues([stage], outer, inner)
 
 
 def _cycles_per_point(stage: Assign, variable: Var, machine: Machine, movable: Collection[Element]) -> float:
@@ -60,7 +56,11 @@ def _cycles_per_point(stage: Assign, variable: Var, machine: Machine, movable: C
         elif element is not stage.target and is_worth_turning(element, stage, variable, machine):
             cycles += TRANSPOSE
         else:
-            cycles += min(lanes, extent) * (2 if element is stage.target else 1) / (2 if step <= 4 else 1)
+            cycles += (
+                min(lanes, extent)
+                * (2 if element is stage.target else 1)
+                / (2 if step <= access.DENSE_STRIDE else 1)
+            )
     row = HORIZONTAL_OVERHEAD if stage.reduces and variable in stage.over else 1
     return (-(-extent // lanes) * (cycles + 0.5) + row) / extent
 

@@ -16,7 +16,7 @@ from tilewright.passes.stages.recurrences import LEAST_TRIPS, changing_needs
 
 # With this many strips of rows, a product already keeps the matrix unit busy.
 FULL_STRIPS = 3
-# Where only a run can tell the size of a batch, it is at most this many times that of the rows it reads.
+# Where only a run can tell the size of a batch, it is at most this many times that of the array it reads.
 MOST_GROWTH = 16
 
 
@@ -38,8 +38,8 @@ def _batched(loop: Loop, products: list[Assign], own: set[Buffer], machine: Mach
     for stage in products:
         each, trip = stage.target.buffer, Var(counter.name, sym.maximum(0, loop.stop))
         batch = Buffer(each.name, "workspace", each.dtype, (trip.size, *each.shape))
-        growth = max(map(access.points, access.own_variables(stage))) / access.points(stage.over)
-        size = batch.typical_bytes if growth <= MOST_GROWTH else batch.nbytes
+        is_bounded = _elements(batch) <= MOST_GROWTH * max(map(_elements, _walked(stage, counter)), default=0)
+        size = batch.typical_bytes if is_bounded else batch.nbytes
         if each in own and writers[each] == 1 and size <= machine.shared.size // 2:
             batches[each] = batch
             body.remove(stage)
@@ -51,6 +51,15 @@ def _batched(loop: Loop, products: list[Assign], own: set[Buffer], machine: Mach
         return Element(batch, (counter, *element.index)) if batch else element
 
     yield loop.replace(body=transform(body, lambda s: [s.relocated(move)])) if batches else loop
+
+
+def _walked(stage: Assign, counter: Var) -> Iterator[Buffer]:
+    """The buffers of which each trip reads a new part, so that they are long where the loop is."""
+    return (load.buffer for load in stage.loads if load.step(counter) not in (None, 0))
+
+
+def _elements(buffer: Buffer) -> int:
+    return buffer.typical_bytes // buffer.dtype.itemsize
 
 
 def _gains_rows(stage: Assign, loop: Loop, machine: Machine) -> bool:

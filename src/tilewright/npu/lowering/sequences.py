@@ -1,25 +1,16 @@
 """Writes scans, scatters and sorts as maps and reductions, in loops where their order matters."""
 
 import functools
-from collections.abc import Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import formulas
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.operators import identity
-from tilewright.ir.statements import Assign, Loop, Statement
+from tilewright.ir.statements import Assign, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic.terms import Term, where
 from tilewright.passes.stages import staging
-
-
-def in_loops(
-    variables: Sequence[Var], body: Sequence[Statement], independent: bool = False
-) -> list[Statement]:
-    for variable in reversed(variables):
-        body = [Loop(variable, 0, variable.size, tuple(body), independent=independent)]
-    return list(body)
 
 
 def as_maps_and_reductions(stage: Assign) -> list[Statement]:

@@ -5,12 +5,11 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BOOL, F32, I32, DType
 from tilewright.ir.operators import identity
-from tilewright.ir.statements import Assign, Nest, Statement
+from tilewright.ir.statements import Assign, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic.narrowing import on_bools
 from tilewright.npu.lowering.demand import demand
 from tilewright.npu.lowering.orientation import TILE_REDUCERS, tile_variables
-from tilewright.npu.lowering.sequences import in_loops
 from tilewright.passes.stages import staging
 
 # A strip's width, in elements, is a multiple of this. Its rows then start on a block in any type.

@@ -12,7 +12,8 @@ from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Iota, Map, Nod
 from tilewright.passes.graph.rewriting import rewrite, users
 from tilewright.passes.graph.simplify import lineage
 
-LONGEST = 4
+# Up to this length, an axis may be written out, here or by a later pass.
+SHORT_AXIS = 4
 # With fewer results than this, one vector along the short axis does as well.
 FEWEST_RESULTS = 8
 
@@ -23,7 +24,7 @@ def unroll_short_axes(graph: Graph) -> Graph:
     readers, outputs = users(nodes), {node for _, node in graph.outputs}
 
     def is_short(sizes: Iterable[Int]) -> bool:
-        return isinstance(count := sym.product(sizes), int) and 1 < count <= LONGEST
+        return isinstance(count := sym.product(sizes), int) and 1 < count <= SHORT_AXIS
 
     def suits(node: Node) -> bool:
         match node:

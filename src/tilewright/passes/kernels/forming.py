@@ -28,6 +28,7 @@ from tilewright.ir.statements import (
     Statement,
     assignments,
     buffers_of,
+    in_loops,
     moved,
     read_by,
     transform,
@@ -160,7 +161,7 @@ class KernelFormer:
         kernels = [statement for statement in walk(body) if isinstance(statement, Kernel)]
         lanes = frozenset().union(*(kernel.lanes for kernel in kernels))
         plans = tuple(dict.fromkeys(name for kernel in kernels for name in kernel.plans))
-        flat = transform(body, lambda s: _as_loops(s) if isinstance(s, Kernel) else [s])
+        flat = transform(body, lambda s: in_loops(s.grid, s.body) if isinstance(s, Kernel) else [s])
         # The partial results of a split reduction are new, and so private too.
         own = [
             b for b in buffers_of(flat) if b in private or (b.space == "workspace" and b not in self._touches)
@@ -180,13 +181,6 @@ def _can_sink(ahead: list[Statement], loop: Loop) -> bool:
     bound = {variable for statement in ahead for variable in statement.binds}
     unaffected = read_by(ahead).isdisjoint(written_by([loop])) and bound.isdisjoint(sym.free(loop.stop))
     return unaffected and all(isinstance(statement, kinds) for statement in ahead)
-
-
-def _as_loops(kernel: Kernel) -> tuple[Statement, ...]:
-    body = kernel.body
-    for variable in reversed(kernel.grid):
-        body = (Loop(variable, 0, variable.size, body),)
-    return body
 
 
 def _elapsed(machine: Machine, kernel: Kernel) -> float:

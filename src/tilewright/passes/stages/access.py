@@ -15,6 +15,8 @@ from tilewright.passes.graph import bends
 LEAST_UNKNOWN_STRIDE = 8
 # A size that can't exceed this is laid out as if it were that large, which makes the strides known.
 LARGEST_PADDED = 4096
+# Up to this stride, loading a vector's whole span and picking lanes beats loading each one.
+DENSE_STRIDE = 4
 
 
 def stride(access: Element, variable: Var) -> float:
@@ -29,6 +31,16 @@ def stride(access: Element, variable: Var) -> float:
 
 def contiguous_variable(access: Element, variables: Iterable[Var]) -> Var | None:
     return next((v for v in variables if access.step(v) == 1), None)
+
+
+def continues(stages: Iterable[Assign], outer: Var, inner: Var) -> bool:
+    """Whether one step of `outer` is always the same as running on past the end of `inner`."""
+    for expr in (expr for stage in stages for expr in (stage.target, *stage.expressions)):
+        for integer in [expr.address] if isinstance(expr, Element) else expr.integers:
+            far, near = sym.coefficient(integer, outer), sym.coefficient(integer, inner)
+            if far is None or near is None or far != near * inner.size or {outer, inner} & sym.free(near):
+                return False
+    return True
 
 
 def points(variables: Iterable[Var]) -> int:

@@ -7,21 +7,26 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.statements import Assign, Statement, transform
 from tilewright.ir.symbolic import Var
-from tilewright.passes.graph.unrolling import LONGEST
+from tilewright.passes.graph.unrolling import SHORT_AXIS
+
+# The copies multiply with each variable.
+MOST_COPIES = SHORT_AXIS**2
 
 
 def unroll_choices(body: Iterable[Statement]) -> tuple[Statement, ...]:
     """Writes out each short variable of a stage that chooses among its values."""
 
-    def unrolled(stage: Statement) -> list[Statement]:
+    def unrolled(stage: Statement, room: int = MOST_COPIES) -> list[Statement]:
         if not isinstance(stage, Assign) or stage.kind in ("scan", "sort", "scatter"):
             return [stage]
         masks = (expr.free for expr in stage.expressions if isinstance(expr, ex.NonNegative))
         deciding = (v for free in masks if len(free) == 1 for v in free if v in stage.variables)
-        short = next((v for v in deciding if isinstance(v.size, int) and v.size <= LONGEST), None)
+        short = next(
+            (v for v in deciding if isinstance(v.size, int) and v.size <= min(room, SHORT_AXIS)), None
+        )
         if short is None or (parts := _instances(stage, short)) is None:
             return [stage]
-        return [piece for part in parts for piece in unrolled(part)]
+        return [piece for part in parts for piece in unrolled(part, room // sym.static(short.size))]
 
     return transform(body, unrolled)
 
