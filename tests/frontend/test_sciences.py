@@ -108,3 +108,32 @@ def test_costly_positions_are_scattered_to_in_order(shape):
 
     a = np.random.default_rng(0).standard_normal(shape)
     assert_same(tw.jit(program)(a), program(a))
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_digitize_follows_numpy_when_the_last_edge_is_nan(right):
+    def program(x, edges):
+        return np.digitize(x, edges, right)
+
+    x, compiled = np.array([2, 0, np.nan, 1, 1.5, 9, -np.inf]), tw.jit(program, dynamic=True)
+    for finite in ([], [1], [1, 2], [2, 1], [3, 2, 1], np.linspace(4, 0, 41)):
+        edges = np.append(finite, np.nan)
+        assert_same(compiled(x, edges), program(x, edges))
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) >= "2.5.0", reason="NumPy has dropped them")
+def test_cross_products_of_vectors_in_a_plane():
+    def program(a, b):
+        return np.cross(a, a[::-1]), np.cross(a[0], a[1]), np.cross(a, b), np.cross(b.T, a, 0, 1, 0)
+
+    a, b = np.array([[1, 2], [3, 5], [7, -4.0]]), np.array([[np.inf, 1, 2], [3, 4, 6], [0, 9, 8]])
+    with pytest.warns(DeprecationWarning):
+        ours, theirs = tw.jit(program)(a, b), program(a, b)
+    assert_same(ours, theirs)
+
+
+def test_take_looks_at_no_index_when_an_earlier_axis_is_empty():
+    compiled, first = tw.jit(lambda x, i: np.take(x, i, 1)), np.array([0])
+    assert compiled(np.ones((0, 0, 2)), first).shape == (0, 1, 2)
+    with pytest.raises(IndexError):
+        compiled(np.ones((2, 0, 0)), first)

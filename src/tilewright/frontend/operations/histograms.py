@@ -42,7 +42,12 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Tracer:
         ~np.where(falls, earlier < later, earlier > later),
         "bins must be monotonically increasing or decreasing",
     )
-    places = searchsorted(np.where(falls, edges[::-1], edges), x, "left" if right else "right")
+    # Turned round, falling edges may start with NaN. NumPy's search then follows the next edge.
+    rising = np.where(falls, edges[::-1], edges)
+    if dtypes.is_float(edges.dtype):
+        is_first = Tracer.result(el.iota(edges.sizes, lambda i: i)) == 0
+        rising = np.where(is_first & np.isnan(rising), np.roll(rising, -1), rising)
+    places = searchsorted(rising, x, "left" if right else "right")
     return Tracer.result(el.where(falls.node, el.subtract(edges.node.size, places.node), places.node))
 
 

@@ -101,13 +101,37 @@ def kron(a: Any, b: Any) -> Any:
     return blocks.reshape(tuple(map(operator.mul, x.sizes, y.sizes)))
 
 
-@implements(np.cross, np.linalg.cross)
-def cross(a: Any, b: Any, *, axis: Any = -1) -> Tracer:
-    x, y = shapes.moveaxis(a, axis, 0), shapes.moveaxis(b, axis, 0)
-    sizes.same_shape([[3], x.sizes[:1], y.sizes[:1]], "a cross product needs vectors of three components")
-    return shapes.moveaxis(
-        joining.stack([x[i - 2] * y[i - 1] - x[i - 1] * y[i - 2] for i in range(3)], -1), -1, axis
-    )
+@implements(np.linalg.cross)
+def cross_in_space(a: Any, b: Any, *, axis: Any = -1) -> Any:
+    return _cross(_components(a, axis), _components(b, axis), axis)
+
+
+@implements(np.cross)
+def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Any:
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = _components(a, axisa, may_be_planar=True), _components(b, axisb, may_be_planar=True)
+    np.cross(np.zeros(len(x)), np.zeros(len(y)))  # NumPy is phasing out vectors of two, and says so.
+    return _cross(x, y, axisc)
+
+
+def _components(vectors: Any, axis: Any, may_be_planar: bool = False) -> list[Any]:
+    x = shapes.moveaxis(vectors, axis, 0)
+    count = 2 if may_be_planar and guards.presume_equal(x.sizes[0], 2) else 3
+    sizes.same_size(x.sizes[0], count, "a cross product needs vectors of three components")
+    return [x[i] for i in range(count)]
+
+
+def _cross(x: list[Any], y: list[Any], axis: Any) -> Any:
+    def minor(i: int, j: int) -> Any:
+        """A missing component has no term, as a product with 0 might be NaN."""
+        if i >= len(x) or j >= len(y):
+            return -(x[j] * y[i])
+        return x[i] * y[j] - x[j] * y[i] if j < len(x) and i < len(y) else x[i] * y[j]
+
+    if len(x) == len(y) == 2:
+        return as_array(minor(0, 1))[...]
+    return shapes.moveaxis(joining.stack([minor(1, 2), minor(2, 0), minor(0, 1)], -1), -1, axis)
 
 
 @implements(np.linalg.multi_dot)

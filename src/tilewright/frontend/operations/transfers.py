@@ -98,6 +98,9 @@ def _positions(indices: Any, size: Int, axis: int, mode: str = "raise") -> Node:
 @method("take")
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
     x, axis = flattened_if(axis, a)
+    if any(guards.presume(-size) for size in x.sizes[:axis]):  # NumPy then looks at no index.
+        shape = (*x.sizes[:axis], *_as_int64(indices).shape, *x.sizes[axis + 1 :])
+        return deliver(Full(0, shape, x.dtype), None, out)
     return deliver(indexing.take(x.node, _positions(indices, x.sizes[axis], axis, mode), axis), None, out)
 
 
