@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -16,6 +15,7 @@ import tilewright as tw
 from benchmarks import programs
 from benchmarks.graph_forms import FORMS, normal
 from benchmarks.isolation import Failure, Worker
+from benchmarks.peak_memory import peak_resident_bytes
 
 SIZES = (100, 1_000, 10_000)
 CALLS = 1_000_000
@@ -122,8 +122,7 @@ def run_huge(name: str) -> str:
     for dynamic in (False, True):
         assert np.array_equal(tw.jit(function, dynamic=dynamic)(ours), function(theirs))
         assert np.array_equal(ours, theirs)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB.
-    return f"equals NumPy, and the process peaked at {peak / 1e9:.1f} GB"
+    return f"equals NumPy, and the process peaked at {peak_resident_bytes() / 1e9:.1f} GB"
 
 
 def idle() -> str:

@@ -84,3 +84,11 @@ def test_a_long_chain_of_remainders_never_overflows(written, first):
     fast = tw.jit(f, dynamic=True)
     for seed in (np.array([7, 7]), np.array([2**30] * 5)):
         assert fast(X, seed) == f(X, seed)
+
+
+def test_the_workspace_of_a_selection_does_not_grow_with_the_threads(monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_NUM_THREADS", "4")
+    mask = np.random.default_rng(0).random(1 << 22) < 0.3
+    program = tw.jit(np.flatnonzero).compile(mask)
+    assert program.compiled.load(program.plan).workspace_bytes < 4.1 * mask.size
+    assert np.array_equal(program(mask), np.flatnonzero(mask))

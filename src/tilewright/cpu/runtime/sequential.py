@@ -72,9 +72,9 @@ def _define_run_wave(module: Module, name: str) -> None:
             status = code.call(wave.run_on_pool.to(POINTER), I64, table, frame, watch)
             with code.when(status.ne(POOL_IS_TAKEN)):
                 code.ret(status)
-        scratch = workspace_of(wave, frame).at(wave.scratch)
         with code.count(0, wave.launch_count) as number:
             launch = read_launch(wave, number, frame)
+            scratch = workspace_of(wave, frame).at(launch.scratch)
             error = run_tiles(launch, 0, launch.tiles, frame, scratch, watch)
             with code.when(error.ne(0), likely=False):
                 code.ret(error)

@@ -128,7 +128,7 @@ class _Thread:
         verdict, rank = _verdict(wave, self._frame), (TASK_LIMIT - launch.earlier_tasks - task) << HALF
         with code.when(verdict.atomic_load() < rank, likely=True):
             watch.rank.store(rank)
-            scratch = self._workspace.at(wave.scratch + self._number * wave.scratch_bytes)
+            scratch = self._workspace.at(launch.scratch + self._number * launch.scratch_step)
             first = task * launch.grain
             stop = first + code.intrinsic("smin", launch.grain, launch.tiles - first)
             status = run_tiles(launch, first, stop, self._frame, scratch, watch.address)

@@ -1,10 +1,11 @@
 """A program's waves as tables of int64, so that no code is compiled for them.
 
 Each kind of row is declared once: with ints in it to be written here, and with generated values
-in it when `read` loads it. A call's workspace holds the intermediates, then each thread's scratch,
-and then the counters of the wave that is running.
+in it when `read` loads it. A call's workspace holds the intermediates, then the scratch
+and the counters of the wave that is running.
 """
 
+import itertools
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, NamedTuple, TypeVar
@@ -24,13 +25,14 @@ LINE = 64
 WORD = I64.itemsize
 NO_SLOT = -1
 LARGEST_COPY = 4 << 20
+LARGE_SCRATCH = 1 << 20
 
 Word = TypeVar("Word", int, Value)
 Row = TypeVar("Row")
 
 
 class WaveRow(NamedTuple, Generic[Word]):
-    """`cycles` and `surplus` are amounts, and `counters` and `scratch` are offsets into the workspace.
+    """`cycles` and `surplus` are amounts, and `counters` is an offset into the workspace.
 
     `threads` is the most that may take part. The first counter holds the verdict.
     """
@@ -44,8 +46,6 @@ class WaveRow(NamedTuple, Generic[Word]):
     workspace_slot: Word
     counters: Word
     counter_bytes: Word
-    scratch: Word
-    scratch_bytes: Word
 
 
 class LaunchRow(NamedTuple, Generic[Word]):
@@ -53,7 +53,7 @@ class LaunchRow(NamedTuple, Generic[Word]):
 
     From `cycles` to `tasks` are amounts. The last three are offsets into the workspace: a line for
     each thread's share of the tasks, a line that counts finished tasks, and a word for each task. The
-    last two are 0 if nothing looks at them.
+    last two are 0 if nothing looks at them. Thread n has its scratch at `scratch + n * scratch_step`.
     """
 
     caller: Word
@@ -67,6 +67,8 @@ class LaunchRow(NamedTuple, Generic[Word]):
     earlier_errors: Word
     waits: Word
     wait_count: Word
+    scratch: Word
+    scratch_step: Word
     shares: Word
     finished: Word
     flags: Word
@@ -122,6 +124,14 @@ class Entry(NamedTuple):
     earlier_errors: int
 
 
+class ScratchPlan(NamedTuple):
+    """Each thread of a wave has `step` bytes. After those, the launches that are `apart` have their own."""
+
+    step: int
+    apart: dict[Launch, int]
+    nbytes: int
+
+
 class Tables:
     """The tables of one program. They and its constants stay in place while this object lives."""
 
@@ -134,11 +144,10 @@ class Tables:
         self._places |= {b: ArgumentRow(self._frame.workspace, offset) for b, offset in graph.workspace}
         widths = [min(threads, _width(wave)) for wave in graph.waves]
         self._scratch = sym.round_up(graph.workspace_bytes, LINE)
-        blocks = {launch.call.block for launch in entries}
-        self._scratch_bytes = sym.round_up(max((block.scratch_bytes for block in blocks), default=0), LINE)
-        self._counters = self._scratch + self._scratch_bytes * max(widths, default=1)
+        plans = list(map(_plan_scratch, graph.waves, widths))
+        self._counters = self._scratch + max((plan.nbytes for plan in plans), default=0)
         self.workspace_bytes = self._reserved = self._counters
-        self.waves = [self._wave(wave, width) for wave, width in zip(graph.waves, widths, strict=True)]
+        self.waves = list(map(self._wave, graph.waves, widths, plans))
 
     def table(self, rows: Iterable[int | tuple[int, ...]]) -> int:
         return self._keep(np.array(list(rows), I64))
@@ -163,7 +172,7 @@ class Tables:
             self._places[buffer] = ArgumentRow(NO_SLOT, self._keep(_aligned(buffer.data)))
         return self._places[buffer]
 
-    def _wave(self, wave: Wave, threads: int) -> int:
+    def _wave(self, wave: Wave, threads: int, scratch: ScratchPlan) -> int:
         extras = self._frame.extras(wave)
         self._reserved = self._counters
         self._reserve(LINE if threads > 1 else 0)
@@ -187,6 +196,8 @@ class Tables:
                 earlier_errors=entry.earlier_errors,
                 waits=self.table(waits[number]),
                 wait_count=len(waits[number]),
+                scratch=self._scratch + scratch.apart.get(launch, 0),
+                scratch_step=0 if launch in scratch.apart else scratch.step,
                 shares=self._reserve(LINE * threads) if threads > 1 else 0,
                 finished=self._reserve(LINE) if number in counted else 0,
                 flags=self._reserve(WORD * most_tasks) if number in flagged else 0,
@@ -204,8 +215,6 @@ class Tables:
                 workspace_slot=self._frame.workspace,
                 counters=self._counters,
                 counter_bytes=self._reserved - self._counters,
-                scratch=self._scratch,
-                scratch_bytes=self._scratch_bytes,
             )
         )
 
@@ -233,6 +242,16 @@ def _amount(value: Int, extras: Mapping[Buffer | Int, int]) -> int:
 def _width(wave: Wave) -> int:
     """The most threads that can have a use."""
     return max((sym.most(launch.task.size) for launch in wave.body if wave.may_share), default=1)
+
+
+def _plan_scratch(wave: Wave, threads: int) -> ScratchPlan:
+    """A lone task, such as a scan of a whole array, may need more than every thread could be given."""
+    needs = {launch: sym.round_up(launch.call.block.scratch_bytes, LINE) for launch in wave.body}
+    lone = [each for each, need in needs.items() if need > LARGE_SCRATCH and sym.most(each.task.size) <= 1]
+    lone = lone if len(lone) < threads else []
+    step = max((need for launch, need in needs.items() if launch not in lone), default=0)
+    *offsets, nbytes = itertools.accumulate((needs[launch] for launch in lone), initial=step * threads)
+    return ScratchPlan(step, dict(zip(lone, offsets, strict=True)), nbytes)
 
 
 def _aligned(data: Array) -> Array:
