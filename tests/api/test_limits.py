@@ -92,3 +92,17 @@ def test_the_workspace_of_a_selection_does_not_grow_with_the_threads(monkeypatch
     program = tw.jit(np.flatnonzero).compile(mask)
     assert program.compiled.load(program.plan).workspace_bytes < 4.1 * mask.size
     assert np.array_equal(program(mask), np.flatnonzero(mask))
+
+
+def outer_power(x):
+    return x[:, None, None, None] * x[:, None, None] * x[:, None] * x
+
+
+def test_symbolic_sizes_may_multiply_many_times():
+    assert np.array_equal(tw.jit(outer_power, dynamic=True)(X), outer_power(X))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_an_array_whose_size_overflows_is_refused(dynamic):
+    with pytest.raises(MemoryError, match="too big an array"):
+        tw.jit(outer_power, dynamic=dynamic)(np.ones(2**16))

@@ -149,7 +149,7 @@ class _Trace:
         self.inputs.publish_writes(self.written)
         self.results.put_together([(form, slots[form.buffer]) for form in self.returned])
 
-        self.inputs.sizes.settle_hints()
+        self.inputs.sizes.settle_hints(self.graph)
         self._observer.commit()
         inputs = tuple(self.inputs.sources[buffer] for buffer in signature.arguments)
         parts = guards, inputs, tuple(outputs.values()), tuple(ledger.steps)

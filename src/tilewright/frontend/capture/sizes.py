@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 from tilewright.frontend.capture.history import Observer
 from tilewright.frontend.capture.ledger import Slot
+from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import Array
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Shape
+from tilewright.ir.tensor import Graph, Shape
 from tilewright.steps import Op
 
 # Sums of a few sizes below this still fit the int32 lanes of an index mask.
@@ -19,6 +20,10 @@ SUBSTANTIAL = 50_000
 MOST_CHANNELS, FEWEST_PIXELS = 4, 500
 # The lengths to plan for, by highest rank, where the example is too small to tell.
 LIKELY_LENGTHS = {1: 1 << 20, 2: 1024, 3: 256, 4: 256, 5: 32, 6: 16}
+# Outer products multiply those lengths, so they are shortened until no array would be larger than this.
+MOST_LIKELY_ELEMENTS = 1 << 44
+# Beyond this, counts of bytes overflow an int64.
+MOST_ELEMENTS = 1 << 55
 
 
 class Geometry(NamedTuple):
@@ -129,11 +134,20 @@ class Sizes:
             slot.require(read[0], variable, (least, extent - 1, *read[1:]))
         return self._variables[key]
 
-    def settle_hints(self) -> None:
+    def settle_hints(self, graph: Graph) -> None:
         """Only when the trace ends is its largest array known."""
+        counts = {node.size for node in graph.nodes()}
+        known = [self.example(count) for count in counts if sym.free(count) <= self.examples.keys()]
+        if (most := max(known, default=0)) > MOST_ELEMENTS:
+            raise compile_error(f"{graph.name} makes too big an array: {most:,} elements", MemoryError)
+        likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
+        self._plan_for(likely := 1 if self._most_elements >= SUBSTANTIAL else likely)
+        while likely > 1 and any(sym.typical(count) > MOST_LIKELY_ELEMENTS for count in counts):
+            self._plan_for(likely := likely // 2)
+
+    def _plan_for(self, least_length: int) -> None:
         for variable, example in self.examples.items():
-            likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
-            variable.hint = max(example, 1 if self._most_elements >= SUBSTANTIAL else likely)
+            variable.hint = max(example, least_length)
 
     def example(self, value: Int) -> int:
         return sym.static(sym.substitute(value, self.examples))
