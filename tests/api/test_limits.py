@@ -100,6 +100,7 @@ def outer_power(x):
 
 def test_symbolic_sizes_may_multiply_many_times():
     assert np.array_equal(tw.jit(outer_power, dynamic=True)(X), outer_power(X))
+    agrees(lambda lengths: np.ones(tuple(lengths)).cumsum(0), np.full(5, 2, np.uint16))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

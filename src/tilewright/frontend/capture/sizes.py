@@ -20,7 +20,6 @@ SUBSTANTIAL = 50_000
 MOST_CHANNELS, FEWEST_PIXELS = 4, 500
 # The lengths to plan for, by highest rank, where the example is too small to tell.
 LIKELY_LENGTHS = {1: 1 << 20, 2: 1024, 3: 256, 4: 256, 5: 32, 6: 16}
-# Outer products multiply those lengths, so they are shortened until no array would be larger than this.
 MOST_LIKELY_ELEMENTS = 1 << 44
 # Beyond this, counts of bytes overflow an int64.
 MOST_ELEMENTS = 1 << 55
@@ -136,18 +135,22 @@ class Sizes:
 
     def settle_hints(self, graph: Graph) -> None:
         """Only when the trace ends is its largest array known."""
-        counts = {node.size for node in graph.nodes()}
-        known = [self.example(count) for count in counts if sym.free(count) <= self.examples.keys()]
-        if (most := max(known, default=0)) > MOST_ELEMENTS:
-            raise compile_error(f"{graph.name} makes too big an array: {most:,} elements", MemoryError)
-        likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
-        self._plan_for(likely := 1 if self._most_elements >= SUBSTANTIAL else likely)
-        while likely > 1 and any(sym.typical(count) > MOST_LIKELY_ELEMENTS for count in counts):
-            self._plan_for(likely := likely // 2)
-
-    def _plan_for(self, least_length: int) -> None:
         for variable, example in self.examples.items():
-            variable.hint = max(example, least_length)
+            likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
+            variable.hint = max(example, 1 if self._most_elements >= SUBSTANTIAL else likely)
+        for count in dict.fromkeys(node.size for node in graph.nodes()):
+            if sym.free(count) <= self.examples.keys() and (known := self.example(count)) > MOST_ELEMENTS:
+                raise compile_error(f"{graph.name} makes too big an array: {known:,} elements", MemoryError)
+            self._moderate_hints(count)
+
+    def _moderate_hints(self, count: Int) -> None:
+        """Guesses multiply, as in an outer product. They are halved until that is plausible."""
+        for _ in range(sym.LARGEST_SIZE.bit_length()):
+            if sym.typical(count) <= MOST_LIKELY_ELEMENTS:
+                return
+            halved = {v: max(sym.typical(v) // 2, self.examples.get(v, 1)) for v in sym.free(count)}
+            for variable, hint in halved.items():
+                variable.hint = hint
 
     def example(self, value: Int) -> int:
         return sym.static(sym.substitute(value, self.examples))
