@@ -1,7 +1,7 @@
 """The shared planner, on a program that is first arranged around its weights and its vectors."""
 
 from tilewright.cpu import weights
-from tilewright.cpu.borders import fill_only_borders
+from tilewright.cpu.padding import fill_only_borders
 from tilewright.cpu.turning import turn_reused_operands
 from tilewright.ir.expressions import Apply
 from tilewright.ir.statements import Assign, Statement, assignments

@@ -16,11 +16,12 @@ from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Gather, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
-from tilewright.passes.graph.rewriting import controls, outwards, users
+from tilewright.passes.graph.rewriting import users
 from tilewright.passes.graph.scopes import leaving_their_scope
 from tilewright.passes.graph.simplify import lineage
 from tilewright.passes.stages import access, staging
 from tilewright.passes.stages.inlining import stored_nodes
+from tilewright.passes.stages.lifetimes import last_uses, passing_time
 
 LEAST_USES_OF_A_SLICE = 32
 
@@ -38,40 +39,10 @@ def without_empty_axes(stage: Assign) -> list[Assign]:
     return [] if 0 in sizes else [stage]
 
 
-def _passing_time(control: Control, place: int) -> float:
-    """When a run hands on its result at `place`: after all of its nodes, and before the control ends."""
-    return control.time - 0.5 + place / (4 * len(control.results))
-
-
-def _last_uses(graph: Graph, nodes: list[Node]) -> dict[Node, float]:
-    """When each node is last read. One that a body reads from outside is needed until all runs are over."""
-    last: dict[Node, float] = defaultdict(float)
-    control_of = controls(nodes)
-
-    def use(node: Node, scope: Scope | None, time: float) -> None:
-        for inner in outwards(scope):
-            if inner is node.scope or inner is None:
-                break
-            time = control_of[inner].time + 0.5
-        last[node] = max(last[node], time)
-
-    for node in nodes:
-        if not isinstance(node, Control):
-            for operand in node.operands:
-                use(operand, node.scope, node.time)
-            continue
-        for place, (first, result) in enumerate(zip(node.initial, node.results, strict=True)):
-            use(first, node.scope, node.time)
-            use(result, node.inner, _passing_time(node, place))
-        if (condition := getattr(node, "condition", None)) is not None:
-            use(condition, node.inner, node.time)
-    return last | {node: math.inf for _, node in graph.outputs}
-
-
 class _Stager:
     def __init__(self, graph: Graph) -> None:
         nodes = graph.nodes()
-        self._graph, self._users, self._last_use = graph, users(nodes), _last_uses(graph, nodes)
+        self._graph, self._users, self._last_use = graph, users(nodes), last_uses(graph, nodes)
         self._stored = stored_nodes(graph, nodes) | leaving_their_scope(nodes)
         self._members: dict[Scope | None, list[Node]] = defaultdict(list)
         for node in nodes:
@@ -278,7 +249,7 @@ class _Stager:
         self._want(list(zip(homes, node.results, strict=True)), node.inner)
         self._run(node.inner)
         for place, (result, home) in enumerate(zip(node.results, homes, strict=True)):
-            self._move(result, home, _passing_time(node, place))
+            self._move(result, home, passing_time(node, place))
         body = tuple(self._statements)
         self._statements, self._temporaries = outer
 

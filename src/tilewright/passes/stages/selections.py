@@ -14,8 +14,6 @@ MOST_COPIES = SHORT_AXIS**2
 
 
 def unroll_choices(body: Iterable[Statement]) -> tuple[Statement, ...]:
-    """Writes out each short variable of a stage that chooses among its values."""
-
     def unrolled(stage: Statement, room: int = MOST_COPIES) -> list[Statement]:
         if not isinstance(stage, Assign) or stage.kind in ("scan", "sort", "scatter"):
             return [stage]
