@@ -200,7 +200,7 @@ def eliminated(a):
 
 
 def pivots_on_what_it_changes(a):
-    for k in range(3):
+    for k in range(6):  # A shorter loop would be written out.
         a = np.minimum(a, a[:, k, None] - a[k])
     a -= a[-1]
     return a
