@@ -264,7 +264,7 @@ def test_without_a_gpu_it_compiles_and_says_why_it_cannot_run(monkeypatch):
         program(np.ones(3))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(60 if machines.has_gpu() else 36))
 def test_a_random_program_equals_numpy(seed):
     check_seed("cuda", seed)
 

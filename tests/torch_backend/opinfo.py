@@ -87,6 +87,8 @@ UNREACHED = {
     "sym_numel",
     "sym_size",
     "true_divide",
+    # They need a process group, so tests/ranks has them.
+    *["all_gather_into_tensor", "all_reduce", "all_to_all_single", "reduce_scatter_tensor", "wait_tensor"],
 }
 NAMES = sorted({target._opname for target in aten.TABLE if hasattr(target, "_opname")} - UNREACHED)
 TOLERANCES = {torch.float16: 4e-3, torch.bfloat16: 3e-2, torch.float32: 2e-5, torch.float64: 1e-9}
