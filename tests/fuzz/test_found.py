@@ -86,3 +86,12 @@ def test_many_16_bit_floats_are_scattered_into_few(dtype):
         return [np.zeros(3, dtype), np.arange(3000) % 3, (np.arange(3000) % 100).astype(dtype)]
 
     assert_equals_numpy(program, arguments, target=cramped(HOST))
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int8"])
+def test_rows_change_their_pitch_in_a_type_without_vector_arithmetic(dtype):
+    def program(x):
+        slope = x[:, 1:-1] - x[:, 2:]
+        return np.roll(slope, -2, 0) + np.roll(slope, -3, 1) - slope
+
+    assert_equals_numpy(program, arrays(([67, 33 if dtype == "int64" else 67], dtype)), target=REAL[0])

@@ -15,7 +15,7 @@ from tilewright.ir.dtypes import DType
 from tilewright.ir.expressions import Element, Expr, constant
 from tilewright.ir.statements import Compound, Loop, Statement
 from tilewright.ir.symbolic import Int, Var
-from tilewright.npu.isa import Instruction, Operand, Tile, Window, instruction
+from tilewright.npu.isa import Instruction, Operand, Tile, Window, instruction, supports
 from tilewright.npu.lowering.residency import Residence
 from tilewright.npu.machines import Ascend
 
@@ -112,10 +112,16 @@ class Code:
             self._known = {value: at for value, at in self._known.items() if at.place.tile is not source.tile}
         elif source.pitch == target.pitch or source.rows == 1:
             self.emit("copy", target, source)
-        else:
+        elif supports(self.machine, "add_scalar", as_words(source).dtype):
             # Only arithmetic can change the pitch, and adding integer zeros keeps every bit.
             target, source = as_words(target), as_words(source)
             self.emit("add_scalar", target, source, constant(0, source.dtype))
+        else:
+            with self.over([row := Var("row", source.rows)]):
+                target, source = (
+                    replace(w, rows=1, offset=w.offset + row * w.pitch) for w in (target, source)
+                )
+                self.emit("copy", target, source)
 
     def _may_redirect(self, last: Instruction, target: Window) -> bool:
         assert isinstance(last.target, Window)
