@@ -95,3 +95,11 @@ def test_rows_change_their_pitch_in_a_type_without_vector_arithmetic(dtype):
         return np.roll(slope, -2, 0) + np.roll(slope, -3, 1) - slope
 
     assert_equals_numpy(program, arrays(([67, 33 if dtype == "int64" else 67], dtype)), target=REAL[0])
+
+
+@pytest.mark.parametrize("mode", ["full", "same"])
+def test_an_infinite_tap_spoils_only_the_sums_that_it_is_in(mode):
+    def program(x, taps):
+        return np.convolve(x, taps, mode), np.correlate(taps, x, mode)
+
+    assert_equals_numpy(program, lambda: [np.arange(1.0, 8), np.array([np.inf, 2, 3, -np.inf])])

@@ -170,7 +170,16 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
     widths = {"valid": (0, 0), "same": (y.size // 2, (y.size - 1) // 2), "full": (y.size - 1,) * 2}
     if mode not in widths:
         raise ValueError(f"mode must be one of {', '.join(widths)}")
-    return dot(shapes.sliding_window_view(joining.pad(x, widths[mode]), y.size), y)
+    windows, is_inside = (
+        shapes.sliding_window_view(joining.pad(row, widths[mode]), y.size)
+        for row in (x, np.ones_like(x, bool))
+    )
+    result, (before, after) = dot(windows, y), widths[mode]
+    if mode != "valid" and y.dtype.kind not in "biu":
+        # The padding must not meet a tap that is infinite or NaN.
+        for end in (slice(before), slice(result.size - after, None)):
+            result[end] = np.vecdot(windows[end], np.where(is_inside[end], y, 0))
+    return result
 
 
 @implements(np.convolve)
