@@ -105,9 +105,8 @@ def _judge(script, scope, call, place, got, wanted):
     if not all(map(is_in_bounds, variables.values())):
         raise UnsoundError
     # The exponential of an 8-bit integer is a float16, which overflows in NumPy alone.
-    if "int8', 'any'" in script and any(
-        v.dtype == "float16" and np.isnan(v).any() for v in variables.values()
-    ):
+    has_bytes = any(value.dtype.name in ("int8", "uint8") for value in variables.values())
+    if has_bytes and any(v.dtype == "float16" and not np.isfinite(v).all() for v in variables.values()):
         raise UnsoundError
     names = re.findall(r"return \((.*),?\)", script)
     tolerance = 0

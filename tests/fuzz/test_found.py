@@ -103,3 +103,7 @@ def test_an_infinite_tap_spoils_only_the_sums_that_it_is_in(mode):
         return np.convolve(x, taps, mode), np.correlate(taps, x, mode)
 
     assert_equals_numpy(program, lambda: [np.arange(1.0, 8), np.array([np.inf, 2, 3, -np.inf])])
+
+
+def test_a_gradient_of_bfloat16_is_float64():
+    assert_equals_numpy(np.gradient, arrays(([5], "bfloat16")))

@@ -28,7 +28,8 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Tracer:
 @unless_constant(np.gradient)
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     x = as_array(f)
-    axes, values = as_axes(axis, x.ndim), x.astype(F64) if x.dtype.kind in "iu" else x
+    # NumPy widens bfloat16 here as it does integers.
+    axes, values = as_axes(axis, x.ndim), x if x.dtype.kind in "bf" else x.astype(F64)
     spacings = varargs or (1.0,)
     if len(spacings) == 1 and np.ndim(spacings[0]) == 0:
         spacings *= len(axes)
