@@ -19,7 +19,7 @@ from tilewright.passes.tasks import blocks, memory
 
 LINE = 64
 # Buffers that are kept apart each lie in a slot of this size, next to its last page, which is a guard.
-SLOT = 1 << 28
+SLOT = 1 << 30
 # Room for the greatest that a symbolic size could be is mostly never touched.
 MOST_POISONED = 1 << 22
 LAYOUTS = ["plain", "together", "apart at the start", "apart at the end"]
