@@ -107,3 +107,13 @@ def test_an_infinite_tap_spoils_only_the_sums_that_it_is_in(mode):
 
 def test_a_gradient_of_bfloat16_is_float64():
     assert_equals_numpy(np.gradient, arrays(([5], "bfloat16")))
+
+
+def test_a_loop_replaces_a_read_only_array_with_one_that_can_be_written():
+    def program(x):
+        for step in range(9):
+            x = x * 2 % 5 + step
+        x[0] -= 1
+        return x
+
+    assert_equals_numpy(program, lambda: [np.broadcast_to(np.arange(3), (4, 3))])

@@ -20,7 +20,7 @@ from tilewright.frontend.flow.sharing import Sharing, share, sharing_of
 from tilewright.frontend.integers import Integer, unwrap, wrap
 from tilewright.frontend.trace import Storage
 from tilewright.frontend.traced import Traced, is_python_number
-from tilewright.frontend.tracer import is_array
+from tilewright.frontend.tracer import Tracer, is_array
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.control import Carried, Loop
@@ -169,6 +169,9 @@ class Carrier:
         values = _unpacked(carried, source)
         sharing = sharing_of(carried, ending.values) | sharing_of(carried, {} if self.surely_runs else first)
         share(carried, values, sharing)
+        for name, last in ending.values.items() if self.surely_runs else ():
+            if isinstance(carried.get(name), Array) and type(last) is Tracer:
+                values[name].writeable = last.writeable  # The first value, read-only or not, is gone.
         for storage in self._outdated:
             storage.outdate()
         if self._steps:
