@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tilewright as tw
+from benchmarks.field_programs import sparse_matvec
 from tests.machines import AVX2, HOST, cramped
 from tests.programs.comparing import assert_equals_numpy
 
@@ -114,17 +115,10 @@ def test_tiles_scatter_into_copies_of_a_small_target(dynamic):
 
 
 def test_ragged_rows_of_any_length_with_bounds_and_indices_from_the_end():
-    def row_sums(values, columns, starts, x):
-        y = np.empty(len(starts) - 1, x.dtype)
-        for row in range(len(y)):
-            span = slice(starts[row], starts[row + 1])
-            y[row] = (values[span] * x[columns[span]]).sum()
-        return y
-
     rng = np.random.default_rng(0)
     starts = np.array([-999, 0, 1, 49, 98, 98, 400, -40, -3, 999, 7], np.int32)
     values, columns, x = rng.random(500), rng.integers(-30, 30, 500, np.int32), rng.random(30)
-    program = assert_equals_numpy(row_sums, lambda: [values, columns, starts, x], 1e-12)
+    program = assert_equals_numpy(sparse_matvec, lambda: [values, columns, starts, x], 1e-12)
     for place, wrong in (5, 30), (5, -31), (200, 30):
         with pytest.raises(IndexError, match="size 30"):
             program(values, np.where(np.arange(500) == place, np.int32(wrong), columns), starts, x)
