@@ -22,7 +22,7 @@ from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.limits import within_limits
 from tilewright.machine import Machine
 from tilewright.options import Options
-from tilewright.program import Program
+from tilewright.program import Program, nothing
 from tilewright.turns import COMPILE_LOCK, turn
 
 # A function keeps this many of its latest programs.
@@ -165,10 +165,13 @@ class Jitted(Inlined):
             self._launcher.use(tables)
             calls_python = any(program.calls_python for program in self._programs)
             if not self._undecorated_in:
-                self._forward_to(hidden(self._launcher.call) if calls_python else self._launcher.call)
+                calls = self._launcher.call, Launcher(tables, nothing).call
+                self._forward_to(*(map(hidden, calls) if calls_python else calls))
             return self._launcher
 
-    def _forward_to(self, target: Callable[..., Any]) -> None:
+    def _forward_to(self, target: Callable[..., Any], attempt: Callable[..., Any] = nothing) -> None:
+        self.attempt = attempt
+        """Makes a call if a program that has run fits it, and otherwise gives None."""
         self.__setstate__((target, (), None, vars(self)))  # type: ignore[attr-defined]
 
     @property

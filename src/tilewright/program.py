@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import functools
 import importlib
+import operator
 import os
 import reprlib
 import weakref
@@ -15,7 +16,9 @@ import numpy as np
 
 from tilewright.backend import Compiled
 from tilewright.cpu.launcher import Launcher, Table, answering, fetching, running
+from tilewright.cpu.launcher.shortcuts import with_shortcuts
 from tilewright.dynamo import hidden
+from tilewright.foreign import Converter
 from tilewright.profiles import Profile
 from tilewright.steps import WRITEABLE, Op, Plan, Step
 from tilewright.trials import Trials
@@ -33,15 +36,14 @@ class Program:
         self.sizes = plan.sizes
         """The symbolic dimensions, strides and ints that it reads from each call."""
         self._plan, self._compiled = plan, compiled
-        self._recogniser = Launcher([answering(plan.guards, True)], _nothing)
-        self._launcher = Launcher([], self._refuse)
+        self._recogniser = Launcher([answering(plan.guards, True)], nothing)
+        self._launcher = Launcher([], hidden(self._refuse))
         self._table: Table | None = None
         self.on_adopting: weakref.WeakMethod[Callable[[], None]] | None = None
         """Tells the jitted function, whose own launcher runs this program's code."""
         self._call = hidden(self._load_and_call)
-        steps = (step for step in (*plan.guards, *plan.epilogue) if step.op is Op.CALL)
-        self.calls_python = any(isinstance(step.held, FunctionType) for step in steps)
-        """Whether a call enters Python, as it does to convert tensors. Final once it is loaded."""
+        self.calls_python = True
+        """Whether a call may enter Python, as it does to convert a GPU's tensors."""
 
     def __repr__(self) -> str:
         return f"<tilewright.Program {self.name}>"
@@ -59,13 +61,11 @@ class Program:
         """The names of the arrays that a call writes in place."""
         return self._plan.written
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
-        return self._call(*args, **kwargs)
+    __call__ = property(operator.attrgetter("_call"))
+    """Runs the program. It never recompiles: a call that doesn't fit raises TypeError."""
 
     def _load_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._table is None:
-            self.load()
+        self.load()
         return self._launcher.call(*args, **kwargs)
 
     def ir(self, level: str) -> str:
@@ -102,9 +102,14 @@ class Program:
         with COMPILE_LOCK:
             if self._table is None:
                 executor = self._compiled.load(self._plan)
-                self.calls_python |= callable(executor)
-                table = running(self._plan, executor)
+                plan = self._plan if callable(executor) else with_shortcuts(self._plan)
+                called = (step.held for step in (*plan.guards, *plan.epilogue) if step.op is Op.CALL)
+                self.calls_python = callable(executor) or any(
+                    isinstance(function, FunctionType | Converter) for function in called
+                )
+                table = running(plan, executor)
                 self._launcher.use([table])
+                self._call = hidden(self._launcher.call) if self.calls_python else self._launcher.call
                 self._table = table
             return self._table
 
@@ -133,13 +138,13 @@ class Program:
 
 def misfit(guards: Sequence[Step], /, *args: Any, **kwargs: Any) -> str:
     def fails_by(last: int) -> bool:
-        return not Launcher([answering(guards[: last + 1], True)], _nothing).call(*args, **kwargs)
+        return not Launcher([answering(guards[: last + 1], True)], nothing).call(*args, **kwargs)
 
     failing = bisect.bisect_left(range(len(guards) - 1), True, key=fails_by)
     step = guards[failing]
     if step.op not in (Op.HAS_TYPE, Op.EQUALS, Op.HAS_BITS, Op.HAS_VALUE, Op.HAS_LAYOUT):
         return step.expectation()
-    found = Launcher([fetching(guards[:failing], step.source)], _nothing).call(*args, **kwargs)
+    found = Launcher([fetching(guards[:failing], step.source)], nothing).call(*args, **kwargs)
     return step.expectation() + "".join(f", but it is {_described(x)}" for x in found or ())
 
 
@@ -151,5 +156,5 @@ def _described(value: object) -> str:
     return f"{flags}{value.dtype} of shape {value.shape} and strides {value.strides}"
 
 
-def _nothing(*args: Any, **kwargs: Any) -> None:
+def nothing(*args: Any, **kwargs: Any) -> None:
     return None

@@ -165,7 +165,7 @@ def check(call):
     (node,) = module.graph.find_nodes(op="call_function", target=target)[:1]
     if not aten.supports(node, torch.device("cpu")):
         return False
-    actual = compile_aten(module, tensors, Options())(list(map(_copied, tensors)))
+    actual = compile_aten(module, Options())(*map(_copied, tensors))
     expected = function(*map(_copied, tensors))
     if target._opname.startswith("empty"):
         actual, expected = ([x.zero_() for x in results] for results in (actual, expected))

@@ -66,6 +66,20 @@ def test_inputs_are_written_in_place():
     assert results[2].data_ptr() == actual[1].data_ptr()
 
 
+def test_autograd_still_sees_what_a_graph_does_beside_computing():
+    def ends_without_gradients(x):
+        torch.set_grad_enabled(False)
+        return x + 1
+
+    x, weight = torch.ones(3), nn.Parameter(torch.ones(3))
+    compiled(lambda x: x.add_(1) * 2)(x)
+    assert x._version == 1
+    assert not compiled(torch.no_grad()(lambda x, weight: x * weight))(x, weight).requires_grad
+    with torch.enable_grad():
+        compiled(ends_without_gradients)(x)
+        assert not torch.is_grad_enabled()
+
+
 def test_written_inputs_may_overlap():
     def function(x, y):
         x.add_(1)

@@ -42,8 +42,7 @@ class Prepared(BackendRep):
         self.replaceable = tuple(x for x in self._declared.values() if x.name in model.weights)
         """The initializers that a run may replace, by name."""
         self.outputs = tuple(map(Declared.of, model.graph.output))
-        is_declared = all(x.dtype is not None and not x.is_sequence for x in self.inputs)
-        self._dtypes = [x.dtype for x in self.inputs] if is_declared else None
+        self._names = dict.fromkeys(x.name for x in self.inputs)
         self._results = _outputs_type(tuple(x.name for x in self.outputs))
         # The inputs that decide the program's structure, as an axis does. They are passed as bytes.
         self._structural: frozenset[str] = frozenset()
@@ -66,7 +65,15 @@ class Prepared(BackendRep):
 
         The result is a tuple, which the outputs' names index too.
         """
-        return self._results(*self._call(self._jitted, inputs))
+        # Inputs that fit a program as they are have nothing to convert.
+        outputs = None
+        if type(inputs) in (list, tuple):
+            outputs = self._jitted.attempt(*inputs)
+        elif type(inputs) is dict and inputs.keys() == self._names.keys():
+            outputs = self._jitted.attempt(*map(inputs.get, self._names))
+        elif type(inputs) is np.ndarray:
+            outputs = self._jitted.attempt(inputs)
+        return tuple.__new__(self._results, self._call(self._jitted, inputs) if outputs is None else outputs)
 
     def compile(self, inputs: Any) -> Program:
         """The `tw.Program` for such inputs, compiled now unless there is one already. Runs nothing."""
@@ -117,13 +124,6 @@ class Prepared(BackendRep):
                     raise UnsupportedModel(str(error)) from None
 
     def _arguments(self, inputs: Any, structural: frozenset[str]) -> tuple[Sequence[Any], dict[str, Any]]:
-        is_complete = type(inputs) is dict and len(inputs) == len(self.inputs)
-        listed = [inputs.get(x.name) for x in self.inputs] if is_complete else inputs
-        if type(listed) in (list, tuple) and not structural:
-            # The usual call, with just the arrays that the model declares, has nothing to convert.
-            dtypes = [x.dtype for x in listed if type(x) is np.ndarray]
-            if dtypes == self._dtypes and len(dtypes) == len(listed):
-                return listed, {}
         given = {
             name: ArrayBytes.of(np.asarray(x)) if name in structural and x is not None else x
             for name, x in self._named(inputs).items()
@@ -167,7 +167,7 @@ class Prepared(BackendRep):
 
 
 @functools.lru_cache
-def _outputs_type(names: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
+def _outputs_type(names: tuple[str, ...]) -> type[tuple[Any, ...]]:
     """ONNX's named tuple, made fit to pickle, so that a worker process can return it."""
     kind: Any = namedtupledict("Outputs", list(names))
     kind.__reduce__ = lambda self: (_outputs, (names, tuple(self)))
@@ -175,7 +175,7 @@ def _outputs_type(names: tuple[str, ...]) -> Callable[..., tuple[Any, ...]]:
 
 
 def _outputs(names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return _outputs_type(names)(*values)
+    return tuple.__new__(_outputs_type(names), values)
 
 
 def _signature(inputs: tuple[Declared, ...]) -> inspect.Signature:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright import devices
+from tilewright import devices, foreign
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -128,8 +128,8 @@ class Convention:
                 return self._derived(
                     Op.CALL, of, tuple if step.ordered else frozenset, f"the keys of {of.name}"
                 )
-            case "as_array":
-                return self._derived(Op.CALL, of, conversions.viewer(), of.name)
+            case "as_array":  # One of any library will do, and of NumPy too.
+                return self._derived(Op.CALL, of, foreign.to_numpy, of.name)
             case "plain_copy":
                 require(of.layout, "an array is copied before it is checked")
                 dense = sym.dense_strides(of.layout.shape)  # type: ignore[union-attr]
@@ -163,7 +163,7 @@ class Convention:
         if step.kind == "copy_back":
             self._fill(Op.CALL, self._tuple(step.of, step.copy).slot, lambda pair: np.copyto(*pair))
         else:
-            self._fill(Op.CALL, of.slot, conversions.foreign().note_write)
+            self._fill(Op.CALL, of.slot, foreign.note_write)
 
     def _check(self, step: Record, of: Value) -> None:
         match step.kind:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.cpu.launcher import Launcher, fetching
 from tilewright.devices import DeviceView
 from tilewright.ir import symbolic as sym
@@ -55,8 +56,6 @@ def contents(array: Array) -> Array:
     part = distinct_part(array.strides)
     if not isinstance(array, DeviceView):
         return np.asarray(array[part])
-    from tilewright.frontend.capture import foreign
-
     return foreign.to_numpy(array.tensor.detach()[part].cpu())
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright import devices
+from tilewright import devices, foreign
 from tilewright.ir.dtypes import Array
 from tilewright.saving import captures
 from tilewright.saving.errors import require
@@ -16,11 +16,6 @@ from tilewright.transport import network
 
 # A captured array may be a sparse view, but no sparser than this.
 MOST_SPARSENESS, ALWAYS_SMALL = 1 << 16, 1 << 30
-
-
-def foreign() -> Any:
-    """The front end takes a while to import, and a program of NumPy arrays has no use for it."""
-    return importlib.import_module("tilewright.frontend.capture.foreign")
 
 
 def restored(step: Record, device: str) -> Any:
@@ -34,23 +29,17 @@ def restored(step: Record, device: str) -> Any:
     torch, strides = importlib.import_module("torch"), [stride // array.itemsize for stride in step.strides]
     tensor = torch.empty_strided(step.shape, strides, dtype=devices.torch_dtype(array.dtype), device=device)
     part = captures.distinct_part(strides)
-    tensor[part] = foreign().converter_like(tensor)(array[part].copy())
+    tensor[part] = foreign.to_torch(array[part].copy())
     return devices.view_of(tensor)
-
-
-def viewer() -> Callable[[Any], Array]:
-    """Where another library's array was passed, one of any library will do, and of NumPy too."""
-    to_numpy = foreign().to_numpy
-    return lambda x: x if type(x) is np.ndarray else to_numpy(x)
 
 
 def converter(example: Any, device: str) -> Callable[[Any], Any]:
     """What gives a result the kind of `example`. Without one, it stays in torch's hands on a GPU."""
     convert: Callable[[Any], Any] | None = None
     if device != "cpu":
-        convert = foreign().converter_on(device, example)
+        convert = foreign.converter_on(device, example)
     elif example is not None and not isinstance(example, np.ndarray):
-        convert = foreign().converter_like(example)
+        convert = foreign.converter_like(example)
     return convert or (lambda result: result)
 
 

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.devices import DeviceView
-from tilewright.frontend.capture import foreign, inputs, objects, results
+from tilewright.frontend.capture import inputs, objects, results
 from tilewright.ir import symbolic as sym
 from tilewright.saving import captures, schema, values
 from tilewright.saving.errors import SaveError

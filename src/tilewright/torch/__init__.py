@@ -1,8 +1,7 @@
 """The back end of `torch.compile(model, backend="tilewright")`.
 
 PyTorch captures the model and makes it a functional graph of ATen operators. `partition` cuts that into the
-parts that we compile, and each `Part` is a `tw.jit` function that follows its nodes through the table in
-`aten`.
+parts that we compile, and each is a `tw.jit` function that follows its nodes through the table in `aten`.
 """
 
 from tilewright.torch.compiler import FallbackWarning, backend

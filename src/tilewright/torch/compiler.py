@@ -14,10 +14,11 @@ from torch._functorch._aot_autograd.descriptors import PlainAOTInput
 from torch.fx import GraphModule
 
 from tilewright.options import Options
+from tilewright.torch import wrappers
 from tilewright.torch.decompositions import decompositions
 from tilewright.torch.examples import is_static, value_of
 from tilewright.torch.partition import Partition
-from tilewright.torch.parts import Part
+from tilewright.torch.parts import compiled_part
 from tilewright.torch.tracing import NAME
 
 # Which sizes are symbolic is for `torch.compile` to say.
@@ -49,15 +50,28 @@ def backend(
     freeze, settings = _read(options or {})
     backward = functools.partial(compile_aten, settings=settings, names=_names(module))
     forward = functools.partial(backward, weights=_weights(module, inputs))
-    compiled: Callable[..., Any] = aot_autograd(
-        inference_compiler=functools.partial(forward, freeze=freeze),
-        fw_compiler=forward,
-        bw_compiler=backward,
+    is_plain, count, bare = wrappers.are_plain(inputs), len(inputs), list[Callable[..., Any]]()
+
+    def inference(functional: GraphModule) -> Callable[..., Any]:
+        is_whole = is_plain and wrappers.is_whole(functional.graph, count)
+        run = forward(functional, freeze=freeze)
+        bare.extend([run] * is_whole)
+        return run
+
+    wrapped: Callable[..., Any] = aot_autograd(
+        inference_compiler=_boxing(inference),
+        fw_compiler=_boxing(forward),
+        bw_compiler=_boxing(backward),
         decompositions=decompositions(),
         partition_fn=min_cut_rematerialization_partition,
         keep_inference_input_mutations=True,
     )(module, inputs)
-    return compiled
+    return bare[0] if bare else wrapped
+
+
+def _boxing(compiler: Callable[[GraphModule], Any]) -> Callable[..., Any]:
+    """AOTAutograd wants callables that take their inputs in one list."""
+    return lambda module, examples: make_boxed_func(compiler(module))
 
 
 def _read(options: Mapping[str, Any]) -> tuple[bool, Options]:
@@ -89,13 +103,12 @@ def _weights(module: GraphModule, inputs: Sequence[Any]) -> set[PlainAOTInput]:
 
 def compile_aten(
     module: GraphModule,
-    inputs: Sequence[Any],
     settings: Options,
     weights: Collection[PlainAOTInput] = (),
     freeze: bool = False,
     names: Mapping[PlainAOTInput, str] | None = None,
-) -> Any:
-    """A callable for a functional graph, which takes its inputs in one list."""
+) -> Callable[..., Any]:
+    """A callable for a functional graph."""
     for node in module.graph.find_nodes(op="placeholder"):
         node.meta[NAME] = (names or {}).get(node.meta.get("desc"))
     steady = {
@@ -109,5 +122,5 @@ def compile_aten(
         message = f"Tilewright leaves these operators to PyTorch, between compiled parts: {', '.join(new)}"
         warnings.warn(message, FallbackWarning, stacklevel=1)
     steady -= partition.written
-    graph = partition.joined(functools.partial(Part, options=settings, freeze=freeze), steady)
-    return make_boxed_func(GraphModule(module, graph).forward)
+    graph = partition.joined(functools.partial(compiled_part, options=settings, freeze=freeze), steady)
+    return GraphModule(module, graph).forward

@@ -133,19 +133,10 @@ class Partition:
                 self._device,
             )
             arguments = tuple(tuple(map(copy_of, group)) for group in (piece.weights, piece.inputs))
-            results = graph.call_function(_named(compiled(piece)), arguments)
+            results = graph.call_function(compiled(piece), arguments)
             for place, node in enumerate(piece.outputs):
                 copies[node] = graph.call_function(operator.getitem, (results, place))
         return graph
 
     def _in_order(self, nodes: Iterable[Node]) -> list[Node]:
         return sorted(nodes, key=self._places.__getitem__)
-
-
-def _named(part: Callable[..., Any]) -> Callable[..., Any]:
-    """A graph can call only what has a name."""
-
-    def compiled_part(weights: Any, inputs: Any) -> Any:
-        return part(weights, inputs)
-
-    return compiled_part

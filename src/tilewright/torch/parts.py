@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from tilewright.frontend.capture import foreign
+from tilewright import foreign
+from tilewright.cpu.launcher.shortcuts import shortcut
 from tilewright.frontend.capture.sizes import dimension_name, stride_name
 from tilewright.ir.dtypes import Array
 from tilewright.jitted import Jitted
@@ -19,39 +20,45 @@ from tilewright.torch.partition import Piece
 from tilewright.torch.watching import WATCHERS, Call
 from tilewright.torch.weights import Frozen, Live
 
-_TO_TENSOR: Any = foreign.converter_like(torch.empty(0))
 
-
-class Part:
+def compiled_part(piece: Piece, options: Options, freeze: bool) -> Callable[..., Any]:
     """Call it with a piece's weights and inputs, to get its outputs."""
+    jitted = functools.partial(_jitted, piece, options)
+    binder = Frozen(jitted) if freeze else Live(jitted({}))
+    is_on_host = piece.device.type == "cpu"
+    to_array, to_tensor = shortcut(foreign.to_numpy), shortcut(foreign.to_torch)
+    are_tensors = [isinstance(value_of(node), torch.Tensor) for node in piece.inputs]
+    to_argument = to_array if all(are_tensors) else lambda x: to_array(x) if torch.is_tensor(x) else x
 
-    def __init__(self, piece: Piece, options: Options, freeze: bool) -> None:
-        self._piece, self._options = piece, options
-        self._weights = Frozen(self._jitted) if freeze else Live(self._jitted({}))
-        self._is_on_host = piece.device.type == "cpu"
-
-    def __call__(self, weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> Any:
-        function, views = self._weights.bind(weights)
-        if self._is_on_host:
-            inputs = [foreign.to_numpy(x) if isinstance(x, torch.Tensor) else x for x in inputs]
-        elif not any(isinstance(x, torch.Tensor) for x in inputs):  # Only arguments tell the device.
-            inputs = [*inputs, torch.empty(1, device=self._piece.device)]
+    def part(weights: Sequence[torch.Tensor], inputs: Sequence[Any]) -> Any:
+        function, views = binder.bind(weights)
+        if is_on_host:
+            inputs = [*map(_for_keeping if WATCHERS else to_argument, inputs)]
+        elif not any(are_tensors):  # Only arguments tell the device.
+            inputs = [*inputs, torch.empty(1, device=piece.device)]
         results = function(*inputs, *views)
         if WATCHERS:
-            call = Call(function.compile(*inputs, *views), (*inputs, *self._weights.kept(weights)))
+            call = Call(function.compile(*inputs, *views), (*inputs, *binder.kept(weights)))
             for calls in list(WATCHERS.values()):
                 calls.append(call)
-        return list(map(_TO_TENSOR, results)) if self._is_on_host else results
+        return [*map(to_tensor, results)] if is_on_host else results
 
-    def _jitted(self, constants: Mapping[int, Array]) -> Jitted:
-        """A function of the inputs, and then of the weights whose places aren't among the `constants`."""
-        piece = self._piece
-        known = {piece.weights[place]: data for place, data in constants.items()}
-        parameters = [*piece.inputs, *(node for node in piece.weights if node not in known)]
-        follow, names = functools.partial(tracing.follow, piece, known, parameters), _names(parameters)
-        function = Jitted(_model(follow, names), self._options)
-        function.expect_changes(_changing(piece.inputs, names))
-        return function
+    return part
+
+
+def _for_keeping(x: Any) -> Any:
+    """Unlike a shortcut's view, this one stops `resize_` from moving the memory."""
+    return foreign.to_numpy(x) if torch.is_tensor(x) else x
+
+
+def _jitted(piece: Piece, options: Options, constants: Mapping[int, Array]) -> Jitted:
+    """A function of the inputs, and then of the weights whose places aren't among the `constants`."""
+    known = {piece.weights[place]: data for place, data in constants.items()}
+    parameters = [*piece.inputs, *(node for node in piece.weights if node not in known)]
+    follow, names = functools.partial(tracing.follow, piece, known, parameters), _names(parameters)
+    function = Jitted(_model(follow, names), options)
+    function.expect_changes(_changing(piece.inputs, names))
+    return function
 
 
 def _names(nodes: Sequence[Node]) -> list[str]:

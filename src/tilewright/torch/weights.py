@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tilewright.frontend.capture import foreign
+from tilewright import foreign
 from tilewright.ir.dtypes import Array
 from tilewright.jitted import Jitted
 from tilewright.torch.examples import memory_order

@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.backend import Hosted, Native
 from tilewright.callables import leaves_of
 from tilewright.cpu.launcher import Launcher, running
-from tilewright.frontend.capture import foreign
 from tilewright.hosting import Sizes, arguments_of, hosted
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import Array

@@ -2,6 +2,7 @@
 
 import ctypes
 import sysconfig
+from typing import Any
 
 import numpy as np
 
@@ -29,11 +30,15 @@ _OBJECTS = {
 }
 
 
+def words_in(capsule: object, name: bytes | None = None) -> Any:
+    """The table of addresses that a capsule holds."""
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    return open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
 def imports() -> dict[str, int]:
     """The addresses of the names that generated code uses and the process doesn't export."""
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
-    capsule = np._core._multiarray_umath._ARRAY_API  # type: ignore[attr-defined]
-    table = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, None)
+    table = words_in(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
     functions = {name: table[position] for name, position in _NUMPY_FUNCTIONS.items()}
     return functions | {f"tilewright_{name}": id(value) for name, value in _OBJECTS.items()}
 

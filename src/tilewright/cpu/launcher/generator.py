@@ -1,7 +1,7 @@
 """Generates the launcher: one native function that interprets the step tables of every program."""
 
 from tilewright.cpu.launcher import cpython as py
-from tilewright.cpu.launcher import pool, tables
+from tilewright.cpu.launcher import dlpack, pool, tables
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value
 from tilewright.cpu.services import OUT_OF_MEMORY
 from tilewright.ir.dtypes import BOOL, F64, I32, I64, U8, DType
@@ -117,6 +117,18 @@ class _Interpreter:
 
     def op_integer(self) -> None:
         self.fill(self.code.call("PyLong_FromLongLong", POINTER, self.number(0)))
+
+    def op_from_dlpack(self) -> None:
+        describe, owner, codes = (
+            self.numbers.load(POINTER),
+            self.slot(self.number(1)),
+            self.numbers.at(2, I64),
+        )
+        self.fill(self.code.call("from_dlpack", POINTER, describe, self.source, owner, self.held, codes))
+
+    def op_to_dlpack(self) -> None:
+        to_python, codes = self.numbers.load(POINTER), self.numbers.at(1, I64)
+        self.fill(self.code.call("to_dlpack", POINTER, to_python, self.source, self.held, codes))
 
     def op_allocate(self) -> None:
         ndim, shape = self.count // 2, self.numbers.at(1, I64)
@@ -364,6 +376,7 @@ def _define_launch(module: Module) -> None:
 def launcher_module() -> Module:
     module = Module()
     pool.define_allocate(module)
+    dlpack.define_conversions(module)
     _define_compare_words(module)
     with module.function("interpret", None, POINTER, POINTER, I64, POINTER, POINTER, POINTER) as code:
         _Interpreter(code)

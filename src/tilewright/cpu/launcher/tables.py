@@ -88,6 +88,11 @@ def _passing(source: Input) -> Step:
     return Step(Op.PASS_SCALAR if source.is_scalar else Op.PASS_ARRAY, source.slot, numbers=(source.offset,))
 
 
+def computing(guards: Sequence[Step]) -> Table:
+    """A table that runs nothing, and returns the last slot that `guards` fill."""
+    return _encode(guards, [])
+
+
 def answering(guards: Sequence[Step], answer: object) -> Table:
     """A table that runs nothing, and returns `answer` for calls that pass `guards`."""
     return _encode(guards, [Step(Op.HELD, held=answer)])

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.devices import DeviceView
 from tilewright.errors import CompileError
-from tilewright.frontend.capture import foreign, overlaps
+from tilewright.frontend.capture import overlaps
 from tilewright.frontend.capture.constants import is_constant
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.overlaps import Placed, Region, address_of

@@ -19,8 +19,9 @@ from typing import Any
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.frontend import flow
-from tilewright.frontend.capture import containers, foreign, functions, library_objects, objects
+from tilewright.frontend.capture import containers, functions, library_objects, objects
 from tilewright.frontend.capture.history import Observer
 from tilewright.frontend.capture.inputs import Inputs, require_bits
 from tilewright.frontend.capture.ledger import MISSING, Ledger, Slot

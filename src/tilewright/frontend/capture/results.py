@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from tilewright import foreign
 from tilewright.devices import DeviceView
-from tilewright.frontend.capture import foreign
 from tilewright.frontend.capture.ledger import Slot
 from tilewright.frontend.capture.lifting import Lifter
 from tilewright.frontend.capture.objects import LocalReader, record

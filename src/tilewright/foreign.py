@@ -29,6 +29,8 @@ def _is_torch(value: object) -> bool:
 
 def to_numpy(value: Any) -> Array:
     """A view of `value`. The message of a CompileError continues a sentence that starts with its name."""
+    if type(value) is np.ndarray:
+        return value
     try:
         return _from_torch(value) if _is_torch(value) else _from_dlpack(value)
     except (BufferError, RuntimeError, TypeError) as error:
@@ -50,6 +52,8 @@ def _from_torch(tensor: Any) -> Array:
         raise CompileError(f"is on the device {tensor.device}, which isn't supported. Use its .cpu()")
     is_bfloat16 = tensor.dtype is torch.bfloat16
     array: Array = tensor.view(torch.int16).numpy().view(BF16) if is_bfloat16 else tensor.numpy()
+    if array.size and not tensor.data_ptr():
+        raise CompileError("has no memory, as under torch.func or after its storage was freed")
     return array
 
 
@@ -66,7 +70,7 @@ def _from_dlpack(value: Any) -> Array:
 def converter_like(example: Any) -> Callable[[Array], Any] | None:
     """What turns an array into one of `example`'s kind, if its library offers a way."""
     if _is_torch(example):
-        return _to_torch
+        return to_torch
     if hasattr(example, "__array_namespace__"):
         return functools.partial(_to_library, example.__array_namespace__())
     package = sys.modules.get(type(example).__module__.partition(".")[0])
@@ -78,13 +82,13 @@ def converter_on(device: str, example: Any) -> Callable[[Any], Any]:
     to_library = None if example is None or _is_torch(example) else converter_like(example)
 
     def convert(result: Any) -> Any:
-        tensor = _to_torch(result).to(device) if isinstance(result, np.ndarray) else result
+        tensor = to_torch(result).to(device) if isinstance(result, np.ndarray) else result
         return tensor if to_library is None else to_library(tensor)
 
     return convert
 
 
-def _to_torch(array: Array) -> Any:
+def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if array.dtype == BF16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
