@@ -124,6 +124,24 @@ def test_ragged_rows_of_any_length_with_bounds_and_indices_from_the_end():
             program(values, np.where(np.arange(500) == place, np.int32(wrong), columns), starts, x)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_short_ragged_rows_count_their_last_point_once(dtype):
+    def by_row(values, columns, starts, x):
+        sums, products = np.empty((2, len(starts) - 1), x.dtype)
+        for row in range(len(sums)):
+            span = slice(starts[row], starts[row + 1])
+            sums[row], products[row] = (values[span] * x[columns[span]]).sum(), x[columns[span]].prod()
+        return sums, products
+
+    rng = np.random.default_rng(0)
+    starts = np.cumsum(np.arange(-1, 11).clip(0))
+    values, x = (rng.integers(1, 4, size).astype(dtype) for size in (starts[-1], 9))
+    if dtype != np.int32:
+        values[starts[3] - 1] = np.inf
+    columns = rng.integers(0, 9, starts[-1])
+    assert_equals_numpy(by_row, lambda: [values, columns, starts, x])
+
+
 def test_a_scatter_stays_whole_where_its_target_turns_out_too_long_to_copy():
     def spread(sources, targets, mass):
         return np.bincount(targets, mass[sources], len(mass))

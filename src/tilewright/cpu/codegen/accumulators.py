@@ -5,13 +5,18 @@ import math
 from collections.abc import Callable
 
 from tilewright.cpu import elementwise
-from tilewright.cpu.codegen.scope import Scope, Span
+from tilewright.cpu.codegen.scope import Scope
 from tilewright.cpu.llvm.builder import Value
+from tilewright.cpu.maths.floats import multiply_add
 from tilewright.cpu.maths.support import is_x86
+from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
+
+# Takes a stage's value in a scope. A scan's gives the value to store there.
+Sink = Callable[[Scope], Value | None]
 
 
 class _Combiner:
@@ -37,6 +42,19 @@ class _Combiner:
 
     def combine(self, left: Value, right: Value) -> Value:
         return elementwise.apply(self.reducer, [left, right], left.dtype, self.scope.context.machine)
+
+    def take(self, slot: int, scope: Scope, term: ex.Expr) -> Value:
+        """Absorbs the term in all lanes. Each product in a sum takes one instruction."""
+        sums = self.stage.reduces and self.reducer == "add" and term.dtype.kind == "f"
+        match term:
+            case ex.Apply("multiply", (a, b)) if sums:
+                total = self.slots[slot].value
+            case ex.Apply("multiply_add", (a, b, ex.Apply("multiply") as other)) if sums:
+                total = self.take(slot, scope, other)
+            case _:
+                return self.absorb(slot, scope.vector(term))
+        self.slots[slot].value = total = multiply_add(scope.vector(a), scope.vector(b), total)
+        return total
 
     def absorb(self, slot: int, value: Value) -> Value:
         old = self.slots[slot].value
@@ -68,9 +86,8 @@ class Accumulator(_Combiner):
     def __init__(self, stage: Assign, scope: Scope) -> None:
         super().__init__(stage, scope, scope.span.lanes if scope.span else 1, 1)
 
-    def add(self, value: Value) -> Value | None:
-        """A scan gives the value to store at this point."""
-        total = self.absorb(0, value)
+    def add(self, scope: Scope) -> Value | None:
+        total = self.take(0, scope, self.stage.value)
         return total if self.stage.kind == "scan" else None
 
     def finish(self) -> None:
@@ -87,24 +104,28 @@ class RowTotal(_Combiner):
 
     RUN, PLAIN = 16, 48
 
-    def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int) -> None:
+    def __init__(self, stage: Assign, scope: Scope, lanes: int, slots: int, is_short: bool = False) -> None:
         super().__init__(stage, scope, lanes, slots)
         rounds = self.reducer == "add" and stage.value.dtype.kind == "f"
         *outer, inner = (sym.most(variable.size) for variable in stage.over)
         terms = math.prod(outer) * inner / max(1, min(inner, slots * lanes))
-        self.is_long = rounds and terms > self.PLAIN
+        self.is_long = rounds and terms > self.PLAIN and not is_short
         if self.is_long:
             self._total, self._error = (self.code.variable(self.neutral(lanes)) for _ in range(2))
 
-    def sink(self, slot: int, span: Span) -> Callable[[Value], None]:
-        def add(value: Value) -> None:
-            if span.mask is not None:
-                value = span.mask.select(value, self.neutral(span.lanes))
-            elif span.lanes == 1 < self.lanes:
+    def sink(self, slot: int, mask: Value | None) -> Sink:
+        def add(scope: Scope) -> None:
+            lanes = scope.span.lanes if scope.span else 1
+            if mask is None and lanes == self.lanes:
+                self.take(slot, scope, self.stage.value)
+                return
+            value, neutral = scope.vector(self.stage.value), self.neutral(lanes)
+            if mask is not None:
+                value = _chosen(mask, value, neutral)
+            elif lanes == 1:
                 value = self.neutral(self.lanes).with_lane(0, value)
-            elif span.lanes < self.lanes:
-                padded = [min(lane, span.lanes) for lane in range(self.lanes)]
-                value = value.shuffle(padded, self.neutral(span.lanes))
+            else:
+                value = value.shuffle([min(lane, lanes) for lane in range(self.lanes)], neutral)
             self.absorb(slot, value)
 
         return add
@@ -127,3 +148,11 @@ class RowTotal(_Combiner):
         while (half := total.lanes // 2) >= 1:
             total = self.combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         self.store(total)
+
+
+def _chosen(mask: Value, value: Value, otherwise: Value) -> Value:
+    """x86 would branch to choose between two single floats, but not between their bits."""
+    if value.lanes > 1 or value.dtype.kind != "f":
+        return mask.select(value, otherwise)
+    bits = I32 if value.dtype.itemsize == 4 else I64
+    return mask.select(value.view(bits).frozen(), otherwise.view(bits)).frozen().view(value.dtype)
