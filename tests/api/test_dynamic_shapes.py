@@ -184,10 +184,45 @@ def test_torch_tensors():
     assert fast.compilations == 1
 
 
-@pytest.mark.parametrize(("shape", "hints"), [((4, 300), [1024, 1024]), ((4, 30_000), [4, 30_000])])
+@pytest.mark.parametrize(("shape", "hints"), [((4, 300), [32, 2400]), ((4, 30_000), [4, 30_000])])
 def test_small_examples_are_not_tuned_for(shape, hints):
     graph, _, _ = capture(np.negative, [ramp(*shape)], {}, {}, dynamic=True)
     assert [size.hint for size in graph.sizes] == hints
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "symbolic"),
+    [
+        (lambda x, taps: x * sum(taps[k] for k in range(len(taps))), [(9,), (3,)], 1),  # Tied to its value.
+        (lambda x, y: (x + 1) * (y + 1)[:, None], [(9, 7), (9,)], 2),  # Tied to each other.
+        (lambda x, m: x[:, None, None, None] * m, [(600,), (2, 3, 4)], 2),  # Channels.
+        (lambda x, m: x[:, None, None, None] * m, [(60,), (2, 3, 4)], 4),
+    ],
+)
+def test_what_a_trace_finds_out_about_sizes_holds_from_its_start(function, shapes, symbolic):
+    graph, _, _ = capture(function, [ramp(*shape) for shape in shapes], {}, {}, dynamic=True)
+    assert len(graph.sizes) == symbolic
+
+
+def test_sizes_that_were_fixed_or_merged_may_still_change():
+    calls = over([(600, 600, 3), (5, 5, 2), (7, 1, 6)], lambda n, k, c: (ramp(n), ramp(k), ramp(2, c)))
+    assert compilations(lambda x, y, m: ((x + 1) * (y + 1))[:, None, None] * m, calls, dynamic=True) == 3
+
+
+def test_a_function_with_side_effects_is_traced_once():
+    traces = []
+    tw.jit(lambda x: traces.append(0) or x.reshape(2, 3), dynamic=True)(ramp(6))
+    assert traces == [0]
+
+
+def test_a_reshape_between_symbolic_sizes_divides_by_none_of_them():
+    def f(x, scales):
+        return (x.reshape(*scales.shape, 8) * scales[..., None]).reshape(len(x), -1).sum(1)
+
+    calls = over([(5, 3), (2, 7), (1, 1), (6, 0)], lambda n, k: (ramp(n, 8 * k), ramp(n, k)))
+    assert compilations(f, calls, dynamic=True) == 1
+    assert "//" not in tw.jit(f, dynamic=True).compile(*calls[0]()).ir("tile").split(" = sum(")[1]
+    assert compilations(f, [calls[0], lambda: (ramp(3, 40), ramp(5, 3))], dynamic=True) == 2
 
 
 def test_a_warm_call_runs_no_python():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -81,6 +82,7 @@ def _guard_zero(gap: Int) -> None:
     _guard(gap)
     _guard(-gap)
     gap, replacements = canonical(gap), _current().replacements
+    gap //= math.gcd(*sym.terms(gap).values()) or 1
     for variable in sorted(sym.free(gap), key=lambda variable: variable.order, reverse=True):
         if (slope := sym.coefficient(gap, variable)) in (1, -1):
             solved = {variable: variable - gap * slope}

@@ -48,13 +48,27 @@ def reshaping(shape: Shape, target: Shape) -> IndexMap:
 
 
 def _runs(old: list[Int], new: list[Int]) -> Iterator[tuple[list[Int], list[Int]]]:
-    """Cuts both shapes wherever the elements plainly match up, so that only what is left needs dividing."""
-    for i, j in itertools.product(range(1, len(old)), range(1, len(new))):
-        if _count(old[:i]) == _count(new[:j]) or _count(old[i:]) == _count(new[j:]):
-            yield from _runs(old[:i], new[:j])
-            yield from _runs(old[i:], new[j:])
-            return
+    """Cuts both shapes wherever the elements match up, so that only what is left needs dividing.
+
+    Sizes that match only in this call are presumed to go on doing so, unless other cuts are plain.
+    """
+    cuts = [*itertools.product(range(1, len(old)), range(1, len(new)))]
+    plain = (
+        (i, j) for i, j in cuts if _count(old[:i]) == _count(new[:j]) or _count(old[i:]) == _count(new[j:])
+    )
+    presumed = ((i, j) for i, j in cuts if _presumed_equal(_count(old[:i]), _count(new[:j])))
+    for i, j in itertools.chain(plain, presumed):
+        yield from _runs(old[:i], new[:j])
+        yield from _runs(old[i:], new[j:])
+        return
     yield old, new
+
+
+def _presumed_equal(left: Int, right: Int) -> bool:
+    """Empty parts match whatever their shapes, which says nothing of other calls."""
+    return (
+        bool(guards.example(left)) and guards.example(left - right) == 0 and guards.presume_equal(left, right)
+    )
 
 
 def _digits(old: list[Int], new: list[Int], index: list[Int], message: str) -> list[Int]:

@@ -225,6 +225,8 @@ def simpler(left: Int, right: Int) -> Int:
     """One of two equal sizes. The choice doesn't depend on their order, so that equal shapes converge."""
 
     def complexity(size: Int) -> tuple[object, ...]:
-        return not isinstance(size, int), not isinstance(size, Var), [atom.order for atom in sym.atoms(size)]
+        """A known factor lets a reshaped axis be split again."""
+        orders = [atom.order for atom in sym.atoms(size)]
+        return not isinstance(size, int), -sym.known_divisor(size), not isinstance(size, Var), orders
 
     return left if left == right else min(left, right, key=complexity)

@@ -80,6 +80,10 @@ class Recording:
         """The graph serves the calls in which none of these is negative."""
         return self._trace.example.guards
 
+    def canonical(self, size: Var) -> Int:
+        """The size, in the form that it shares with those that the guards make equal to it."""
+        return self._trace.example.replacements.get(size, size)
+
     def array(self, buffer: Buffer, writeable: bool = True) -> Tracer:
         """An argument, whose strides may be zero or negative, or a constant."""
         tracer = Tracer(self._storage(buffer), None, writeable)

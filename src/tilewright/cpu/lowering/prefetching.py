@@ -167,7 +167,8 @@ def _within_bounds(expr: ex.Expr) -> ex.Expr:
 
 
 def _is_far(element: Element, machine: Machine) -> bool:
-    return element.buffer.space != "local" and element.buffer.typical_bytes > machine.largest_private.size
+    """Or may be, at a later call: a needless prefetch costs far less than a missing one."""
+    return element.buffer.space != "local" and element.buffer.nbytes > machine.largest_private.size
 
 
 def _work(nest: Nest) -> float:

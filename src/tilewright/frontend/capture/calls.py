@@ -15,7 +15,7 @@ from tilewright.frontend.capture.lifting import Lifter
 from tilewright.frontend.capture.proxies import reader_of
 from tilewright.frontend.capture.readings import Readings
 from tilewright.frontend.capture.results import Results
-from tilewright.frontend.capture.sizes import Sizes
+from tilewright.frontend.capture.sizes import Lessons, Sizes
 from tilewright.frontend.diagnostics import compile_error
 from tilewright.frontend.recording import Recording, Returned, is_traced
 from tilewright.frontend.trace import NeedsFixedSizes
@@ -38,9 +38,10 @@ def capture(
     kwargs: Mapping[str, Any],
     history: History,
     dynamic: bool | None,
+    lessons: Lessons | None = None,
 ) -> Captured:
     """Traces `function(*args, **kwargs)`, and adds what it saw to `history`. No array is written."""
-    trace = _Trace(function, args, kwargs, history, dynamic)
+    trace = _Trace(function, args, kwargs, history, dynamic, lessons)
     try:
         trace.run()
     except Exception as error:
@@ -50,7 +51,7 @@ def capture(
         if (not dynamic or isinstance(error, NeedsFixedSizes)) and trace.inputs.sizes.examples:
             return capture(function, args, kwargs, history, dynamic=False)
         if flow.unroll_blurring_loops():
-            return capture(function, args, kwargs, history, dynamic)
+            return capture(function, args, kwargs, history, dynamic, lessons)
         raise
     if trace.conflicts:  # Only now is it known which arrays are written.
         if state := trace.state():
@@ -64,6 +65,8 @@ def capture(
             f"{written} is written and shares memory with {other}, which works only for aligned arrays "
             "of one dtype in native byte order. Pass a copy of one of them."
         )
+    if not lessons and (lessons := trace.inputs.sizes.lessons(trace.graph)) and trace.is_repeatable:
+        return capture(function, args, kwargs, history, dynamic, lessons)
     return trace.finish()
 
 
@@ -89,11 +92,13 @@ class _Trace:
         kwargs: Mapping[str, Any],
         history: History,
         dynamic: bool | None,
+        lessons: Lessons | None = None,
         shared: Sequence[overlaps.Region] = (),
     ) -> None:
         self.name, self._call = _name_of(function), (function, args, kwargs)
         self.ledger, self._observer, self._recording = Ledger(), Observer(history), Recording(self.name)
-        self.inputs = Inputs(self._recording, Sizes(self._recording, self._observer, dynamic), shared)
+        sizes = Sizes(self._recording, self._observer, dynamic, lessons or {})
+        self.inputs = Inputs(self._recording, sizes, shared)
         self._readings = Readings(self.ledger)
 
     def run(self) -> None:
@@ -122,6 +127,10 @@ class _Trace:
             self.ledger.fill(Step(Op.ARGUMENT, numbers=(position,), subject=name), value, is_argument=True)
             for position, (name, value) in enumerate(named)
         ]
+
+    @property
+    def is_repeatable(self) -> bool:
+        return not self.ledger.has_side_effects and not self._readings.first_used()
 
     def state(self) -> str | None:
         if changed := self.ledger.forgive_side_effects():

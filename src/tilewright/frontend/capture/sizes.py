@@ -1,7 +1,10 @@
 """Chooses which dimensions, strides and Python ints are symbolic, and has each call read their values."""
 
+import itertools
+import math
 import re
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from tilewright.frontend.capture.history import Observer
 from tilewright.frontend.capture.ledger import Slot
@@ -10,19 +13,20 @@ from tilewright.frontend.recording import Recording
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import Array
 from tilewright.ir.symbolic import Int, Var
-from tilewright.ir.tensor import Graph, Shape
+from tilewright.ir.tensor import Graph, Input, Shape, View
 from tilewright.steps import Op
 
 # Sums of a few sizes below this still fit the int32 lanes of an index mask.
 USUAL_EXTENT = 1 << 30
-# A call whose arrays all have fewer elements says little about the calls that are worth tuning for.
+# A call that neither takes nor makes an array this large says little about the calls worth tuning for.
 SUBSTANTIAL = 50_000
 MOST_CHANNELS, FEWEST_PIXELS = 4, 500
-# The lengths to plan for, by highest rank, where the example is too small to tell.
-LIKELY_LENGTHS = {1: 1 << 20, 2: 1024, 3: 256, 4: 256, 5: 32, 6: 16}
 MOST_LIKELY_ELEMENTS = 1 << 44
 # Beyond this, counts of bytes overflow an int64.
 MOST_ELEMENTS = 1 << 55
+
+# From one trace of a call to the next: by a size's name, None to fix it, or a label that its equals share.
+Lessons: TypeAlias = Mapping[str, Hashable]
 
 
 class Geometry(NamedTuple):
@@ -53,11 +57,16 @@ class Geometry(NamedTuple):
 class Sizes:
     """`dynamic` is the option of `tw.jit`."""
 
-    def __init__(self, recording: Recording, observer: Observer, dynamic: bool | None) -> None:
+    def __init__(
+        self, recording: Recording, observer: Observer, dynamic: bool | None, lessons: Lessons
+    ) -> None:
         self.examples: dict[Var, int] = {}
-        self._recording, self._observer, self._dynamic = recording, observer, dynamic
+        self._recording, self._observer, self._dynamic, self._lessons = recording, observer, dynamic, lessons
         self._variables: dict[object, Var] = {}
-        self._most_elements = self._highest_rank = 0
+        self._named: dict[str, Var] = {}
+        self._unchanged: set[Var] = set()
+        self._inner: set[Var] = set()  # Dimensions other than an array's first.
+        self._counts: list[Int] = []  # Of each array's elements.
 
     def integer(self, slot: Slot) -> Any:
         """What the function gets for a Python int."""
@@ -71,10 +80,9 @@ class Sizes:
     def geometry(self, slot: Slot, unit: int) -> Geometry:
         """The array's shape and strides. The caller must guard them."""
         array: Array = slot.value
-        self._most_elements = max(self._most_elements, array.size)
-        self._highest_rank = max(self._highest_rank, array.ndim)
         example = Geometry.of(array, unit)
         shape = tuple(self._dimension(slot, axis - array.ndim, size) for axis, size in enumerate(array.shape))
+        self._counts.append(sym.product(shape))
         strides = list(example.strides)
         # The stride of an axis that starts where the one inside it ends, as a formula and in the example.
         dense: tuple[Int, int] = 1, 1
@@ -89,13 +97,14 @@ class Sizes:
         return example._replace(shape=shape, strides=tuple(strides))
 
     def _dimension(self, slot: Slot, axis: int, size: int) -> Int:
-        """Until they change, a 1 is for broadcasting, and a long array's tiny last axis is channels."""
+        """Until they change, a 1 is for broadcasting, and a long array's tiny last axes are channels."""
         array: Array = slot.value
         name, read = dimension_name(slot.name, axis, array.ndim), (Op.READ_SIZE, axis + array.ndim)
-        is_fixed = size == 1 or (
-            axis == -1 and 0 < size <= MOST_CHANNELS and array.size >= FEWEST_PIXELS * size
-        )
-        return self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
+        is_fixed = size == 1 or axis in _channel_axes(array.shape)
+        found = self._size(slot, name, size, read, is_fixed_at_first=is_fixed, kin=(array.shape, axis))
+        if isinstance(found, Var) and axis > -array.ndim:
+            self._inner.add(found)
+        return found
 
     def _stride(self, slot: Slot, axis: int, length: int, unit: int) -> Int:
         name, read = stride_name(slot.name, axis), (Op.READ_STRIDE, axis, unit)
@@ -116,11 +125,13 @@ class Sizes:
         starts_symbolic = self._dynamic and slot.is_argument and not is_fixed_at_first
         if (
             self._dynamic is False
+            or self._lessons.get(name, name) is None
             or not (course.varies or starts_symbolic)
             or abs(example) >= sym.LARGEST_SIZE
         ):
             return example
-        key = (course, low, None if course.varies else kin or object())
+        family = course, None if course.varies else kin or object()
+        key = self._lessons.get(name, family), example, low
         if key not in self._variables:
             extent = USUAL_EXTENT if abs(example) < USUAL_EXTENT else sym.LARGEST_SIZE
             least = 1 - extent if low is None else low
@@ -128,19 +139,41 @@ class Sizes:
                 identifier(name), extent, least, hint=max(example, sym.UNKNOWN_SIZE)
             )
             self.examples[variable] = example
+            self._unchanged |= set() if course.varies else {variable}
             self._recording.size(variable, example)
             slot.require_type()
             slot.require(read[0], variable, (least, extent - 1, *read[1:]))
+        self._named[name] = self._variables[key]
         return self._variables[key]
 
+    def lessons(self, graph: Graph) -> Lessons:
+        """What the trace has found out too late, if another would make a faster program of it."""
+        nodes = graph.nodes() if self.examples else []
+        same: dict[Var, Int] = {size: self._recording.canonical(size) for size in self.examples}
+        fixed = {value for value in same.values() if isinstance(value, int)}
+        short = {size for size in self._inner & self._unchanged if self.examples[size] <= MOST_CHANNELS}
+        for shape in {node.shape for node in nodes} if short else ():
+            lengths = [sym.typical(sym.substitute(size, self.examples)) for size in shape]
+            fixed |= {same[size] for size in short.intersection(shape[k] for k in _channel_axes(lengths))}
+        # Stages fuse only along sizes that are one variable.
+        computed = {size for node in nodes if not isinstance(node, Input | View) for size in node.shape}
+        used = [same[size] for size in computed & same.keys()]
+        if not fixed and len(set(used)) == len(used):
+            return {}
+        return {name: None if same[size] in fixed else same[size] for name, size in self._named.items()}
+
     def settle_hints(self, graph: Graph) -> None:
-        """Only when the trace ends is its largest array known."""
-        for variable, example in self.examples.items():
-            likely = LIKELY_LENGTHS.get(min(self._highest_rank, max(LIKELY_LENGTHS)), sym.UNKNOWN_SIZE)
-            variable.hint = max(example, 1 if self._most_elements >= SUBSTANTIAL else likely)
-        for count in dict.fromkeys(node.size for node in graph.nodes()):
-            if sym.free(count) <= self.examples.keys() and (known := self.example(count)) > MOST_ELEMENTS:
-                raise compile_error(f"{graph.name} makes too big an array: {known:,} elements", MemoryError)
+        """A small call is planned for as if its sizes had grown in proportion, until it is substantial."""
+        counts = dict.fromkeys([*self._counts, *(node.size for node in graph.nodes())])
+        known = [count for count in counts if sym.free(count) <= self.examples.keys()]
+        if (most := max(map(self.example, known), default=0)) > MOST_ELEMENTS:
+            raise compile_error(f"{graph.name} makes too big an array: {most:,} elements", MemoryError)
+        for doublings in range(SUBSTANTIAL.bit_length()):
+            for variable, example in self.examples.items():
+                variable.hint = min(max(example, 1) << doublings, sym.most(variable))
+            if any(sym.typical(count) >= SUBSTANTIAL for count in known):
+                break
+        for count in counts:
             self._moderate_hints(count)
 
     def _moderate_hints(self, count: Int) -> None:
@@ -154,6 +187,12 @@ class Sizes:
 
     def example(self, value: Int) -> int:
         return sym.static(sym.substitute(value, self.examples))
+
+
+def _channel_axes(shape: Sequence[int]) -> range:
+    """The tiny axes that end a long array, counted from the end."""
+    count = len([*itertools.takewhile(lambda size: 0 < size <= MOST_CHANNELS, reversed(shape))])
+    return range(-count if math.prod(shape[: len(shape) - count]) >= FEWEST_PIXELS else 0, 0)
 
 
 def dimension_name(array: str, axis: int, ndim: int) -> str:
