@@ -9,6 +9,7 @@ Afterwards its value is `multiply(a, b)` on two plain elements, and either
 
 from collections.abc import Iterable
 
+from tilewright.cpu.lowering.forms import with_other_form
 from tilewright.cpu.lowering.panels import with_panels
 from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import I16
@@ -57,6 +58,13 @@ def _lower(
     (lane,) = lanes.intersection(stage.variables)
     if not isinstance(stage.value, ex.Apply) or any(set(stage.over) - f.free for f in access.factors(stage)):
         return [], [stage.replace(kind="reduce")]  # Tiling has made a factor constant.
+    hoisted, planned = _in_form(stage, lane, machine, loop)
+    return hoisted, with_other_form(stage, planned, lambda s, v: _in_form(s, v, machine)[1], machine)
+
+
+def _in_form(
+    stage: Assign, lane: Var, machine: Machine, loop: Loop | None = None
+) -> tuple[list[Statement], list[Statement]]:
     ordered = _in_routine_order(stage, lane)
     if prepared := with_panels(stage if matrix.packed_factor(stage) else ordered, lane, machine):
         before, stage, after = _into_rows(prepared[1], lane)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.ir import expressions as ex
 from tilewright.ir import ranges
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import BF16, I16, I32, DType
@@ -25,6 +26,8 @@ SHORTEST_RUN = 48
 MOST_PANELS_AT_ONCE = 3
 # Below this many multiply-adds, or terms in each sum, calling the matrix unit costs more than it saves.
 LEAST_PRODUCTS, LEAST_TERMS = 512, 4
+# Up to FEW_ROWS, weights are best read where they are. With MANY_ROWS, the time to pack them hardly shows.
+FEW_ROWS, MANY_ROWS = 12, 120
 
 
 def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
@@ -53,6 +56,20 @@ def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
 def repays_packing(factor: Element, contraction: Assign, uses: Any, machine: Machine) -> Any:
     """Whether to copy a factor that could be read in place. `uses` counts those of each element."""
     return is_scattered(factor, contraction) and uses > 3 * machine.matrix_tile[0]
+
+
+def changing_rows(contraction: Assign, machine: Machine) -> list[Var]:
+    """The rows that meet a large matrix of weights, if their number may be another at each call."""
+    sides = access.own_variables(contraction)
+    if not all(sides) or sum(map(len, sides)) < len(contraction.axes):
+        return []
+    for rows, weights in zip(sides, reversed(access.factors(contraction)), strict=True):
+        sizes = (size for row in rows for size in sym.free(row.size))
+        buffers = (part.buffer for part in ex.walk([weights]) if isinstance(part, Element))
+        is_large = any(b.space != "local" and b.typical_bytes > 4 * machine.nearest.size for b in buffers)
+        if is_large and any(size.hint is not None and not size.from_data for size in sizes):
+            return rows
+    return []
 
 
 def narrowest(factor: Expr) -> Expr:

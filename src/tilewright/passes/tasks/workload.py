@@ -60,6 +60,8 @@ def _boxes(
             case Assign(variables=variables):
                 known = known | dict.fromkeys(variables, 0)
                 yield (*outer, *(at_start(variable.size) for variable in variables))
+            case Let(variable, ex.Index(value)) if not ex.lookups_in(value):
+                known = known | {variable: at_start(value)}
             case Let(variable):
                 known = known | {variable: sym.typical(variable)}
             case Loop(variable, start, stop, inner, proceed):

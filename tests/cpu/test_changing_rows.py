@@ -1,0 +1,31 @@
+"""A product whose number of rows is symbolic serves few rows and many, whichever it saw first."""
+
+import numpy as np
+import pytest
+from machines import HOST, cramped
+
+import tilewright as tw
+
+WIDE = np.int32
+PRODUCTS = {
+    "plain": (lambda x, w: x @ w + 1, np.float32),
+    "transposed": (lambda x, w: x @ w.T, np.float64),
+    "weights first": (lambda x, w: w @ x.T, np.float32),
+    "two axes of rows": (lambda x, w: np.stack([x, -x]) @ w.T, np.float32),
+    "two layers": (lambda x, w: np.maximum(x @ w.T, 0) @ w, np.float64),
+    "8 bits": (lambda x, w: x.astype(WIDE) @ w.astype(WIDE).T, np.int8),
+}
+
+
+@pytest.mark.parametrize("first", [3, 60])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_one_program_has_a_form_for_few_rows_and_one_for_many(name, first):
+    function, dtype = PRODUCTS[name]
+    rng, fast = np.random.default_rng(0), tw.jit(function, target=cramped(HOST))
+    weights = rng.integers(-9, 10, (230, 230)).astype(dtype)
+    fast.expect_changes({"x.shape[-2] of 2": 0})
+    for rows in (first, 0, 1, 6, 7, 12, 13, 121, 250):
+        x = rng.integers(-9, 10, (rows, 230)).astype(dtype)
+        np.testing.assert_array_equal(fast(x, weights), function(x, weights), strict=True)
+    assert fast.compilations == 1
+    assert "\n        if " in fast.compile(x, weights).ir("block")
