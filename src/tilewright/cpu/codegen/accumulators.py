@@ -120,6 +120,10 @@ class RowTotal(_Combiner):
                 self.take(slot, scope, self.stage.value)
                 return
             value, neutral = scope.vector(self.stage.value), self.neutral(lanes)
+            if lanes > self.lanes:
+                for place, first in enumerate(range(0, lanes, self.lanes)):
+                    self.absorb(place, value.shuffle(range(first, first + self.lanes)))
+                return
             if mask is not None:
                 value = _chosen(mask, value, neutral)
             elif lanes == 1:

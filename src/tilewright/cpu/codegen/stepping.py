@@ -8,6 +8,7 @@ from tilewright.cpu.codegen.scope import Scope, Span
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32
+from tilewright.ir.operators import OPERATORS
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
@@ -15,8 +16,8 @@ from tilewright.machine import Machine
 # Independent vectors in flight hide the latency of a reduction's chain, and a short body's loop overhead.
 MOST_UNROLL = 4
 UNROLLED_COST = 32
-# In these each step waits for the one before.
-LONG_CHAINS = frozenset(("exp", "exp2", "expm1", "sinh", "cosh", "tanh", "erf", "erfc"))
+# A chain of instructions that each wait for the one before, with so few others to run beside it, stalls.
+LONG_CHAIN, MOST_WIDTH = 12, 3
 # So does a lookup whose position comes from other lookups, as in a search.
 LONG_CHASE = 3
 
@@ -80,7 +81,7 @@ def choose_step(vector: Var, stages: Sequence[Assign], machine: Machine) -> Step
     # Half the registers may hold running results.
     most = min(UNROLLED_COST / max(cost, 1), machine.vector_registers / max(2 * totals, 1))
     unroll = next(u for u in (MOST_UNROLL, 2, 1) if u == 1 or u <= most)
-    if unroll < MOST_UNROLL and not totals and _is_one_long_chain(varying, vector):
+    if unroll < MOST_UNROLL and _is_one_long_chain(varying, vector):
         return Step(vector, lanes, MOST_UNROLL, interleaved=True)
     # A loop of two passes costs more than their code.
     is_pair = totals and unroll < MOST_UNROLL and vector.size == 2 * unroll * lanes
@@ -89,11 +90,15 @@ def choose_step(vector: Var, stages: Sequence[Assign], machine: Machine) -> Step
 
 def _is_one_long_chain(varying: list[ex.Expr], vector: Var) -> bool:
     """A core can't look far enough ahead to overlap such chains by itself."""
-    operators = {expr.operator for expr in varying if isinstance(expr, ex.Apply)}
+    chains: dict[ex.Expr, float] = {}
+    for expr in varying:
+        before = max((chains.get(child, 0) for child in expr.children), default=0)
+        chains[expr] = before + (OPERATORS[expr.operator].cost if isinstance(expr, ex.Apply) else 0)
+    is_narrow = max(chains.values(), default=0) >= max(LONG_CHAIN, ex.cost(varying, vector) / MOST_WIDTH)
     plain = all(e.step(vector) == 1 for e in varying if isinstance(e, ex.Element))
     lookups = [e for e in varying if isinstance(e, ex.Element) and e.children]
     is_chase = any(sum(part in lookups for part in ex.walk([last])) >= LONG_CHASE for last in lookups[-1:])
-    return is_chase or (plain and not operators.isdisjoint(LONG_CHAINS))
+    return is_chase or (plain and is_narrow)
 
 
 def _remainders(value: Int, modulus: int) -> set[int] | None:
