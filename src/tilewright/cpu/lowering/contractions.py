@@ -124,9 +124,14 @@ def _depth(stage: Assign, lane: Var, in_place: bool, machine: Machine) -> int | 
     if lane in stage.over:
         return None
     wide = access.factors(stage)[1]
-    if in_place and isinstance(wide, Element) and matrix.is_scattered(wide, stage):
-        return matrix.STREAMED_ROWS
-    return int(matrix.depth(access.points([lane]), stage.value.dtype, machine))
+    depth = matrix.depth(access.points([lane]), stage.value.dtype, machine)
+    if in_place and isinstance(wide, Element):
+        if matrix.is_scattered(wide, stage):
+            return matrix.STREAMED_ROWS
+        if access.is_far(wide, machine):
+            # Each panel takes a part of every row, and the next must still find the rest.
+            depth = min(depth, machine.nearest.size // max(1, matrix.term_bytes(wide, stage)))
+    return int(depth)
 
 
 def _usable(factor: Expr, stage: Assign, lane: Var, machine: Machine) -> bool:

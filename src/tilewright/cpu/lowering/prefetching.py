@@ -66,7 +66,7 @@ def _across_gaps(nest: Nest, step: Var, machine: Machine) -> Iterator[Element]:
     for load in (load for stage in nest.body for load in stage.loads if len(nest.order) == 1):
         run = access.points(nest.order)
         is_apart = run < access.stride(load, step) < math.inf and run * load.dtype.itemsize < BYTES_AHEAD
-        if is_apart and _is_far(load, machine) and load.step(nest.order[-1]) == 1 and not load.children:
+        if is_apart and access.is_far(load, machine) and load.step(nest.order[-1]) == 1 and not load.children:
             yield load.substituted({step: step + BYTES_AHEAD // (run * load.dtype.itemsize) + 1})
 
 
@@ -93,7 +93,7 @@ def _with_picked_rows(nest: Nest, machine: Machine) -> Nest:
 def _beside_gathers(nest: Nest, machine: Machine) -> Iterator[Element]:
     """Scattered misses crowd out the hardware's own requests for the long arrays that are read in order."""
     vector, loads = nest.order[-1], [load for stage in nest.body for load in stage.loads]
-    if any(load.children and load.step(vector) is None and _is_far(load, machine) for load in loads):
+    if any(load.children and load.step(vector) is None and access.is_far(load, machine) for load in loads):
         for load in loads:
             if (
                 load.step(vector) == 1
@@ -129,7 +129,7 @@ def _with_companions(
     companions = [
         element
         for element in dict.fromkeys(fitting)
-        if _is_far(element, machine) and element.buffer not in streamed
+        if access.is_far(element, machine) and element.buffer not in streamed
         if element.dtype.itemsize == total.dtype.itemsize and sym.free(element.address) <= known
         if staging.is_linear(element, product.axes) and element.step(product.axes[-1]) == 1
     ]
@@ -152,11 +152,19 @@ def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> 
             if (
                 isinstance(factor, Element)
                 and not factor.buffer.packed
-                and factor.free & looked_up
-                and _is_far(factor, machine)
+                and (factor.free & looked_up or (step in factor.free and _has_few_rows(statement, machine)))
+                and access.is_far(factor, machine)
             ):
                 statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
         yield statement
+
+
+def _has_few_rows(product: Assign, machine: Machine) -> bool:
+    """Whether it walks down the columns of its larger factor, with too little work to hide the wait."""
+    factor = access.factors(product)[1]
+    rows = access.points(v for v in product.axes if v not in factor.free)
+    is_down = isinstance(factor, Element) and access.stride(factor, product.over[-1]) > 1
+    return is_down and rows < 3 * machine.matrix_tile[0] and not matrix.is_scattered(factor, product)
 
 
 def _within_bounds(expr: ex.Expr) -> ex.Expr:
@@ -164,11 +172,6 @@ def _within_bounds(expr: ex.Expr) -> ex.Expr:
         return expr
     pairs = zip(expr.index, expr.buffer.shape, strict=True)
     return Element(expr.buffer, tuple(sym.maximum(0, sym.minimum(entry, size - 1)) for entry, size in pairs))
-
-
-def _is_far(element: Element, machine: Machine) -> bool:
-    """Or may be, at a later call: a needless prefetch costs far less than a missing one."""
-    return element.buffer.space != "local" and element.buffer.nbytes > machine.largest_private.size
 
 
 def _work(nest: Nest) -> float:
@@ -185,5 +188,10 @@ def _distant(elements: Iterable[Element], nest: Nest, host: Nest, machine: Machi
         straight = (bends.straightened(entry, nest.order[-1])[0] for entry in element.index)
         element = Element(element.buffer, tuple(straight))
         fits = access.points(nest.order) * element.dtype.itemsize <= room // 2
-        if _is_far(element, machine) and fits and not element.children and element.step(nest.order[-1]) == 1:
+        if (
+            access.is_far(element, machine)
+            and fits
+            and not element.children
+            and element.step(nest.order[-1]) == 1
+        ):
             yield element.substituted(dict(zip(nest.order, host.order, strict=True)))

@@ -50,33 +50,39 @@ class _OuterProducts:
         panel = self.width * lanes
         whole = self.n // panel
         left_over = self.n - whole * panel
-        mask = first_lanes(code, ((left_over - 1) & (lanes - 1)) + 1, lanes)
+        last = ((left_over - 1) & (lanes - 1)) + 1
         for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True)):
             a, c = self.a.at(i * self.a_row, dtype), self.c.at(i * self.c_row, dtype)
             with code.count(0, whole) as number:
-                self._tile(a, rows, number, c.at(number * panel, dtype), [None] * self.width)
+                self._tile(a, rows, number, c.at(number * panel, dtype), self.width, None)
             for vectors in range(1, self.width + 1):
                 with code.when(((left_over + (lanes - 1)) // lanes).eq(vectors)):
-                    self._tile(a, rows, whole, c.at(whole * panel, dtype), [*[None] * (vectors - 1), mask])
+                    self._tile(a, rows, whole, c.at(whole * panel, dtype), vectors, last)
 
-    def _tile(self, a: Value, rows: int, panel: Value, c: Value, masks: list[Value | None]) -> None:
-        """Keeps a sum in a register for each of `rows` and each vector. Only the last may have a mask."""
+    def _tile(self, a: Value, rows: int, panel: Value, c: Value, vectors: int, last: Value | None) -> None:
+        """Keeps a sum in a register for each row and vector. `last` counts the last vector's lanes."""
         code, dtype, lanes, k = self.code, self.dtype, self.lanes, self.k
+        masks = [*[None] * (vectors - 1), None if last is None else first_lanes(code, last, lanes)]
         lines = _rows(c, self.c_row, rows, dtype)
         # Running pointers and fixed offsets keep the loop's few integers in registers.
         left, right = code.variable(a), code.variable(self.b.at(panel * self.b_panel, dtype))
+        # Memory delivers a dense `b` fastest in its own order, not a panel at a time.
+        is_dense, width = self.b_step.eq(self.n), vectors * lanes
+        later = is_dense.select(panel * k * (self.width * lanes), panel * self.b_panel) + self.ahead
+        wanted, pace = code.variable(self.b.at(later, dtype)), is_dense.select(width, self.b_step)
         starts = [self.a_row * row for row in range(rows)]
         sums = [[code.variable(code.constant(0, dtype, lanes)) for _ in masks] for _ in starts]
 
         def accumulate() -> None:
             column, line = left.value, right.value
             # A full strip has no load to spare, and enough work to hide the wait.
-            for offset in range(0, len(masks) * lanes if rows < self.height else 0, self.per_line):
-                line.at(self.ahead + offset, dtype).prefetch(2)
-            vectors = [line.at(v * lanes, dtype).load(dtype, lanes, mask) for v, mask in enumerate(masks)]
+            for offset in range(0, width if rows < self.height else 0, self.per_line):
+                wanted.value.at(offset, dtype).prefetch(2)
+            wanted.value = wanted.value.at(pace, dtype)
+            columns = [line.at(v * lanes, dtype).load(dtype, lanes, mask) for v, mask in enumerate(masks)]
             for start, totals in zip(starts, sums, strict=True):
                 factor = column.at(start, dtype).load(dtype).spread(lanes)
-                for vector, total in zip(vectors, totals, strict=True):
+                for vector, total in zip(columns, totals, strict=True):
                     total.value = multiply_add(factor, vector, total.value)
             left.value, right.value = column.at(self.a_step, dtype), line.at(self.b_step, dtype)
 
@@ -93,21 +99,20 @@ class _OuterProducts:
             with code.count(0, done, self.per_line) as first:
                 upcoming.advance(rows, self.per_line)
                 run(first, first + self.per_line, UNROLL)
-        if masks[-1] is None and rows > 2:
+        if last is None and rows > 2:
             for line in lines:
                 line.prefetch()
             run(done, k & -UNROLL, UNROLL)
             done = k & -UNROLL
         run(done, k, 1)
-        pairs = zip(lines, sums, strict=True)
-        store_sums(
-            [
-                (line.at(v * lanes, dtype), total, masks[v])
-                for line, row in pairs
-                for v, total in enumerate(row)
-            ],
-            self.resume,
-        )
+        cells = [
+            (line.at(v * lanes, dtype), row[v])
+            for v in range(vectors)
+            for line, row in zip(lines, sums, strict=True)
+        ]
+        whole = len(cells) if last is None else len(cells) - rows
+        store_sums(cells[:whole], self.resume)
+        store_sums(cells[whole:], self.resume, last)
 
 
 def dot_products(dtype: DType, stored: DType, machine: Machine) -> Unit:
@@ -179,7 +184,7 @@ class _DotProducts:
         lines = _rows(self.c.at(i * self.c_row + j * self.c_column, dtype), self.c_row, rows, dtype)
         places = [place for line in lines for place in _rows(line, self.c_column, columns, dtype)]
         totals = map(code.variable, _lane_sums([total for row in sums for total in row]))
-        store_sums([(place, total, None) for place, total in zip(places, totals, strict=True)], self.resume)
+        store_sums(list(zip(places, totals, strict=True)), self.resume)
 
 
 def _rows(first: Value, stride: Value, count: int, dtype: DType) -> list[Value]:

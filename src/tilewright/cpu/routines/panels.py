@@ -2,11 +2,11 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
 from tilewright.cpu.maths.casts import cast
-from tilewright.cpu.routines.registers import add_pairs, first_lanes, multiply_add, store_sums
+from tilewright.cpu.routines.registers import add_pairs, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import BF16, F32, I16, I32, I64, U32, DType
 from tilewright.machine import Machine
@@ -199,15 +199,14 @@ class _PanelProducts:
         places = [
             end.load(POINTER).at(column + v * lanes, self.dtype) for end in ends for v in range(self.width)
         ]
-
-        def store(masks: Sequence[Value | None]) -> None:
-            store_sums(list(zip(places, sums, itertools.cycle(masks))), self.resume)
-
+        cells = list(zip(places, sums, strict=True))
         if not may_be_partial:
-            store([None])
+            store_sums(cells, self.resume)
             return
         with code.either(left >= self.panel) as (whole, partial):
             with whole:
-                store([None])
+                store_sums(cells, self.resume)
             with partial:
-                store([first_lanes(code, left - v * lanes, lanes) for v in range(self.width)])
+                for v in range(self.width):
+                    count = code.intrinsic("smin", code.intrinsic("smax", left - v * lanes, 0), lanes)
+                    store_sums(cells[v :: self.width], self.resume, count)

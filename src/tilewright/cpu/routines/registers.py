@@ -19,10 +19,25 @@ def first_lanes(code: Function, count: Value, lanes: int) -> Value:
     return code.lane_numbers(I32, lanes) < count.to(I32)
 
 
-def store_sums(cells: list[tuple[Value, Variable, Value | None]], resume: Value) -> None:
-    """Stores each (address, sum, mask), on top of what is there if `resume` is positive."""
-    with resume.code.when(resume > 0):
-        for place, total, mask in cells:
-            total.value = (sum := total.value) + place.load(sum.dtype, sum.lanes, mask)
-    for place, total, mask in cells:
-        place.store(total.value, mask)
+def store_sums(cells: list[tuple[Value, Variable]], resume: Value, count: Value | None = None) -> None:
+    """Stores each sum at its address, on top of what is there if `resume` is positive.
+
+    With a `count`, only so many lanes are stored. They go in pieces, as a masked store is slow on some CPUs.
+    """
+    if not cells:
+        return
+    code, sample = resume.code, cells[0][1].value
+    dtype, lanes = sample.dtype, sample.lanes
+    with code.when(resume > 0):
+        mask = None if count is None else first_lanes(code, count, lanes)
+        for place, total in cells:
+            total.value = total.value + place.load(dtype, lanes, mask)
+    if count is None:
+        for place, total in cells:
+            place.store(total.value)
+        return
+    for piece in (lanes >> shift for shift in range(lanes.bit_length())):
+        with code.when((count & piece).ne(0)):
+            for place, total in cells:
+                place.at(count & -2 * piece, dtype).store(total.value.shuffle(range(piece)))
+                total.value = total.value.shuffle([(lane + piece) % lanes for lane in range(lanes)])

@@ -103,6 +103,11 @@ def lay_out_workspace(stages: Iterable[Assign]) -> None:
         lay_out(stage, stage.variables if stage.kind in ("contract", "sort") else memory_order(stage))
 
 
+def is_far(element: Element, machine: Machine) -> bool:
+    """Or may be, at a later call: a needless prefetch costs far less than a missing one."""
+    return element.buffer.space != "local" and element.buffer.nbytes > machine.largest_private.size
+
+
 def bypassing_bytes(machine: Machine) -> int:
     """A result this large is written past the caches, as caching it would only push out everything else."""
     return machine.shared.size // 2

@@ -35,12 +35,13 @@ def depth(columns: Any, dtype: DType, machine: Machine) -> Any:
     return np.maximum(LEAST_DEPTH, machine.largest_private.size // (2 * columns * dtype.itemsize))
 
 
+def term_bytes(factor: Element, contraction: Assign) -> float:
+    """How far apart successive terms of the sum lie."""
+    return min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize
+
+
 def is_scattered(factor: Element, contraction: Assign) -> bool:
-    """Whether successive terms of the sum lie far apart."""
-    return (
-        min(access.stride(factor, variable) for variable in contraction.over) * factor.dtype.itemsize
-        >= FAR_BYTES
-    )
+    return term_bytes(factor, contraction) >= FAR_BYTES
 
 
 def has_long_runs(factor: Element, over: Sequence[Var]) -> bool:
