@@ -52,6 +52,7 @@ REACHED_BY = {
     "max_pool2d_with_indices": "max_pool2d",
     "max_pool3d_with_indices": "max_pool3d",
     "max_pool3d_with_indices_backward": "max_pool3d",
+    **{f"{kind}_pad{rank}d": "pad" for kind in ("reflection", "replication") for rank in (1, 2, 3)},
     "repeat_interleave": "argsort",
     "_int_mm": "mm",
 }
@@ -79,6 +80,7 @@ TWINS = {
 }
 # No sample reaches these on a CPU. Other tests cover them.
 UNREACHED = {
+    "_assert_async",
     "_scaled_dot_product_cudnn_attention",
     "_scaled_dot_product_efficient_attention",
     "_scaled_dot_product_flash_attention",

@@ -80,6 +80,22 @@ def test_autograd_still_sees_what_a_graph_does_beside_computing():
         assert not torch.is_grad_enabled()
 
 
+def test_results_that_eager_mode_copies_miss_a_later_write():
+    def function(x):
+        results = x.flip(0), F.pad(x, [-1, 0]), x.index_select(0, torch.arange(1, 2)), x[0].sort().values
+        x.add_(1)
+        return results
+
+    assert_close(compiled(function)(torch.arange(4)), function(torch.arange(4)))
+
+
+def test_one_hot_checks_its_classes_in_the_program():
+    fast = compiled(lambda classes: F.one_hot(classes, 3))
+    assert fast(torch.tensor([2, 0])).tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(RuntimeError, match="smaller than num_classes"):
+        fast(torch.tensor([3, 0]))
+
+
 def test_written_inputs_may_overlap():
     def function(x, y):
         x.add_(1)

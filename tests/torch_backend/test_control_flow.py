@@ -29,6 +29,21 @@ def test_a_counted_loop(dynamic):
         with watch() as calls:
             assert_close(tuple(fast(emissions, transitions)), (torch.tensor(steps), expected))
         assert len(calls) == 1
+        assert "break" not in calls[0].program.ir("tile")
+
+
+@pytest.mark.parametrize(("start", "stride"), [(-2, 1), (5, 1), (0, 2)])
+def test_a_counter_from_any_start(start, stride):
+    def function(x):
+        def step(total, i):
+            return total * 2 + i, i + stride
+
+        return torch.while_loop(lambda _, i: i < 4, step, (x, torch.full((), start)))
+
+    x, i = torch.ones(2), start
+    while i < 4:
+        x, i = x * 2 + i, i + stride
+    assert_close(tuple(compiled(function)(torch.ones(2))), (x, torch.tensor(i)))
 
 
 def test_a_branch_inside_a_loop_on_values():

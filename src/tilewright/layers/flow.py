@@ -63,6 +63,13 @@ def repeat(count: Any, step: Callable[[Any, Any], tuple[Any, Any]], state: Any) 
 
 
 @_rewritten
+def repeat_between(start: Any, end: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    for number in range(start, end):
+        state = step(number, state)
+    return state
+
+
+@_rewritten
 def repeat_while(condition: Callable[[Any], Any], step: Callable[[Any], Any], state: Any) -> Any:
     while condition(state):
         state = step(state)

@@ -31,14 +31,15 @@ def spans(window: Sequence[Any], dilations: Any) -> list[Any]:
     return [(size - 1) * step + 1 for size, step in zip(window, steps, strict=True)]
 
 
-def padded(x: Any, padding: Padding, fill: Any = 0) -> Any:
-    """Pads the last axes. A negative width crops."""
+def padded(x: Any, padding: Padding, fill: Any = 0, mode: Any = "constant") -> Any:
+    """Pads the last axes, in one of `np.pad`'s modes. A negative width crops."""
     if any(width < 0 for pair in padding for width in pair):
-        x = padded(x, [(max(before, 0), max(after, 0)) for before, after in padding], fill)
+        x = padded(x, [(max(before, 0), max(after, 0)) for before, after in padding], fill, mode)
         return x[(..., *(slice(max(-before, 0), after if after < 0 else None) for before, after in padding))]
     if all(width == 0 for pair in padding for width in pair):
         return x
-    return np.pad(x, [(0, 0)] * (x.ndim - len(padding)) + padding, constant_values=fill)
+    filling = {"constant_values": fill} if mode == "constant" else {}
+    return np.pad(x, [(0, 0)] * (x.ndim - len(padding)) + padding, mode, **filling)
 
 
 def windows(

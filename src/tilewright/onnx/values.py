@@ -26,7 +26,7 @@ class Listed(Tracer):
     def __init__(self, entries: Array, dtype: DType) -> None:
         flat = list(entries.flat)
         tensor = (
-            as_array(flat, dtype).reshape(entries.shape)
+            as_array(flat[0] if len(flat) == 1 else flat, dtype).reshape(entries.shape)
             if _has_formulas(entries)
             else lift(entries.astype(dtype))
         )

@@ -11,14 +11,14 @@ from tilewright.frontend.integers import unwrap
 from tilewright.ir.dtypes import I64
 from tilewright.ir.symbolic import LARGEST_SIZE
 from tilewright.layers.arrays import along, arange, greater, zeros
-from tilewright.layers.indexing import element_places, top_k
+from tilewright.layers.indexing import element_places, take, top_k
 from tilewright.onnx.table import define, operator
 from tilewright.onnx.values import choose, integer, integers, known_axes
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 define(
-    Gather=lambda x, indices, axis: np.take(x, indices, axis),
+    Gather=lambda x, indices, axis: take(x, indices, axis),
     Compress=lambda x, condition, axis=None: np.compress(condition, x, axis),
     NonZero=lambda x: np.argwhere(x).T,
 )

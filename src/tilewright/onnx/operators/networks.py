@@ -122,7 +122,7 @@ def _trains_the_old_way(outputs: int, given: dict[str, int]) -> str | None:
 @operator("LpNormalization")
 def lp_normalise(x: Any, axis: int, p: int) -> Any:
     norm = np.linalg.norm(widened(x), p, axis, keepdims=True)
-    return cast(np.where(norm == 0, 0, widened(x) / norm), x.dtype)
+    return cast(widened(x) / np.where(norm == 0, np.inf, norm), x.dtype)
 
 
 @operator("LRN")

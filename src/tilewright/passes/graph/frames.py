@@ -12,11 +12,32 @@ from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Input, Iota, Node, Update, View
 from tilewright.passes.graph.rewriting import rewrite, users
-from tilewright.passes.graph.simplify import written_in_place
+from tilewright.passes.graph.simplify import simplify, written_in_place
 
 
 def merge_frames(graph: Graph, least_bytes: int) -> Graph:
     """Such an update becomes a choice, by index, between its value and its base."""
+    if not _framed(graph, least_bytes):
+        return graph
+    graph = simplify(graph)  # An update of a view's view becomes one update.
+    chosen = _framed(graph, least_bytes)
+
+    def rule(old: Node, node: Node) -> Node:
+        if old not in chosen or not isinstance(node, Update) or (starts := _starts(node)) is None:
+            return node
+        axes = sym.axes_for(node.shape)
+        places = [
+            (axis - start, size) for axis, start, size in zip(axes, starts, node.map.shape, strict=True)
+        ]
+        margins = (m for place, size in places for m in (place, size - 1 - place) if not sym.at_most(0, m))
+        inside = (el.less_equal(0, Iota(IndexMap(axes, (margin,)))) for margin in margins)
+        stretched = View(node.value, IndexMap(axes, tuple(BORDERS["edge"](*place) for place in places)))
+        return el.where(functools.reduce(el.both, inside), stretched, node.base)
+
+    return rewrite(graph, rule)
+
+
+def _framed(graph: Graph, least_bytes: int) -> set[Node]:
     nodes = graph.nodes()
     readers, in_place = users(nodes), written_in_place(graph)
 
@@ -35,20 +56,7 @@ def merge_frames(graph: Graph, least_bytes: int) -> Graph:
         )
         return (is_stencil or is_fresh) and not any(isinstance(each, Contract) for each in neighbours)
 
-    def rule(old: Node, node: Node) -> Node:
-        if old not in chosen or not isinstance(node, Update) or (starts := _starts(node)) is None:
-            return node
-        axes = sym.axes_for(node.shape)
-        places = [
-            (axis - start, size) for axis, start, size in zip(axes, starts, node.map.shape, strict=True)
-        ]
-        margins = (m for place, size in places for m in (place, size - 1 - place) if not sym.at_most(0, m))
-        inside = (el.less_equal(0, Iota(IndexMap(axes, (margin,)))) for margin in margins)
-        stretched = View(node.value, IndexMap(axes, tuple(BORDERS["edge"](*place) for place in places)))
-        return el.where(functools.reduce(el.both, inside), stretched, node.base)
-
-    chosen = set(filter(suits, nodes))
-    return rewrite(graph, rule) if chosen else graph
+    return set(filter(suits, nodes))
 
 
 def _starts(update: Update) -> list[Int] | None:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.composites import guards
+from tilewright.composites.ranges import limits
 from tilewright.ir import dtypes
 from tilewright.layers.arrays import arange, widened, zeros
-from tilewright.layers.indexing import element_places, on_axis
-from tilewright.torch.aten.table import cast, lowers
-from tilewright.torch.aten.views import copied
+from tilewright.layers.indexing import element_places, take
+from tilewright.torch.aten.table import cast, copied, lowers
 
 _REDUCERS: dict[str, Any] = {
     **dict.fromkeys(("add", "sum", "mean"), np.add),
@@ -20,7 +21,8 @@ _REDUCERS: dict[str, Any] = {
 
 def _unsigned(index: Any, size: Any) -> Any:
     """For the operators in which a negative index is out of range."""
-    return np.where(index < 0, size, cast(index, dtypes.I64))
+    index = cast(index, dtypes.I64)
+    return index if guards.proved(limits(index.node)[0]) else np.where(index < 0, size, index)
 
 
 def _key(indices: Any) -> tuple[Any, ...]:
@@ -35,7 +37,7 @@ lowers("embedding")(lambda table, index, *_: table[_unsigned(index, table.shape[
 @lowers("index_select.default")
 def index_select(x: Any, dim: int, index: Any) -> Any:
     rows = np.atleast_1d(x)
-    chosen = rows[on_axis(rows, dim, _unsigned(index.reshape(-1), rows.shape[dim]))]
+    chosen = take(rows, _unsigned(index.reshape(-1), rows.shape[dim]), dim)
     return chosen if x.ndim else chosen.reshape(())
 
 

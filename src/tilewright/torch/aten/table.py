@@ -14,6 +14,7 @@ from torch.fx import Node
 
 from tilewright.frontend.operands import as_array
 from tilewright.frontend.traced import Traced
+from tilewright.frontend.tracer import Tracer
 from tilewright.ir.dtypes import DType
 from tilewright.torch.examples import DTYPES, tensors_of, value_of
 
@@ -94,14 +95,22 @@ def writes(node: Node) -> bool:
 
 
 def apply(node: Node, args: Any, kwargs: Any) -> Any:
-    if node.target is operator.getitem:
+    if is_item := node.target is operator.getitem:
         result = operator.getitem(*args)
         result = result() if callable(result) else result
     else:
         entry = TABLE[node.target]
         result = entry.rule(*[node] * entry.with_node, *args, **kwargs)
-    expected = value_of(node)
-    return cast(result, DTYPES[expected.dtype]) if isinstance(expected, torch.Tensor) else result
+    if not isinstance(expected := value_of(node), torch.Tensor):
+        return result
+    result, source = cast(result, DTYPES[expected.dtype]), node.args[0] if is_item else node
+    # A rule may give a view where PyTorch copies. That mustn't see a later write of an input.
+    return result if is_free(source) or writes(node) else copied(result)
+
+
+def copied(x: Any) -> Any:
+    """An array of its own, which can be written."""
+    return Tracer.fresh(x.node)
 
 
 def cast(x: Any, dtype: DType) -> Any:

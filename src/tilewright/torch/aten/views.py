@@ -8,12 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tilewright.frontend.integers import unwrap
-from tilewright.frontend.tracer import Tracer
 from tilewright.ir import symbolic as sym
 from tilewright.ir.tensor import IndexMap
 from tilewright.layers.indexing import on_axis
-from tilewright.layers.windows import padded
-from tilewright.torch.aten.table import cast, lowers
+from tilewright.layers.windows import Padding, padded
+from tilewright.torch.aten.table import cast, copied, lowers
 from tilewright.torch.examples import dtype_of, is_dense, likely, memory_order, value_of
 
 view = functools.partial(lowers, is_free=True)
@@ -78,25 +77,19 @@ def as_strided(node: Any, x: Any, shape: Any, strides: Any, offset: Any = None) 
     return flat.seen_through(IndexMap.of(list(map(unwrap, shape)), lambda *at: [start + sym.dot(at, steps)]))
 
 
-def copied(x: Any) -> Any:
-    """An array that can be written."""
-    return Tracer.fresh(x.node)
-
-
 def _replaced(x: Any, index: Any, values: Any) -> Any:
     result = copied(x)
     result[index] = values
     return result
 
 
-lowers("clone lift_fresh_copy _to_copy prims::convert_element_type")(lambda x, *_, **__: copied(x))
-lowers("copy.default")(
-    lambda x, source, non_blocking=False: np.broadcast_to(copied(cast(source, x.dtype)), x.shape)
-)
+lowers("clone lift_fresh_copy _to_copy prims::convert_element_type")(lambda x, *_, **__: x)
+lowers("copy.default")(lambda x, source, non_blocking=False: np.broadcast_to(cast(source, x.dtype), x.shape))
 lowers("slice_scatter")(lambda x, values, *span, **named: _replaced(x, _span(x, *span, **named), values))
 lowers("select_scatter")(lambda x, values, dim, index: _replaced(x, on_axis(x, dim, index), values))
 lowers("flip")(lambda x, dims: np.flip(x, tuple(dims)) if x.ndim else x)
 lowers("repeat")(np.tile)
+lowers("roll")(lambda x, shifts, dims=(): np.roll(x, tuple(shifts), tuple(dims) or None) if x.ndim else x)
 lowers("tril")(np.tril)
 lowers("triu")(np.triu)
 
@@ -114,6 +107,13 @@ def cat(node: Any, parts: Any, dim: int = 0) -> Any:
     return np.concatenate(fitting, dim if fitting[0].ndim > 1 else 0)
 
 
-@lowers("constant_pad_nd")
-def pad(x: Any, widths: Any, value: Any = 0) -> Any:
-    return padded(x, list(zip(widths[::2], widths[1::2], strict=True))[::-1], cast(value, x.dtype))
+def _sides(widths: Any) -> Padding:
+    """PyTorch lists them from the last axis."""
+    return list(zip(widths[::2], widths[1::2], strict=True))[::-1]
+
+
+lowers("constant_pad_nd")(lambda x, widths, value=0: padded(x, _sides(widths), cast(value, x.dtype)))
+for _name, _mode in (("reflection", "reflect"), ("replication", "edge")):
+    lowers(" ".join(f"{_name}_pad{rank}d" for rank in (1, 2, 3)))(
+        lambda x, widths, mode=_mode: padded(x, _sides(widths), mode=mode)
+    )
