@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import functools
 import importlib
+import inspect
 import operator
 import os
 import reprlib
@@ -42,6 +43,7 @@ class Program:
         self.on_adopting: weakref.WeakMethod[Callable[[], None]] | None = None
         """Tells the jitted function, whose own launcher runs this program's code."""
         self._call = hidden(self._load_and_call)
+        self.__signature__ = inspect.signature(self._load_and_call)
         self.calls_python = True
         """Whether a call may enter Python, as it does to convert a GPU's tensors."""
 
@@ -149,7 +151,7 @@ def misfit(guards: Sequence[Step], /, *args: Any, **kwargs: Any) -> str:
 
 
 def _described(value: object) -> str:
-    if not isinstance(value, np.ndarray):
+    if not issubclass(type(value), np.ndarray):  # A tracer passes for an array.
         is_simple = value is None or isinstance(value, bool | int | float | str | np.generic | tuple)
         return reprlib.repr(value) if is_simple else f"of type {type(value).__name__}"
     flags = "" if value.flags.num & WRITEABLE else "read-only "

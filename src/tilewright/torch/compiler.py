@@ -123,4 +123,5 @@ def compile_aten(
         warnings.warn(message, FallbackWarning, stacklevel=1)
     steady -= partition.written
     graph = partition.joined(functools.partial(compiled_part, options=settings, freeze=freeze), steady)
-    return GraphModule(module, graph).forward
+    run: Callable[..., Any] = GraphModule(module, graph).forward
+    return run

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tilewright.cpu.launcher import cpython as py
-from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value
+from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value
 from tilewright.ir import dtypes
 from tilewright.ir.dtypes import I32, I64, DType
 from tilewright.steps import Op, Step
@@ -104,7 +104,7 @@ def _define_to_dlpack(module: Module) -> None:
         with code.count(0, ndim.to(I64)) as axis:
             stride = array.at(py.STRIDES).load(POINTER).at(axis, I64).load(I64)
             strides.at(axis, I64).store(stride // _itemsize(type_code))
-        fields = {
+        fields: dict[int, Operand] = {
             _VERSION: _MAJOR_VERSION,
             _CONTEXT: py.retain(array),
             _DELETER: code.address_of("delete_managed"),

@@ -77,7 +77,7 @@ def with_shortcuts(plan: Plan) -> Plan:
     def shortened(step: Step) -> Step:
         function = step.held.func if isinstance(step.held, foreign.Converter) else step.held
         is_known = step.op is Op.CALL and any(function is known for known in _WAYS)
-        return step._replace(held=shortcut(function)) if is_known else step  # type: ignore[arg-type]
+        return step._replace(held=shortcut(function)) if is_known else step
 
     if "torch" not in sys.modules:
         return plan
