@@ -224,3 +224,16 @@ def test_choices_along_many_short_axes_give_little_code():
         return x
 
     assert assert_equals_numpy(halves, grids((4,) * 5)).ir("tile").count("result0[") <= 16
+
+
+def bytes_in_rows(x):
+    x[:, 1:] += np.roll(x, 1, 0)[:, 1:]  # In place, where no point may run twice.
+    return np.roll(x, 1, 1) + x, x[:, ::2].astype(np.float32)
+
+
+def test_rows_of_bytes_end_right_at_any_symbolic_length():
+    fast = tw.jit(bytes_in_rows, dynamic=True)
+    for width in 70, 0, 1, 15, 31, 32, 33, 34, 65, 131:
+        x = np.random.default_rng(width).integers(0, 256, (3, width), np.uint8)
+        for got, wanted in zip(fast(x.copy()), bytes_in_rows(x), strict=True):
+            np.testing.assert_array_equal(got, wanted, strict=True)

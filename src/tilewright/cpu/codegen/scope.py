@@ -28,7 +28,7 @@ LEAST_GATHERING_BYTES = 64
 class Span:
     """The points of `variable` that one vector holds: `lanes` of them, less those that `mask` turns off.
 
-    It starts at a multiple of `alignment`, which is at least `lanes`.
+    It starts at a multiple of `alignment`, which is 1 or at least `lanes`.
     """
 
     variable: Var

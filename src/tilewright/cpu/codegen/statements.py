@@ -92,6 +92,8 @@ def _write_all(body: Iterable[Statement], outer: Scope, other: Writer | None) ->
                 outer = outer.binding({variable: scope.value(value)})
             case Check(valid, failure):
                 context.fail_if(~scope.value(valid), context.number(failure))
+            case Allocate(buffer) if buffer in context.passing:
+                pass
             case Allocate(buffer, size):
                 if len(buffer.shape) > 1 and sym.most(size) > sym.LARGEST_SIZE:
                     context.limit_product([scope.integer(length) for length in buffer.shape])

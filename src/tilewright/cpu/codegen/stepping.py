@@ -9,7 +9,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32
 from tilewright.ir.operators import OPERATORS
-from tilewright.ir.statements import Assign
+from tilewright.ir.statements import Assign, read_by, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 
@@ -27,12 +27,14 @@ class Step:
     """`unroll` vectors of `lanes` points along `vector`.
 
     If they are `interleaved`, they are generated as one long vector, so that their instructions alternate.
+    One that `steps_back` ends a row with a whole vector that overlaps the one before, and needs no mask.
     """
 
     vector: Var
     lanes: int
     unroll: int
     interleaved: bool = False
+    steps_back: bool = False
 
     @property
     def points(self) -> int:
@@ -65,6 +67,12 @@ class Step:
             # An edge whose width is known needs no mask, which is slow to store on some CPUs.
             if remainders is not None and len(remainders - {0}) == 1:
                 yield [Span(self.vector, first, max(remainders), lanes)]
+            elif self.steps_back:
+                with code.either(scope.integer(length) >= lanes) as (long, short):
+                    with long:
+                        yield [Span(self.vector, first + left - lanes, lanes, 1)]
+                    with short, code.count(first, first + left) as point:
+                        yield [Span(self.vector, point, 1, 1)]
             else:
                 yield [Span(self.vector, first, lanes, lanes, code.lane_numbers(I32, lanes) < left.to(I32))]
 
@@ -81,11 +89,26 @@ def choose_step(vector: Var, stages: Sequence[Assign], machine: Machine) -> Step
     # Half the registers may hold running results.
     most = min(UNROLLED_COST / max(cost, 1), machine.vector_registers / max(2 * totals, 1))
     unroll = next(u for u in (MOST_UNROLL, 2, 1) if u == 1 or u <= most)
+    steps_back = _masks_slowly(varying, vector) and _may_repeat(stages)
     if unroll < MOST_UNROLL and _is_one_long_chain(varying, vector):
-        return Step(vector, lanes, MOST_UNROLL, interleaved=True)
+        return Step(vector, lanes, MOST_UNROLL, interleaved=True, steps_back=steps_back)
     # A loop of two passes costs more than their code.
     is_pair = totals and unroll < MOST_UNROLL and vector.size == 2 * unroll * lanes
-    return Step(vector, lanes, 2 * unroll if is_pair else unroll)
+    return Step(vector, lanes, 2 * unroll if is_pair else unroll, steps_back=steps_back)
+
+
+def _masks_slowly(varying: list[ex.Expr], vector: Var) -> bool:
+    """Narrow or strided elements are masked one by one. Irregular ones need their vectors aligned."""
+    steps = {e: e.step(vector) for e in varying if isinstance(e, ex.Element) and not e.children}
+    return None not in steps.values() and any(e.dtype.itemsize < 4 or step != 1 for e, step in steps.items())
+
+
+def _may_repeat(stages: Sequence[Assign]) -> bool:
+    """Whether a point gives the same when it runs again: nothing is read and afterwards overwritten."""
+    return all(
+        stage.kind == "map" and not stage.reducer and read_by([stage]).isdisjoint(written_by(stages[place:]))
+        for place, stage in enumerate(stages)
+    )
 
 
 def _is_one_long_chain(varying: list[ex.Expr], vector: Var) -> bool:

@@ -36,7 +36,7 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine)
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)
     )
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
-    body = transform(body, lambda nest: split_borders(nest, machine))
+    body = transform(body, lambda nest: split_borders(nest, streamed, machine))
     block = assembled(kernel, transform(body, split_interior), parameters, machine)
     return dataclasses.replace(block, streamed=streamed)
 

@@ -1,9 +1,12 @@
 """Cuts the ends off a nest's rows where indices bend there, so that whole vectors load the rest."""
 
+from collections.abc import Collection
+
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
+from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import BOOL
-from tilewright.ir.statements import Assign, Nest, Statement, in_loops
+from tilewright.ir.statements import Assign, Loop, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.graph import bends
@@ -11,9 +14,10 @@ from tilewright.passes.stages import access
 
 # In a row of this many cache lines, the interior starts at a line, as streaming stores must.
 LINES_OF_A_LONG_ROW = 16
+MOST_SINGLE_POINTS = 4
 
 
-def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
+def split_borders(nest: Statement, streamed: Collection[Buffer], machine: Machine) -> list[Statement]:
     if not isinstance(nest, Nest) or not nest.order:
         return [nest]
     *rows, vector = nest.order
@@ -22,24 +26,37 @@ def split_borders(nest: Statement, machine: Machine) -> list[Statement]:
     stages, conditions = _straightened(nest.body, vector, rows)
     if not conditions:
         return [nest]
-    lanes = min(access.lanes(stage, machine) for stage in nest.body)
-    line = lanes * machine.alignment // machine.vector_bytes
-    step = line if access.points([vector]) >= LINES_OF_A_LONG_ROW * line else lanes
     first, last = bends.interior(conditions, vector)
+    step = _step(nest, first + vector.size - last, streamed, machine)
     start = sym.minimum(sym.ceil_divide(first, step) * step, vector.size)
-    length = sym.maximum(0, last - start) // step * step
-    parts = (
-        (nest.body, 0, start),
-        (stages, start, length),
-        (nest.body, start + length, vector.size - start - length),
-    )
-    # Taking each row from end to end keeps the walk through memory in order.
+    stop = start + sym.maximum(0, last - start) // step * step
+    # Taking each row whole keeps the walk through memory in order.
     kept = next((place for place, row in enumerate(rows) if any(row in s.over for s in nest.body)), len(rows))
-    body = [
-        _part(nest.replace(body=own), kept, offset, size, resumes=place > 0)
-        for place, (own, offset, size) in enumerate(part for part in parts if part[2] != 0)
-    ]
-    return in_loops(rows[:kept], body) if vector.size != 0 else [nest]
+
+    def end(start: Int, stop: Int) -> Statement:
+        if step > 1:
+            return _part(nest, kept, start, stop - start, resumes=True)
+        point = Var(vector.name, vector.size)
+        return Loop(point, start, stop, (_part(nest.replace(prefetch=()), kept, point, 1, resumes=True),))
+
+    inside = _part(nest.replace(body=stages), kept, start, stop - start, resumes=False)
+    ends = (end(*span) for span in ((0, start), (stop, vector.size)) if span[0] != span[1])
+    return in_loops(rows[:kept], [inside, *ends]) if vector.size != 0 else [nest]
+
+
+def _step(nest: Nest, border: Int, streamed: Collection[Buffer], machine: Machine) -> int:
+    """What the interior starts and stops at a multiple of. With 1, the ends go a point at a time.
+
+    Bent vectors are quick only where their places are known while compiling.
+    """
+    vector, lanes = nest.order[-1], min(access.lanes(stage, machine) for stage in nest.body)
+    line = lanes * machine.alignment // machine.vector_bytes
+    targets = (stage.target.buffer for stage in nest.body if stage.target.buffer in streamed)
+    is_large = any(target.typical_bytes >= access.bypassing_bytes(machine) for target in targets)
+    if is_large and access.points([vector]) >= LINES_OF_A_LONG_ROW * line:
+        return line
+    is_known = isinstance(vector.size, int) and isinstance(border, int)
+    return lanes if is_known and sym.static(border) > MOST_SINGLE_POINTS else 1
 
 
 def _straightened(

@@ -4,6 +4,7 @@ They are made here, once, and not by a back end, so that a value which fusion co
 is the same in both. `exp(s - s.max())` depends on that.
 """
 
+import functools
 import math
 from collections import Counter
 
@@ -114,10 +115,8 @@ def _multiply_by_reciprocals(graph: Graph, shortest_row: float) -> Graph:
                     (dividend, Full(1 / float(info.dtype.type(divisor.value)), node.shape, node.dtype)),
                 )
         elif isinstance(divisor, View) and old not in steering and is_reused(divisor, old):
-            scale, reciprocal = (
-                View(part, divisor.map) for part in _scaled_reciprocal(divisor.source, float(info.tiny))
-            )
-            return Map("multiply", (Map("multiply", (dividend, scale)), reciprocal))
+            factors = (View(part, divisor.map) for part in _reciprocal(divisor.source, float(info.tiny)))
+            return functools.reduce(lambda a, b: Map("multiply", (a, b)), factors, dividend)
         return node
 
     return rewrite(graph, rule)
@@ -127,9 +126,11 @@ def _is_row(node: Node, shortest: float = SHORTEST_ROW) -> bool:
     return node.ndim > 0 and sym.typical(node.shape[-1]) >= shortest
 
 
-def _scaled_reciprocal(divisor: Node, tiny: float) -> tuple[Node, Node]:
-    """(s, r) with `x * s * r` close to `x / divisor`. A denormal's plain reciprocal would overflow."""
+def _reciprocal(divisor: Node, tiny: float) -> tuple[Node, ...]:
+    """Factors to multiply by in turn. A denormal's plain reciprocal would overflow, but a count is none."""
     one, large, least = (Full(value, divisor.shape, divisor.dtype) for value in (1.0, 2.0**60, tiny))
+    if isinstance(divisor, Map) and divisor.operator == "cast" and divisor.inputs[0].dtype.kind in "iu":
+        return (Map("divide", (one, divisor)),)
     scale = Map("where", (Map("less", (Map("absolute", (divisor,)), least)), large, one))
     return scale, Map("divide", (one, Map("multiply", (divisor, scale))))
 

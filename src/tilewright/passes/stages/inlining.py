@@ -125,6 +125,8 @@ def _costs(nodes: list[Node]) -> tuple[dict[Node, float], set[Node]]:
             continue
         own = OPERATORS[node.operator].cost if isinstance(node, Map) else 2 * isinstance(node, Gather)
         costs[node] = min(own + sum(costs[operand] for operand in set(node.operands)), 64)
+        if isinstance(node, View) and not node.source.ndim:
+            costs[node] = 0  # One number is at hand for all points.
         if isinstance(node, Full | Iota) or from_indices.issuperset(node.operands):
             from_indices.add(node)
     return costs, from_indices
