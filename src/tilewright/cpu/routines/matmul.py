@@ -7,7 +7,7 @@ call, which is fetched in step with this one.
 import itertools
 from collections.abc import Iterator, Sequence
 
-from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variable
+from tilewright.cpu.llvm.builder import POINTER, Function, Module, Operand, Value, Variable
 from tilewright.cpu.routines.registers import add_pairs, first_lanes, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
 from tilewright.ir.dtypes import I64, DType
@@ -51,7 +51,9 @@ class _OuterProducts:
         whole = self.n // panel
         left_over = self.n - whole * panel
         last = ((left_over - 1) & (lanes - 1)) + 1
-        for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True)):
+        # Strips of fewer than four rows wait for their own sums, so a tall strip may give up some of its rows.
+        spare = (self.m % self.height + self.height).eq(8).select(self.height, 0)
+        for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True), spare):
             a, c = self.a.at(i * self.a_row, dtype), self.c.at(i * self.c_row, dtype)
             with code.count(0, whole) as number:
                 self._tile(a, rows, number, c.at(number * panel, dtype), self.width, None)
@@ -208,11 +210,16 @@ class _Prefetcher:
         self._column.value = ended.select(0, column)
 
 
-def _strips(code: Function, extent: Value, heights: Sequence[int]) -> Iterator[tuple[Value, int]]:
-    """Loops that cover the extent with strips of each height in turn. Each gives its start and height."""
+def _strips(
+    code: Function, extent: Value, heights: Sequence[int], spare: Operand = 0
+) -> Iterator[tuple[Value, int]]:
+    """Loops that cover the extent with strips of each height in turn. Each gives its start and height.
+
+    The first leaves at least `spare` rows to the others, if there are so many.
+    """
     start = code.constant(0)
     for height in heights:
-        stop = start + (extent - start) // height * height
+        stop = start + (extent - start - (spare if height == heights[0] else 0)) // height * height
         with code.count(start, stop, height) as first:
             yield first, height
         start = stop
