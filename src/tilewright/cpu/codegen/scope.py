@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -75,7 +76,15 @@ class Scope:
             if expr.free.isdisjoint(inner):
                 self.value(expr)
             elif isinstance(expr, Element):
-                self._base(expr.buffer, sym.split(expr.address, inner)[0])
+                fixed, moving = sym.split(expr.address, inner)
+                self._base(expr.buffer, fixed)
+                for _, scale in _by_newest_factor(moving):
+                    if (
+                        isinstance(scale, sym.Sym)
+                        and scale.free.isdisjoint(inner)
+                        and not ex.lookups_in(scale)
+                    ):
+                        self.integer(scale)
 
     def forget(self, element: Element) -> None:
         """Drops every value, integer and address that came from the element, which has been overwritten."""
@@ -100,17 +109,8 @@ class Scope:
         return self.known[value, dtype]
 
     def _sum(self, value: Int, dtype: DType) -> Value:
-        """Terms are gathered by their newest factor, so that what multiplies it is constant in a loop."""
-        gathered: dict[sym.Atom | None, sym.Terms] = {}
-        for monomial, factor in sym.terms(value).items():
-            newest = max(monomial, key=_age, default=None)
-            rest = list(monomial)
-            if newest is not None:
-                rest.remove(newest)
-            gathered.setdefault(newest, {})[tuple(rest)] = factor
         parts = []
-        for atom in sorted(gathered, key=_age):
-            scale = sym.from_terms(gathered[atom])
+        for atom, scale in _by_newest_factor(value):
             part = self.integer(scale if atom is None else atom, dtype)
             parts.append(part if atom is None or scale == 1 else part * self.integer(scale, dtype))
         parts.sort(key=lambda part: part.lanes)
@@ -191,8 +191,15 @@ class Scope:
     # Memory.
 
     def _base(self, buffer: Buffer, offset: Int) -> Value:
+        """It goes on from the address that was hoisted out of its innermost loop, if there is one."""
         if (buffer, offset) not in self.known:
-            self.known[buffer, offset] = self.context.pointer(buffer).at(self.integer(offset), buffer.dtype)
+            free = sym.free(offset)
+            outer, rest = sym.split(
+                offset, [*itertools.islice(filter(free.__contains__, reversed(self.known)), 1)]
+            )
+            if (start := self.known.get((buffer, outer))) is None:
+                start, rest = self.context.pointer(buffer), offset
+            self.known[buffer, offset] = start.at(self.integer(rest), buffer.dtype)
         return self.known[buffer, offset]
 
     def pointer(self, element: Element) -> Value:
@@ -304,6 +311,18 @@ def _is_loaded(position: Expr, passing: frozenset[Buffer]) -> bool:
     if isinstance(position, ex.Apply) and position.operator == "cast":
         return position.operands[0].dtype.kind != "f" and _is_loaded(position.operands[0], passing)
     return isinstance(position, Element) and not position.children and position.buffer not in passing
+
+
+def _by_newest_factor(value: Int) -> list[tuple[sym.Atom | None, Int]]:
+    """The terms, gathered by their newest factor. What multiplies that is constant in its loop."""
+    gathered: dict[sym.Atom | None, sym.Terms] = {}
+    for monomial, factor in sym.terms(value).items():
+        newest = max(monomial, key=_age, default=None)
+        rest = list(monomial)
+        if newest is not None:
+            rest.remove(newest)
+        gathered.setdefault(newest, {})[tuple(rest)] = factor
+    return [(atom, sym.from_terms(gathered[atom])) for atom in sorted(gathered, key=_age)]
 
 
 def _age(atom: sym.Atom | None) -> tuple[Any, ...]:
