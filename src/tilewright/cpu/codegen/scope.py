@@ -197,7 +197,7 @@ class Scope:
             outer, rest = sym.split(
                 offset, [*itertools.islice(filter(free.__contains__, reversed(self.known)), 1)]
             )
-            if (start := self.known.get((buffer, outer))) is None:
+            if (start := self.known.get((buffer, outer))) is None or start.lanes > 1:
                 start, rest = self.context.pointer(buffer), offset
             self.known[buffer, offset] = start.at(self.integer(rest), buffer.dtype)
         return self.known[buffer, offset]
