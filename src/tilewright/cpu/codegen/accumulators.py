@@ -121,10 +121,8 @@ class RowTotal(_Combiner):
                 return
             value, neutral = scope.vector(self.stage.value), self.neutral(lanes)
             if lanes > self.lanes:
-                for place, first in enumerate(range(0, lanes, self.lanes)):
-                    self.absorb(place, value.shuffle(range(first, first + self.lanes)))
-                return
-            if mask is not None:
+                value = self._folded(value, self.lanes)
+            elif mask is not None:
                 value = _chosen(mask, value, neutral)
             elif lanes == 1:
                 value = self.neutral(self.lanes).with_lane(0, value)
@@ -149,9 +147,12 @@ class RowTotal(_Combiner):
             total = self._total.value + error.eq(error).select(error, 0)
         else:
             total = self.gathered()
-        while (half := total.lanes // 2) >= 1:
-            total = self.combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
-        self.store(total)
+        self.store(self._folded(total, 1))
+
+    def _folded(self, value: Value, lanes: int) -> Value:
+        while (half := value.lanes // 2) >= lanes:
+            value = self.combine(value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
+        return value
 
 
 def _chosen(mask: Value, value: Value, otherwise: Value) -> Value:

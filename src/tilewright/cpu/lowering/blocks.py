@@ -50,7 +50,7 @@ def _lay_out_locals(body: Iterable[Statement], lanes: frozenset[sym.Var]) -> Non
     for stage in sorted(assignments(body), key=lambda stage: (stage.kind != "contract", not stage.loads)):
         contracts = stage.kind == "contract"
         access.lay_out(
-            stage, sorted(stage.axes, key=lanes.__contains__) if contracts else access.memory_order(stage)
+            stage, sorted(stage.axes, key=lanes.__contains__) if contracts else access.channels_first(stage)
         )
     for buffer in buffers_of(body):
         buffer.strides = buffer.layout

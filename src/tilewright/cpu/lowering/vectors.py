@@ -21,17 +21,24 @@ def vector_variable(stage: Assign, machine: Machine, movable: Collection[Element
 
 
 def by_channel(stage: Assign, machine: Machine) -> list[Assign]:
-    """A map to interleaved data as one stage for each channel, unless its arrays are all one run anyway."""
-    short = access.contiguous_variable(stage.target, stage.axes)
-    if stage.kind != "map" or short is None or short.size not in range(2, SHORT_AXIS + 1):
+    """The stage as one for each channel of its target, where those then share one pass along a long axis."""
+    target = stage.target
+    channels = (v for v in stage.axes if target.step(v) == 1 or v is target.index[-1])
+    short = next((v for v in channels if v.size in range(2, SHORT_AXIS + 1)), None)
+    if short is None or stage.kind not in ("map", "reduce"):
         return []
-    long = next((v for v in stage.axes if stage.target.step(v) == short.size), None)
-    if long is None or access.points([long]) < 2 * access.lanes(stage, machine):
-        return []
+    is_interleaved = stage.kind == "map" and target.step(short) == 1
+    long = next((v for v in stage.axes if is_interleaved and target.step(v) == short.size), None)
+    if long is None:
+        long = vector_variable(stage, machine)
+        shares = any(long in load.free and short not in load.free for load in stage.loads)
+        if not shares and target.buffer.space != "local":
+            return []
     is_dense = all(
         access.stride(each, long) <= access.DENSE_STRIDE and not each.children for each in stage.accesses
     )
-    if not is_dense or _is_one_run(stage, long, short):
+    is_long = access.points([long]) >= 2 * access.lanes(stage, machine)
+    if not is_dense or not is_long or _is_one_run(stage, long, short):
         return []
     return [stage.reindexed({short: place}, {short: ()}) for place in range(sym.static(short.size))]
 

@@ -10,6 +10,7 @@ from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.graph import bends
+from tilewright.passes.graph.unrolling import SHORT_AXIS
 
 # A stride that isn't known can't be treated as a small one.
 LEAST_UNKNOWN_STRIDE = 8
@@ -71,6 +72,16 @@ def memory_order(stage: Assign) -> tuple[Var, ...]:
     # Variables that it doesn't use keep their places.
     ordered = iter(sorted(used(main, stage), key=lambda v: (-_rough_stride(main, v), points([v]))))
     return tuple(next(ordered) if variable in main.free else variable for variable in stage.variables)
+
+
+def channels_first(stage: Assign) -> tuple[Var, ...]:
+    """That order, except that a very short innermost variable goes before a long one, as vectors prefer."""
+    order = memory_order(stage)
+    if len(order) > 1 and sym.most(order[-1].size) <= SHORT_AXIS and points(order[-2:-1]) >= SHORT_AXIS**2:
+        *outer, long, short = order
+        if not continues([stage], long, short):
+            return *outer, short, long
+    return order
 
 
 def _rough_stride(access: Element, variable: Var) -> float:

@@ -47,7 +47,7 @@ def _vector_variable(stage: Assign, tilings: Tilings) -> Var:
     axes = (axis for axis in schedule.axes if not schedule.lanes.isdisjoint(axis.variables))
     if lane := [v for axis in axes for v in stage.axes if v in axis.variables]:
         return lane[0]
-    *outer, inner = access.memory_order(stage)
+    *outer, inner = access.channels_first(stage)
     if not stage.reduces or not any(_crosses(load, inner, tilings) for load in stage.loads):
         return inner
     return min((inner, *outer), key=lambda v: sum(_crosses(each, v, tilings) for each in stage.accesses))
