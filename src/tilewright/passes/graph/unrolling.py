@@ -8,7 +8,7 @@ from tilewright.composites import views
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Iota, Map, Node, Reduce, Update, View
+from tilewright.ir.tensor import Contract, Full, Gather, Graph, IndexMap, Iota, Map, Node, Reduce, Update, View
 from tilewright.passes.graph.rewriting import rewrite, users
 from tilewright.passes.graph.simplify import lineage
 
@@ -28,7 +28,7 @@ def unroll_short_axes(graph: Graph) -> Graph:
 
     def suits(node: Node) -> bool:
         match node:
-            case Reduce(_, source, axes):
+            case Reduce(_, source, axes) if not _combines_picked_rows(node):
                 summed = [source.shape[axis] for axis in axes]
             case Contract():
                 summed = [size for label, size in node.sizes().items() if label not in node.labels]
@@ -53,6 +53,13 @@ def unroll_short_axes(graph: Graph) -> Graph:
 
     chosen = set(filter(suits, nodes))
     return rewrite(graph, rule) if chosen else graph
+
+
+def _combines_picked_rows(node: Reduce) -> bool:
+    """Vectors run best along such rows, so the result should have memory of its own."""
+    row = sym.product(node.source.shape[max(node.axes, default=0) + 1 :])
+    sources = [node.source, *node.source.operands]
+    return sym.typical(row) > SHORT_AXIS and any(isinstance(source, Gather) for source in sources)
 
 
 def _terms(node: Reduce | Contract) -> Iterator[Node]:
