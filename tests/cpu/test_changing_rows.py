@@ -29,3 +29,13 @@ def test_one_program_has_a_form_for_few_rows_and_one_for_many(name, first):
         np.testing.assert_array_equal(fast(x, weights), function(x, weights), strict=True)
     assert fast.compilations == 1
     assert "\n        if " in fast.compile(x, weights).ir("block")
+
+
+def test_8_bit_products_take_pairs_whatever_the_number_of_terms():
+    rng, function = np.random.default_rng(0), PRODUCTS["8 bits"][0]
+    fast = tw.jit(function, dynamic=True)
+    for rows, terms in (60, 900), (60, 0), (50, 1), (3, 7), (20, 2048), (49, 4099):
+        x, weights = (rng.integers(-128, 128, (count, terms), np.int8) for count in (rows, 170))
+        np.testing.assert_array_equal(fast(x, weights), function(x, weights), strict=True)
+    assert fast.compilations == 1
+    assert "int16" in fast.compile(x, weights).ir("block")

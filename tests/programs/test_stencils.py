@@ -179,6 +179,14 @@ def test_an_interior_is_written_with_its_frame(options):
     assert_equals_numpy(framed, lambda: [*grids((67, 131))(), np.array([3])], **options)
 
 
+def test_a_symbolic_stencil_is_one_pass_even_if_its_interior_may_be_empty():
+    fast = tw.jit(field_programs.heat_step, dynamic=True, target=cramped(HOST))
+    for shape in (30, 40, 50), (1, 1, 1), (2, 9, 40), (5, 1, 19), (3, 3, 2), (3, 3, 3), (0, 4, 4):
+        (u,) = grids(shape, dtype=np.float64)()
+        np.testing.assert_allclose(fast(u), field_programs.heat_step(u))
+    assert (fast.compilations, fast.compile(u).ir("block").count("def block_")) == (1, 1)
+
+
 def test_a_large_stencil_with_a_fixed_frame_is_one_pass():
     assert blocks_of(field_programs.heat_step, (100, 100, 100)).count("def block_") == 1
 

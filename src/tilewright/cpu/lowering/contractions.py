@@ -10,7 +10,7 @@ Afterwards its value is `multiply(a, b)` on two plain elements, and either
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.forms import with_other_form
-from tilewright.cpu.lowering.panels import with_panels
+from tilewright.cpu.lowering.panels import in_pairs, with_panels
 from tilewright.ir import expressions as ex
 from tilewright.ir.dtypes import I16
 from tilewright.ir.expressions import Element, Expr
@@ -65,6 +65,10 @@ def _lower(
 def _in_form(
     stage: Assign, lane: Var, machine: Machine, loop: Loop | None = None
 ) -> tuple[list[Statement], list[Statement]]:
+    if parts := in_pairs(stage):
+        odd, run, paired = parts
+        body = _in_form(paired, paired.over[0] if lane in stage.over else lane, machine)[1]
+        return [], [odd, Loop(run, 0, run.size, tuple(body))]
     ordered = _in_routine_order(stage, lane)
     if prepared := with_panels(stage if matrix.packed_factor(stage) else ordered, lane, machine):
         before, stage, after = _into_rows(prepared[1], lane)

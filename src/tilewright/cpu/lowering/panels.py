@@ -18,6 +18,25 @@ from tilewright.passes.stages import access, matrix, staging
 
 # Pairs take about a cycle for each element to pack, and each row then saves a thirtieth of one.
 LEAST_ROWS_FOR_PAIRS = 48
+MOST_PAIRS_AT_ONCE = 1024
+
+
+def in_pairs(stage: Assign) -> tuple[Assign, Var, Assign] | None:
+    """A sum of short integers, of symbolic length, as its odd term and a loop over runs of pairs."""
+    term = stage.over[-1]
+    if len(stage.over) > 1 or isinstance(term.size, int) or not matrix.has_short_factors(stage):
+        return None
+    if matrix.packed_factor(stage) or (
+        matrix.takes_pairs(stage) and sym.most(term.size) <= access.LARGEST_PADDED
+    ):
+        return None
+    pairs = term.size // 2
+    step = Var("c", sym.ceil_divide(pairs, MOST_PAIRS_AT_ONCE))
+    odd = Var(term.name, sym.minimum(1, term.size % 2))
+    run = Var(term.name, 2 * sym.minimum(MOST_PAIRS_AT_ONCE, pairs - step * MOST_PAIRS_AT_ONCE))
+    last = stage.reindexed({term: 2 * pairs + odd}, {term: (odd,)}).replace(kind="reduce").renewed()
+    paired = stage.reindexed({term: 2 * MOST_PAIRS_AT_ONCE * step + run}, {term: (run,)})
+    return last, step, paired.replace(resume=1)
 
 
 def with_panels(stage: Assign, lane: Var, machine: Machine) -> tuple[list[Assign], Assign] | None:
@@ -57,10 +76,14 @@ def _worth_packing_as(stage: Assign, lane: Var, machine: Machine) -> DType | Non
     ):
         return None
     a, b = stage.value.children
-    in_pairs = (
-        matrix.takes_pairs(stage) and access.points(access.own_variables(stage)[0]) >= LEAST_ROWS_FOR_PAIRS
+    rows = access.points(access.own_variables(stage)[0])
+    stored = (
+        I16
+        if rows >= LEAST_ROWS_FOR_PAIRS and matrix.takes_pairs(stage)
+        else b.dtype
+        if _has_windows(a, stage)
+        else None
     )
-    stored = I16 if in_pairs else b.dtype if _has_windows(a, stage) else None
     most = math.prod(sym.most(variable.size) for variable in access.used(b, stage))
     return stored if stored and most * stored.itemsize <= machine.shared.size // machine.cores else None
 

@@ -26,6 +26,7 @@ from tilewright.passes.stages.matrix import LEAST_PRODUCTS, LEAST_TERMS
 
 MOST_TILINGS = 4000
 LONGEST_KEPT_ROW = 256
+NARROWEST_STRIP = 8
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,10 @@ class Planner:
             row = sym.product(variable.size for variable in stage.variables if variable not in tiled)
             if not isinstance(row, int) and sym.most(row) > access.LARGEST_PADDED:
                 rows = sizes[cut[-1]] * sym.typical(row) // sym.maximum(1, row)
-                settled[cut[-1]] = sym.maximum(1, sym.minimum(rows, cut[-1].size))
+                # Whole columns still need a strip that is some cache lines wide.
+                unit = self.quantum(cut[-1], schedule)
+                least = 1 if unit == 1 else min(sizes[cut[-1]], NARROWEST_STRIP * unit)
+                settled[cut[-1]] = sym.maximum(least, sym.minimum(rows // unit * unit, cut[-1].size))
         return settled
 
     def options(self, schedule: Schedule) -> dict[Axis, list[int]]:

@@ -83,11 +83,12 @@ def narrowest(factor: Expr) -> Expr:
 
 def takes_pairs(contraction: Assign) -> bool:
     """Whether it can use the instruction that multiplies two pairs of int16 and adds the products."""
-    return (
-        contraction.value.dtype == I32
-        and sym.known_divisor(contraction.over[-1].size) % 2 == 0
-        and all(ranges.within(ranges.value_range(factor), I16) for factor in access.factors(contraction))
-    )
+    return sym.known_divisor(contraction.over[-1].size) % 2 == 0 and has_short_factors(contraction)
+
+
+def has_short_factors(contraction: Assign) -> bool:
+    factors = access.factors(contraction)
+    return contraction.value.dtype == I32 and all(ranges.within(ranges.value_range(f), I16) for f in factors)
 
 
 def terms_together(stored: DType) -> int:
