@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cpu.llvm.builder import POINTER, Function, Operand, Value, llvm_type
+from tilewright.cpu.llvm.builder import POINTER, Function, Operand, Value
 from tilewright.errors import CompileError
 from tilewright.ir.dtypes import BF16, I32, I64
 from tilewright.steps import ALIGNED, WRITEABLE
@@ -74,8 +74,7 @@ def null(code: Function) -> Value:
 
 
 def known_object(code: Function, name: str) -> Value:
-    """One of `_OBJECTS`. It is declared as a function, since only its address matters."""
-    code.module.declare(f"tilewright_{name}", llvm_type(None), [])
+    """One of `_OBJECTS`."""
     return code.address_of(f"tilewright_{name}")
 
 
