@@ -28,6 +28,7 @@ class Step:
 
     If they are `interleaved`, they are generated as one long vector, so that their instructions alternate.
     One that `steps_back` ends a row with a whole vector that overlaps the one before, and needs no mask.
+    Up to `most_at_end` vectors may end a row in one step, so that they share the loops of a reduction.
     """
 
     vector: Var
@@ -35,6 +36,7 @@ class Step:
     unroll: int
     interleaved: bool = False
     steps_back: bool = False
+    most_at_end: int = 0
 
     @property
     def points(self) -> int:
@@ -43,6 +45,14 @@ class Step:
     def spans(self, scope: Scope, start: Int, stop: Int) -> Iterator[list[Span]]:
         """Loops from `start`, which is a multiple of their step. Each gives the spans of one step."""
         lanes, code, length = self.lanes, scope.code, stop - start
+        if self.most_at_end and isinstance(length, int) and length % self.points:
+            looped = sym.round_up(max(0, length - self.most_at_end * lanes), self.points)
+            yield from self.spans(scope, start, start + looped)
+            places = range(looped, length, lanes)
+            yield [
+                Span(self.vector, scope.integer(start + at), min(lanes, length - at), lanes) for at in places
+            ]
+            return
         done: Int = 0
         for count in sorted({self.unroll, 1}, reverse=True):
             step = count * lanes
@@ -94,7 +104,10 @@ def choose_step(vector: Var, stages: Sequence[Assign], machine: Machine) -> Step
         return Step(vector, lanes, MOST_UNROLL, interleaved=True, steps_back=steps_back)
     # A loop of two passes costs more than their code.
     is_pair = totals and unroll < MOST_UNROLL and vector.size == 2 * unroll * lanes
-    return Step(vector, lanes, 2 * unroll if is_pair else unroll, steps_back=steps_back)
+    unroll *= 2 if is_pair else 1
+    is_down = totals and not any(vector in stage.over for stage in stages)
+    at_end = unroll + unroll // 2 if is_down else 0
+    return Step(vector, lanes, unroll, steps_back=steps_back, most_at_end=at_end)
 
 
 def _masks_slowly(varying: list[ex.Expr], vector: Var) -> bool:

@@ -8,7 +8,19 @@ from tilewright.composites import views
 from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.symbolic import Int
-from tilewright.ir.tensor import Contract, Full, Gather, Graph, IndexMap, Iota, Map, Node, Reduce, Update, View
+from tilewright.ir.tensor import (
+    Contract,
+    Full,
+    Gather,
+    Graph,
+    IndexMap,
+    Iota,
+    Map,
+    Node,
+    Reduce,
+    Update,
+    View,
+)
 from tilewright.passes.graph.rewriting import rewrite, users
 from tilewright.passes.graph.simplify import lineage
 
