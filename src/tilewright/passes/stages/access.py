@@ -77,11 +77,11 @@ def memory_order(stage: Assign) -> tuple[Var, ...]:
 def channels_first(stage: Assign) -> tuple[Var, ...]:
     """That order, except that a very short innermost variable goes before a long one, as vectors prefer."""
     order = memory_order(stage)
-    if len(order) > 1 and sym.most(order[-1].size) <= SHORT_AXIS and points(order[-2:-1]) >= SHORT_AXIS**2:
-        *outer, long, short = order
-        if not continues([stage], long, short):
-            return *outer, short, long
-    return order
+    if len(order) < 2 or stage.kind not in ("map", "reduce"):
+        return order
+    *outer, long, short = order
+    is_narrow = sym.most(short.size) <= SHORT_AXIS and points([long]) >= SHORT_AXIS**2
+    return (*outer, short, long) if is_narrow and not continues([stage], long, short) else order
 
 
 def _rough_stride(access: Element, variable: Var) -> float:
