@@ -131,3 +131,11 @@ def test_the_future_is_skipped_even_if_it_holds_nan():
     expected = causal_attention(q, k, v)[:, :256]
     k[:, 256:] = v[:, 384:] = np.nan
     np.testing.assert_allclose(tw.jit(causal_attention)(q, k, v)[:, :256], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.int16, np.uint16])
+@pytest.mark.parametrize("length", [127, 128, 255, 256, 257, 258, 32768, 65535, 65536, 65538])
+def test_sums_of_small_integers_hold_their_extremes(dtype, length):
+    ends = (False, True) if dtype is bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    x = np.repeat(np.array(ends, dtype)[:, None], length, 1)
+    assert_equals_numpy(lambda x: (x.sum(1), x.mean(1), x.sum(1, np.uint32)), lambda: [x], 0)

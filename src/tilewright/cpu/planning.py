@@ -12,6 +12,7 @@ from tilewright.ir.expressions import Apply
 from tilewright.ir.statements import Assign, Statement, assignments
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Graph
+from tilewright.passes.graph.counting import narrow_sums
 from tilewright.passes.graph.frames import merge_frames
 from tilewright.passes.graph.ranking import rank_short_rows
 from tilewright.passes.graph.unrolling import unroll_short_axes
@@ -32,7 +33,7 @@ class CpuPlanner(Planner):
     overlaps_tiles = True
 
     def suited(self, graph: Graph) -> Graph:
-        graph = unroll_short_axes(rank_short_rows(graph))
+        graph = unroll_short_axes(rank_short_rows(narrow_sums(graph)))
         return merge_frames(graph, self.machine.largest_private.size * self.machine.cores)
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
