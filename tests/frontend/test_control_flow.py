@@ -3,6 +3,7 @@
 import collections
 import copy
 import itertools
+import runpy
 import textwrap
 import types
 
@@ -557,3 +558,15 @@ def test_a_nest_that_only_writes_is_traced_once(capsys):
     tw.jit(fill)(x := np.zeros((6, 6, 6)))
     assert capsys.readouterr().out == "traced\n"
     assert_same(x, np.fromfunction(lambda i, j, k: i + j * k, x.shape))
+
+
+@pytest.mark.parametrize("before, inside", [("def a(", ""), ("", "def b():"), ("class C: pass", "@d")])
+def test_a_string_that_looks_like_a_definition_does_not_hide_the_source(tmp_path, before, inside):
+    (file := tmp_path / "quoting.py").write_text(
+        f"def outer():\n    '''\n{before}\n    '''\n"
+        "    def inner(x):\n        if x.sum() > 0:\n            return -x\n        return x\n"
+        f"        '''\n{inside}\n        '''\n"
+        "    return inner\n"
+    )
+    inner = runpy.run_path(str(file))["outer"]()
+    np.testing.assert_array_equal(tw.jit(inner)(X), -X)

@@ -1,6 +1,8 @@
 """From a code object, through its source, to a rewritten code object."""
 
 import ast
+import bisect
+import contextlib
 import dis
 import functools
 import linecache
@@ -57,7 +59,7 @@ def _rewritten(code: CodeType, file: str) -> CodeType | None:
     linecache.checkcache(file)
     with warnings.catch_warnings(action="ignore"):  # Python gave them when it first compiled the file.
         try:
-            for definition in _definitions(_parsed("".join(linecache.getlines(file))), code.co_firstlineno):
+            for definition in _candidates(code, linecache.getlines(file)):
                 if _is_source_of(definition, code) and _shows_its_variables(definition):
                     changed = pickle.loads(pickle.dumps(definition))  # A deep copy, and a quick one.
                     rewrite(changed.tree)
@@ -84,10 +86,29 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _is_worth_rewriting(code: CodeType) -> bool:
-    return not (_WORTH_REWRITING.isdisjoint(code.co_code[::2]) and BUILTINS.isdisjoint(code.co_names))
+    if not _WORTH_REWRITING.isdisjoint(code.co_code[::2]):
+        return True
+    # Methods such as `x.max` are among its names too.
+    steps = () if BUILTINS.isdisjoint(code.co_names) else dis.get_instructions(code)
+    return any(step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in BUILTINS for step in steps)
 
 
 _parsed = functools.lru_cache(maxsize=16)(ast.parse)
+
+
+def _candidates(code: CodeType, lines: list[str]) -> Iterator[_Definition]:
+    """The lines from one top-level definition to the next come first, as a long file is slow to parse.
+
+    What looks like a definition may be inside a string, so the whole file has the last word.
+    """
+    first = code.co_firstlineno
+    last = max((line or first for part in _nested(code) for *_, line in part.co_lines()), default=first)
+    tops = (place for place, line in enumerate(lines) if line.startswith(("def ", "class ", "@")))
+    cuts = [0, *tops, max(last, len(lines))]
+    start, stop = cuts[bisect.bisect_left(cuts, first) - 1], cuts[bisect.bisect_left(cuts, last)]
+    with contextlib.suppress(SyntaxError):
+        yield from _definitions(_parsed("\n" * start + "".join(lines[start:stop])), first)
+    yield from _definitions(_parsed("".join(lines)), first)
 
 
 def _definitions(file: ast.AST, line: int) -> Iterator[_Definition]:
