@@ -10,7 +10,8 @@ import numpy as np
 
 from tilewright import devices
 from tilewright.errors import CompileError
-from tilewright.ir.dtypes import BF16, Array
+from tilewright.ir import dtypes
+from tilewright.ir.dtypes import Array
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
@@ -51,7 +52,7 @@ def _from_torch(tensor: Any) -> Array:
     if not tensor.is_cpu:
         raise CompileError(f"is on the device {tensor.device}, which isn't supported. Use its .cpu()")
     is_bfloat16 = tensor.dtype is torch.bfloat16
-    array: Array = tensor.view(torch.int16).numpy().view(BF16) if is_bfloat16 else tensor.numpy()
+    array: Array = tensor.view(torch.int16).numpy().view(dtypes.BF16) if is_bfloat16 else tensor.numpy()
     if array.size and not tensor.data_ptr():
         raise CompileError("has no memory, as under torch.func or after its storage was freed")
     return array
@@ -90,7 +91,7 @@ def converter_on(device: str, example: Any) -> Callable[[Any], Any]:
 
 def to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
-    if array.dtype == BF16:
+    if dtypes.is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 
@@ -98,7 +99,7 @@ def to_torch(array: Array) -> Any:
 def _to_library(library: Any, array: Array) -> Any:
     return (
         library.asarray(array)
-        if isinstance(array, np.ndarray) and array.dtype == BF16
+        if isinstance(array, np.ndarray) and dtypes.is_bfloat16(array.dtype)
         else library.from_dlpack(array)
     )
 

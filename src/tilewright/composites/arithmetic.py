@@ -1,9 +1,7 @@
 """Element-wise functions that have no operator of their own, or none for some dtypes. They follow NumPy."""
 
 import math
-from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from tilewright.composites import elementwise as el
@@ -17,11 +15,6 @@ from tilewright.ir.tensor import Full, Map, Node
 
 # Each multiplication adds half an ulp, and the later ones double what came before.
 LARGEST_MULTIPLIED_POWER = 4
-
-
-def float_format(dtype: DType) -> "np.finfo[Any]":
-    """Unlike np.finfo, this knows bfloat16."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
 
 
 def astype(x: Node, dtype: DType) -> Node:

@@ -3,8 +3,8 @@
 import math
 
 from tilewright.composites import elementwise as el
-from tilewright.composites.arithmetic import float_format, isfinite, isinf, isnan
-from tilewright.ir.dtypes import F16, F64, I32, DType
+from tilewright.composites.arithmetic import isfinite, isinf, isnan
+from tilewright.ir.dtypes import F16, F64, I32, DType, float_format
 from tilewright.ir.tensor import Node
 
 # Scaling by more than this takes every float64 to zero or to infinity.

@@ -24,13 +24,11 @@ Operand: TypeAlias = Tracer | TracedNumber | Number
 
 
 def supported(dtype: Any) -> DType:
-    dtype = np.dtype(dtype)
-    if dtype not in dtypes.SUPPORTED:
+    if (own := dtypes.supported(dtype := np.dtype(dtype))) is None:
         raise NotImplementedError(
             f"the dtype {dtype} isn't supported. Use bool, an integer, or a float of at most 64 bits"
         )
-    # Equal dtypes can differ in their scalar type, as long and long long do.
-    return dtypes.SUPPORTED[dtypes.SUPPORTED.index(dtype)]
+    return own
 
 
 def leaves(value: Any) -> Iterator[Any]:

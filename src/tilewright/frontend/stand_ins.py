@@ -32,7 +32,7 @@ def substitute(obj: object) -> object:
     if _draws_random_numbers(obj) or _draws_random_numbers(_owner(obj)):
         return SharedRandomness()
     if type(obj) is type and issubclass(obj, np.generic):
-        return SCALAR_TYPES.get(obj, obj)
+        return _scalar_type(obj)
     if type(obj) is np.ufunc:
         return _ufunc(obj)
     if not callable(obj):
@@ -155,7 +155,10 @@ class ScalarType(Wrapper):
     __ror__ = __or__
 
 
-SCALAR_TYPES = {dtype.type: ScalarType(dtype.type) for dtype in dtypes.SUPPORTED}
+@functools.cache
+def _scalar_type(kind: type) -> object:
+    is_supported = dtypes.is_bfloat16(kind) or any(kind is own.type for own in dtypes.NUMPYS_OWN)
+    return ScalarType(kind) if is_supported else kind
 
 
 def _owner(obj: object) -> object:

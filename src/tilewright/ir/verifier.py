@@ -43,7 +43,7 @@ def _reachable(buffer: Buffer, passed: Iterable[Buffer], spaces: tuple[str, ...]
     require(
         buffer.space in spaces or buffer in passed, "the {} {} is out of reach", buffer.space, buffer.name
     )
-    require(buffer.dtype in dtypes.SUPPORTED, "{} has the type {}", buffer.name, buffer.dtype)
+    require(dtypes.supported(buffer.dtype) is not None, "{} has the type {}", buffer.name, buffer.dtype)
     require(len(buffer.layout) == len(buffer.shape), "{} needs one stride for each dimension", buffer.name)
     if buffer.space == "constant":
         data = None if buffer.data is None else (buffer.data.shape, buffer.data.dtype)

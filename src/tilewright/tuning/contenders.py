@@ -11,10 +11,9 @@ import numpy as np
 
 from tilewright import targets
 from tilewright.backend import Compiled, Timer
-from tilewright.composites.arithmetic import float_format
 from tilewright.cpu.launcher import hosted
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import Array
+from tilewright.ir.dtypes import Array, float_format
 from tilewright.passes.kernels.choices import Choice
 from tilewright.profiles import Profile, Timing
 from tilewright.program import Program

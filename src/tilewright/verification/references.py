@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.composites.arithmetic import float_format
 from tilewright.composites.constants import upstream
 from tilewright.ir import dtypes, tensor
-from tilewright.ir.dtypes import Array
+from tilewright.ir.dtypes import Array, float_format
 from tilewright.ir.tensor import Graph
 from tilewright.steps import Plan
 from tilewright.verification.calls import Call, Outcome

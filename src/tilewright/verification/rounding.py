@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from tilewright.composites.arithmetic import float_format
 from tilewright.ir import dtypes, formulas, tensor
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import Array
+from tilewright.ir.dtypes import Array, float_format
 from tilewright.ir.evaluator import Visit
 from tilewright.ir.interpreter import Memory, integer
 from tilewright.ir.literal import Literal, fresh_home

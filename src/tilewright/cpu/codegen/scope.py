@@ -16,7 +16,7 @@ from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import BF16, F16, I32, I64, U16, U32, U64, DType
+from tilewright.ir.dtypes import I32, I64, U16, U32, U64, DType, computed_as
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.symbolic import Int, Var
 from tilewright.passes.stages.access import DENSE_STRIDE
@@ -163,7 +163,7 @@ class Scope:
         )
 
     def _constant(self, expr: ex.Constant, lanes: int) -> Value:
-        if expr.dtype in (F16, BF16):
+        if computed_as(expr.dtype) != expr.dtype:
             return self.code.constant(int(expr.value.view(U16)), U16, lanes).view(expr.dtype)
         return self.code.constant(expr.value.item(), expr.dtype, lanes)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilewright.cpu.llvm.builder import POINTER, Function, Operand, Value
 from tilewright.errors import CompileError
-from tilewright.ir.dtypes import BF16, I32, I64
+from tilewright.ir.dtypes import I32, I64
 from tilewright.steps import ALIGNED, WRITEABLE
 
 # Offsets in bytes: in any object, in a float or a NumPy scalar, and in an array.
@@ -54,7 +54,7 @@ def check_offsets() -> None:
 
     array = np.zeros((3, 10), np.float32)[:, ::2]
     at = id(array)
-    scalars = (1.5, np.float64(1.5), np.int8(3), np.True_, np.float16(1.5), BF16.type(1.5))
+    scalars = (1.5, np.float64(1.5), np.int8(3), np.True_, np.float16(1.5))
     if not (
         not sysconfig.get_config_var("Py_GIL_DISABLED")
         and (half(at + REFERENCES), word(at + TYPE)) == (1, id(np.ndarray))

@@ -24,7 +24,7 @@ _TO_PYTHON, _DESCRIBE = 4, 5
 
 def _code(dtype: DType) -> int:
     """A DLDataType: its kind, its bits, and one lane."""
-    kind = 4 if dtype == dtypes.BF16 else {"i": 0, "u": 1, "f": 2, "b": 6}[dtype.kind]
+    kind = 4 if dtypes.is_bfloat16(dtype) else {"i": 0, "u": 1, "f": 2, "b": 6}[dtype.kind]
     return kind | 8 * dtype.itemsize << 8 | 1 << 16
 
 
@@ -58,7 +58,7 @@ def _position_of(code: Function, is_wanted: Callable[[Value], Value]) -> Value:
     with code.forever() as loop:
         loop.break_if(is_wanted(position.value))
         position.value += 1
-        _give_up_unless(position.value < len(dtypes.SUPPORTED))
+        _give_up_unless(position.value <= len(dtypes.NUMPYS_OWN))  # And bfloat16.
     return position.value
 
 

@@ -4,7 +4,7 @@ from tilewright.cpu.llvm.builder import Value
 from tilewright.cpu.maths.floats import absolute, bits_of, is_nan
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.ir import dtypes
-from tilewright.ir.dtypes import BF16, F16, F32, F64, I32, I64, U16, U32, U64, DType
+from tilewright.ir.dtypes import F16, F32, F64, I32, I64, U16, U32, U64, DType
 from tilewright.machine import Machine
 
 # What float32 has beyond float16.
@@ -15,14 +15,14 @@ _FLOAT16_INFINITY, _FLOAT16_NAN, _BFLOAT16_NAN = 0x7C00, 0x7E00, 0x7FC0
 def cast(x: Value, dtype: DType, machine: Machine) -> Value:
     if x.dtype == dtype:
         return x
-    if x.dtype == BF16:
+    if dtypes.is_bfloat16(x.dtype):
         return cast((x.view(U16).to(U32) << 16).view(F32), dtype, machine)
     if x.dtype == F16:
         return cast(x.to(F32) if converts_float16(machine) else _from_float16(x), dtype, machine)
-    if dtype in (F16, BF16):
+    if dtypes.computed_as(dtype) != dtype:
         # Freezing stops LLVM from merging the two steps into one that it has no instruction for.
         single = _on_the_way_to_16_bits(x).frozen()
-        if dtype == BF16:
+        if dtype != F16:
             return _to_bfloat16(single)
         return single.to(F16) if converts_float16(machine) else _to_float16(single)
     if dtypes.is_float(x.dtype) and dtype in dtypes.INTEGERS:
@@ -65,7 +65,7 @@ def _shift_rounding(bits: Value, count: int) -> Value:
 def _to_bfloat16(x: Value) -> Value:
     bits = x.view(U32)
     nan = bits >> 16 & 0x8000 | _BFLOAT16_NAN
-    return is_nan(x).select(nan, _shift_rounding(bits, 16)).to(U16).view(BF16)
+    return is_nan(x).select(nan, _shift_rounding(bits, 16)).to(U16).view(dtypes.BF16)
 
 
 def _to_float16(x: Value) -> Value:

@@ -8,7 +8,7 @@ from tilewright.cpu.llvm.builder import POINTER, Function, Module, Value, Variab
 from tilewright.cpu.maths.casts import cast
 from tilewright.cpu.routines.registers import add_pairs, multiply_add, store_sums
 from tilewright.cpu.routines.unit import Unit
-from tilewright.ir.dtypes import BF16, F32, I16, I32, I64, U32, DType
+from tilewright.ir.dtypes import F32, I16, I32, I64, U32, DType, is_bfloat16
 from tilewright.machine import Machine
 from tilewright.passes.stages import matrix
 
@@ -52,7 +52,7 @@ class _PanelProducts:
         self.step_bytes = self.panel * self.together * stored.itemsize
         self.a_type = I16 if stored == I16 else dtype
         # Both halves of a pair of bfloat16 need registers.
-        self.height -= stored == BF16
+        self.height -= is_bfloat16(stored)
         self.groups, self.group_rows, self.n, self.runs, self.k, self.resume = code.arguments[:6]
         self.b, self.b_panel, self.b_run, self.a_run, *rest = code.arguments[6:]
         self.matrices = list(zip(rest[::3], rest[1::3], rest[2::3], strict=True))
@@ -166,10 +166,10 @@ class _PanelProducts:
     def _step(self, lefts: list[Value], rights: list[Value], sums: list[list[Variable]]) -> None:
         """The shorter side stays in registers while the other is loaded, one value at a time."""
         add, columns = add_pairs if self.stored == I16 else multiply_add, len(rights) * self.width
-        word = {BF16: U32, I16: I32}.get(self.stored, self.stored)
+        word = U32 if is_bfloat16(self.stored) else I32 if self.stored == I16 else self.stored
         # A pair of int16 counts as one term.
         cells = list(
-            itertools.product(range(2 if self.stored == BF16 else 1), range(len(lefts)), range(columns))
+            itertools.product(range(2 if is_bfloat16(self.stored) else 1), range(len(lefts)), range(columns))
         )
         if len(lefts) < columns:
             cells.sort(key=lambda cell: cell[-1])
@@ -182,7 +182,7 @@ class _PanelProducts:
 
         @functools.cache
         def vector(column: int, term: int) -> Value:
-            if self.stored == BF16:
+            if is_bfloat16(self.stored):
                 return (words(column) & 0xFFFF0000 if term else words(column) << 16).view(F32)
             return cast(words(column), self.dtype, self.machine)
 

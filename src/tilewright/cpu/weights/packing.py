@@ -5,22 +5,29 @@ that changes none of them, as with a model that was trained in bfloat16. Product
 memory, and so run up to twice as fast.
 """
 
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from tilewright.cpu.maths.support import converts_float16
 from tilewright.cpu.weights.copies import Copies
+from tilewright.ir import dtypes, ranges
 from tilewright.ir import expressions as ex
-from tilewright.ir import ranges
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.dtypes import BF16, F16, F32, I16, I32, U32, Array, DType
+from tilewright.ir.dtypes import F16, F32, I16, I32, U16, U32, Array, DType
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.statements import Assign, Statement, assignments, transform
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes.stages import access, matrix
 from tilewright.passes.stages.staging import is_linear
+
+# Gives weights in a narrower type and in C order, unless that would change any.
+Format: TypeAlias = Callable[[Array], Array | None]
 
 
 def pack_constants(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:
@@ -132,27 +139,41 @@ def _in_panels(
     return stage.replace(value=ex.apply("multiply", other, ex.cast(packed, dtype)))
 
 
-def _formats(stage: Assign, other: Expr, machine: Machine) -> list[DType]:
+def _formats(stage: Assign, other: Expr, machine: Machine) -> list[Format]:
     """The narrower types that are worth keeping the weights in, if they fit."""
     in_pairs = sym.static(stage.over[-1].size) % 2 == 0
     if stage.value.dtype == I32:
         fits = ranges.within(ranges.value_range(other), I16)
-        return [I16] if fits and in_pairs else []
+        return [_as_int16] if fits and in_pairs else []
     if stage.value.dtype != F32:
         return []
-    return [BF16] * in_pairs + [F16] * converts_float16(machine)
+    return [_as_bfloat16] * in_pairs + [_as_float16] * converts_float16(machine)
 
 
-def _narrowed(source: Array, formats: list[DType], otherwise: DType) -> Array:
+def _narrowed(source: Array, formats: list[Format], otherwise: DType) -> Array:
     with np.errstate(all="ignore"):
-        for dtype in formats:
+        for convert in formats:
             # The first row shows most misfits.
-            for part in (source[0], source):
-                if not np.array_equal((narrow := part.astype(dtype, "C")).astype(part.dtype), part):
-                    break
-            else:
+            if convert(source[0]) is not None and (narrow := convert(source)) is not None:
                 return narrow
     return source.astype(otherwise, copy=False)
+
+
+def _exactly(dtype: DType, weights: Array) -> Array | None:
+    narrow = weights.astype(dtype, "C")
+    return narrow if np.array_equal(narrow.astype(weights.dtype), weights) else None
+
+
+_as_int16, _as_float16 = functools.partial(_exactly, I16), functools.partial(_exactly, F16)
+
+
+def _as_bfloat16(weights: Array) -> Array | None:
+    """The upper half of each float32, which is several times quicker to take than to convert and compare."""
+    bits = weights.astype(F32, copy=False).view(U32)
+    if np.bitwise_or.reduce(bits, None) & 0xFFFF:
+        return None
+    halves: Array = np.right_shift(bits, 16, out=np.empty(bits.shape, U16), casting="unsafe")
+    return halves.view(dtypes.BF16)
 
 
 def _panels(source: Array, batch: int, panel: int, copies: Copies) -> Array:

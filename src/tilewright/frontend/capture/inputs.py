@@ -174,12 +174,12 @@ def _require_layout(slot: Slot, geometry: Geometry, flags: int) -> None:
 
 def _checked_dtype(slot: Slot, dtype: DType) -> DType:
     native = dtype if dtype.isnative else dtype.newbyteorder("=")
-    if native not in dtypes.SUPPORTED:
+    if (own := dtypes.supported(native)) is None:
         raise compile_error(
             f"{slot.name} has the dtype {dtype}, which isn't supported. "
             "Convert it to bool, an integer type, float16, bfloat16, float32 or float64."
         )
-    return dtypes.SUPPORTED[dtypes.SUPPORTED.index(native)]
+    return own
 
 
 def plain_copy(array: Array) -> Array:

@@ -147,7 +147,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     array = as_array(x)
     original = node = array.node
     if issubclass(array.dtype.type, np.inexact):
-        largest = float(arithmetic.float_format(array.dtype).max)
+        largest = float(dtypes.float_format(array.dtype).max)
         node = el.where(arithmetic.isnan(original), convert(nan, array.dtype), node)
         for infinity, given in ((math.inf, posinf), (-math.inf, neginf)):
             value = math.copysign(largest, infinity) if given is None else given

@@ -111,7 +111,7 @@ def _traced_range(bounds: list[Any], dtype: Any) -> Any:
 
 def _holds_exactly(dtype: DType, number: int) -> bool:
     least, greatest = dtypes.limits(dtype)
-    digits = arithmetic.float_format(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
+    digits = dtypes.float_format(dtype).nmant + 1 if dtypes.is_float(dtype) else 63
     return least <= number <= greatest and abs(number) < 2**digits
 
 

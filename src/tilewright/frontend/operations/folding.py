@@ -85,7 +85,7 @@ def lift_results(result: Any, operands: Any) -> Any:
     """The result with its new arrays traced, so that traced values can index them and be stored in them."""
     if type(result) in (tuple, list):
         return type(result)(lift_results(item, operands) for item in result)
-    if type(result) is not np.ndarray or result.dtype not in dtypes.SUPPORTED:
+    if type(result) is not np.ndarray or dtypes.supported(result.dtype) is None:
         return result
     is_view = any(np.may_share_memory(result, operand) for operand in _plain_arrays(operands))
     return result if is_view else lift(result)
