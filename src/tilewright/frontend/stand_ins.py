@@ -32,7 +32,8 @@ def substitute(obj: object) -> object:
     if _draws_random_numbers(obj) or _draws_random_numbers(_owner(obj)):
         return SharedRandomness()
     if type(obj) is type and issubclass(obj, np.generic):
-        return _scalar_type(obj)
+        is_supported = dtypes.is_bfloat16(obj) or any(obj is own.type for own in dtypes.NUMPYS_OWN)
+        return _scalar_type(obj) if is_supported else obj
     if type(obj) is np.ufunc:
         return _ufunc(obj)
     if not callable(obj):
@@ -155,10 +156,7 @@ class ScalarType(Wrapper):
     __ror__ = __or__
 
 
-@functools.cache
-def _scalar_type(kind: type) -> object:
-    is_supported = dtypes.is_bfloat16(kind) or any(kind is own.type for own in dtypes.NUMPYS_OWN)
-    return ScalarType(kind) if is_supported else kind
+_scalar_type: Callable[[type], ScalarType] = functools.cache(ScalarType)
 
 
 def _owner(obj: object) -> object:

@@ -147,7 +147,8 @@ def _formats(stage: Assign, other: Expr, machine: Machine) -> list[Format]:
         return [_as_int16] if fits and in_pairs else []
     if stage.value.dtype != F32:
         return []
-    return [_as_bfloat16] * in_pairs + [_as_float16] * converts_float16(machine)
+    offered: dict[Format, bool] = {_as_bfloat16: in_pairs, _as_float16: converts_float16(machine)}
+    return [convert for convert, is_usable in offered.items() if is_usable]
 
 
 def _narrowed(source: Array, formats: list[Format], otherwise: DType) -> Array:
