@@ -76,7 +76,9 @@ BORDERS: dict[str, Callable[[Int, Int], Int]] = {
 
 def _is_narrow(width: Int, size: Int) -> bool:
     """Whether such a border is cheaper as a bend in a view's index than as a piece of a copy."""
-    return isinstance(width, int) and abs(width) <= min(NARROW, sym.typical(size) // 4)
+    # The border of a symbolic size goes a point at a time, so it must be a smaller part.
+    widest = size // 4 if isinstance(size, int) else max(3, (guards.example(size) or sym.typical(size)) // 16)
+    return isinstance(width, int) and abs(width) <= min(NARROW, widest)
 
 
 def extend(x: Node, axis: int, before: Int, after: Int, mode: str) -> Node:
