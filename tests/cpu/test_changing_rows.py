@@ -1,8 +1,8 @@
-"""A product whose number of rows is symbolic serves few rows and many, whichever it saw first."""
+"""A symbolic program serves few rows and many, short and long, whichever it saw first."""
 
 import numpy as np
 import pytest
-from machines import HOST, cramped
+from machines import AVX2, HOST, cramped
 
 import tilewright as tw
 
@@ -39,3 +39,23 @@ def test_8_bit_products_take_pairs_whatever_the_number_of_terms():
         np.testing.assert_array_equal(fast(x, weights), function(x, weights), strict=True)
     assert fast.compilations == 1
     assert "int16" in fast.compile(x, weights).ir("block")
+
+
+def test_rows_that_were_short_at_first_get_vectors_along_them_once_they_are_long():
+    def function(x):
+        return (x - x.max(1, keepdims=True)).argmin(1)
+
+    rng, fast = np.random.default_rng(0), tw.jit(function, dynamic=True, target=AVX2)
+    for shape in (7000, 9), (50, 1), (30, 32), (30, 33), (3, 5000):
+        x = rng.standard_normal(shape, np.float32)
+        np.testing.assert_array_equal(fast(x), function(x), strict=True)
+    short, long = fast.compile(x).ir("block").split("\n        if ")[1:]
+    assert "turned" in short
+    assert "turned" not in long
+
+
+@pytest.mark.parametrize(("width", "streams"), [(56, False), (64, True), (5001, True)])
+def test_a_row_that_ends_within_a_cache_line_skips_the_caches_only_if_it_is_long(width, streams):
+    x = np.ones((300, width), np.float32)
+    program = tw.jit(lambda x, scale: x * scale[:, None], target=cramped(HOST), tile=(4, 8192))
+    assert ("nontemporal" in program.compile(x, x[:, 0]).source()) == streams

@@ -337,6 +337,11 @@ def typical(value: Int) -> int:
     return int(max(low, middle if middle < UNKNOWN_SIZE**3 else UNKNOWN_SIZE))
 
 
+def changes_by_call(value: Int) -> bool:
+    """Whether another call may find it far from its likely value. What data gives only scatters."""
+    return any(variable.hint is not None and not variable.from_data for variable in free(value))
+
+
 def static(value: Int) -> int:
     """The value of an integer that must be known while compiling."""
     if not isinstance(value, int):

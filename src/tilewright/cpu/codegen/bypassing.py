@@ -13,6 +13,9 @@ from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int
 from tilewright.passes.stages import access
 
+# In bytes. A line that is stored partly past the caches and partly in them costs as much as such a row gains.
+SHORTEST_UNEVEN_ROW = 16384
+
 
 def versions(
     stages: Sequence[Assign], step: Step, row: Scope, streamed: tuple[Buffer, ...]
@@ -31,10 +34,9 @@ def versions(
         if vector in sym.free(start) or target.children or step.lanes * size < 8 or combines:
             excess.append(-1)
         else:
-            excess += [
-                span * size - access.bypassing_bytes(machine),
-                vector.size * size - line,
-            ]
+            length = vector.size * size
+            excess += [span * size - access.bypassing_bytes(machine), length - line]
+            excess += [sym.maximum(-(length % line), length - SHORTEST_UNEVEN_ROW)]
             excess += [] if sym.known_divisor(start) * size % line == 0 else [-(start * size % line)]
     streaming = dataclasses.replace(row, streamed=streamed)
     # Two streams at once can be ten times slower, as they push each other out of the write buffers.

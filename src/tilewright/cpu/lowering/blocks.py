@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from tilewright.cpu.lowering.borders import split_borders
 from tilewright.cpu.lowering.contractions import lower_contractions
+from tilewright.cpu.lowering.forms import nests_for_any_length
 from tilewright.cpu.lowering.interiors import split_interior
-from tilewright.cpu.lowering.nests import form_nests
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
 from tilewright.cpu.lowering.scans import scan_by_rows
 from tilewright.cpu.lowering.scatters import with_positions_first
@@ -29,7 +29,7 @@ from tilewright.passes.tasks.blocks import assembled
 def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine) -> Block:
     _lay_out_locals(kernel.body, kernel.lanes)
     body = transform(kernel.body, with_positions_first)
-    body = form_nests(lower_contractions(body, kernel.lanes, machine), machine)
+    body = nests_for_any_length(lower_contractions(body, kernel.lanes, machine), machine)
     body = transform(body, lambda nest: scan_by_rows(nest, machine))
     only_written = written_by(body) - read_by(body)
     streamed = tuple(

@@ -9,7 +9,7 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign, Let, Loop, Nest, Statement, free_variables, written_by
+from tilewright.ir.statements import Assign, If, Let, Loop, Nest, Statement, free_variables, written_by
 from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.graph import bends
@@ -24,8 +24,8 @@ def prefetch_ahead(
 ) -> tuple[Statement, ...]:
     """`step` is the variable that the next run of `body` will have one higher."""
     body = tuple(
-        dataclasses.replace(s, body=prefetch_ahead(s.body, s.variable, streamed, machine))
-        if isinstance(s, Loop)
+        s.replace(body=prefetch_ahead(s.body, s.variable if isinstance(s, Loop) else step, streamed, machine))
+        if isinstance(s, Loop | If)
         else s
         for s in body
     )

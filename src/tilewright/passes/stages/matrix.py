@@ -65,10 +65,9 @@ def changing_rows(contraction: Assign, machine: Machine) -> list[Var]:
     if not all(sides) or sum(map(len, sides)) < len(contraction.axes):
         return []
     for rows, weights in zip(sides, reversed(access.factors(contraction)), strict=True):
-        sizes = (size for row in rows for size in sym.free(row.size))
         buffers = (part.buffer for part in ex.walk([weights]) if isinstance(part, Element))
         is_large = any(b.space != "local" and b.typical_bytes > 4 * machine.nearest.size for b in buffers)
-        if is_large and any(size.hint is not None and not size.from_data for size in sizes):
+        if is_large and any(sym.changes_by_call(row.size) for row in rows):
             return rows
     return []
 
