@@ -39,6 +39,14 @@ def test_importing_loads_no_compiler():
     run_python("import sys, tilewright; assert not {'llvmlite', 'torch'} & set(sys.modules)")
 
 
+def test_a_program_without_bfloat16_never_imports_its_slow_library():
+    run_python(
+        "import sys, numpy as np, tilewright as tw; w = tw.constant(np.full((32, 32), 0.1, 'f4')); "
+        "tw.jit(lambda x: np.nan_to_num(x @ w).astype(np.float16))(np.ones((4, 32), 'f4')); "
+        "assert 'ml_dtypes' not in sys.modules"
+    )
+
+
 def test_it_looks_like_the_function():
     fast = tw.jit(add)
     assert (fast.__name__, fast.__doc__, fast.__wrapped__, fast.compilations) == ("add", "Adds.", add, 0)

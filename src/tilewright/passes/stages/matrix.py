@@ -8,7 +8,7 @@ import numpy as np
 from tilewright.ir import expressions as ex
 from tilewright.ir import ranges
 from tilewright.ir import symbolic as sym
-from tilewright.ir.dtypes import BF16, I16, I32, DType
+from tilewright.ir.dtypes import I16, I32, DType, is_bfloat16
 from tilewright.ir.expressions import Apply, Element, Expr
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Int, Var
@@ -92,7 +92,7 @@ def has_short_factors(contraction: Assign) -> bool:
 
 def terms_together(stored: DType) -> int:
     """How many successive terms of a packed column share one lane of a vector."""
-    return 2 if stored in (BF16, I16) else 1
+    return 2 if stored == I16 or is_bfloat16(stored) else 1
 
 
 def packed_index(
