@@ -3,7 +3,7 @@
 Each piece then makes all its trips on one core. Its state stays in that core's caches, and no core waits.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -29,19 +29,25 @@ SHORTEST_RUN_BYTES = 1024
 
 
 def split_recurrences(body: tuple[Statement, ...], machine: Machine) -> tuple[Statement, ...]:
-    loops = [s for s in body if isinstance(s, Loop) and _is_plain(s)]
-    everywhere = touches(body if loops else ())
-
-    def split(loop: Loop) -> Statement:
-        own = private_to([loop], everywhere)
+    def split(loop: Loop, own: set[Buffer]) -> Loop | None:
         group, *others = connected(list(assignments(loop.body)))
         if others or is_parallel(loop, own):
-            return loop
+            return None
         axes = [axis for axis in group.axes if is_steady(axis, group, {loop.variable})]
         sized = ((axis, size) for axis in axes if (size := _piece_size(axis, group, loop, machine)))
-        return next((_in_pieces(loop, axis, size, own) for axis, size in sized), loop)
+        return next((_in_pieces(loop, axis, size, own) for axis, size in sized), None)
 
-    return tuple(split(s) if isinstance(s, Loop) and s in loops else s for s in body)
+    return with_plain_loops(body, split)
+
+
+def with_plain_loops(
+    body: tuple[Statement, ...], change: Callable[[Loop, set[Buffer]], Loop | None]
+) -> tuple[Statement, ...]:
+    """`change` may replace each plain loop, given the buffers that only it touches."""
+    loops = [s for s in body if isinstance(s, Loop) and _is_plain(s)]
+    everywhere = touches(body if loops else ())
+    changed: dict[Statement, Loop | None] = {s: change(s, private_to([s], everywhere)) for s in loops}
+    return tuple(changed.get(statement) or statement for statement in body)
 
 
 def connected(stages: Sequence[Assign]) -> Iterator[Group]:
@@ -109,35 +115,40 @@ def _in_pieces(loop: Loop, axis: Axis, size: int, own: set[Buffer]) -> Loop:
     start, stages = piece * size, list(assignments(loop.body))
     valid = size if sym.known_divisor(axis.size) % size == 0 else sym.minimum(size, axis.size - start)
     histories = {stage.target.buffer for stage in stages if loop.variable in stage.target.free}
-    parts: dict[Buffer, tuple[Buffer, int]] = {}
+    written = dict.fromkeys(stage.target.buffer for stage in stages)
+    parts = {b: part for b in written if b not in histories and (part := piece_of(b, axis, size))}
     fetches: list[Assign] = []
-    for buffer in dict.fromkeys(stage.target.buffer for stage in stages):
-        if buffer not in histories and (d := axis.dimension(buffer)) is not None:
-            before, after = buffer.shape[:d], buffer.shape[d + 1 :]
-            parts[buffer] = Buffer(buffer.name, "workspace", buffer.dtype, (*before, size, *after)), d
-            if buffer not in own:
-                index = sym.axes_for((*before, valid, *after))
-                shared = Element(buffer, _shifted(index, d, start))
-                fetches.append(
-                    Assign(
-                        Element(parts[buffer][0], index), shared, sym.variables(index), location=loop.location
-                    )
-                )
+    for buffer, (part, d) in parts.items():
+        if buffer not in own:
+            index = sym.axes_for((*buffer.shape[:d], valid, *buffer.shape[d + 1 :]))
+            shared = Element(buffer, _shifted(index, d, start))
+            fetches.append(Assign(Element(part, index), shared, sym.variables(index), location=loop.location))
+    trips = loop.replace(body=tuple(on_piece(stage, axis, start, valid, parts) for stage in stages))
+    returns = (fetch.replace(target=fetch.value, value=fetch.target).renewed() for fetch in fetches)
+    return Loop(piece, 0, piece.size, (*fetches, trips, *returns), location=loop.location, independent=True)
 
+
+def piece_of(buffer: Buffer, axis: Axis, size: int) -> tuple[Buffer, int] | None:
+    """A buffer for one piece of the axis, and the dimension that is cut."""
+    if (d := axis.dimension(buffer)) is None:
+        return None
+    return Buffer(
+        buffer.name, "workspace", buffer.dtype, (*buffer.shape[:d], size, *buffer.shape[d + 1 :])
+    ), d
+
+
+def on_piece(
+    stage: Assign, axis: Axis, start: Int, size: Int, parts: dict[Buffer, tuple[Buffer, int]]
+) -> Assign:
     def move(element: Element) -> Element:
         if element.buffer not in parts:
             return element
         buffer, dimension = parts[element.buffer]
         return Element(buffer, _shifted(element.index, dimension, -start))
 
-    def cut(stage: Assign) -> Assign:
-        whole = axis.within(stage)
-        inner = Var(whole.name, valid)
-        return stage.reindexed({whole: start + inner}, {whole: (inner,)}).relocated(move)
-
-    returns = (fetch.replace(target=fetch.value, value=fetch.target).renewed() for fetch in fetches)
-    body = (*fetches, loop.replace(body=tuple(map(cut, stages))), *returns)
-    return Loop(piece, 0, piece.size, body, location=loop.location, independent=True)
+    whole = axis.within(stage)
+    inner = Var(whole.name, size)
+    return stage.reindexed({whole: start + inner}, {whole: (inner,)}).relocated(move)
 
 
 def _shifted(index: tuple[Int, ...], dimension: int, by: Int) -> tuple[Int, ...]:
