@@ -7,8 +7,7 @@ import numpy as np
 
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.statements import Assign, read_by
-from tilewright.ir.symbolic import Int
+from tilewright.ir.statements import Assign, read_by, written_by
 from tilewright.machine import Machine
 from tilewright.passes.kernels.costs.tilings import Amount, Tilings
 from tilewright.passes.stages import access
@@ -69,17 +68,24 @@ def memory_cycles(tilings: Tilings) -> Amount:
 
 
 def _passed_on(stages: tuple[Assign, ...]) -> set[Buffer]:
-    """The results of scans down columns that are read only by more such walks, which share their pass."""
+    """The results that are used only within one walk down columns, and so stay in registers."""
+    passed: set[Buffer] = set()
 
-    def walk(stage: Assign) -> tuple[list[Int], list[Int]]:
-        return [v.size for v in stage.axes], [v.size for v in stage.over]
+    def shares_walk(stage: Assign, first: Assign, later: tuple[Assign, ...]) -> bool:
+        order = access.memory_order(stage)
+        is_down = order[-1] not in stage.over if stage.over else stage.target.buffer in passed
+        waits = not read_by([stage]).isdisjoint(written_by(each for each in later if each.reduces))
+        return (
+            is_down and not waits and [v.size for v in order] == [v.size for v in access.memory_order(first)]
+        )
 
-    scans = (s for s in stages if s.kind == "scan" and access.memory_order(s)[-1] not in s.over)
-    return {
-        scan.target.buffer
-        for scan in scans
-        if all(walk(other) == walk(scan) for other in stages if scan.target.buffer in read_by([other]))
-    }
+    for place in reversed(range(len(stages))):
+        first, later = stages[place], stages[place + 1 :]
+        if first.kind in ("map", "scan"):
+            readers = [stage for stage in later if first.target.buffer in read_by([stage])]
+            if readers and all(shares_walk(s, first, later) for s in readers + [first] * bool(first.over)):
+                passed.add(first.target.buffer)
+    return passed
 
 
 def _is_transposed(element: Element, stage: Assign) -> bool:
