@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Iterable
 
 from tilewright.cpu.lowering.borders import split_borders
+from tilewright.cpu.lowering.columns import by_rows
 from tilewright.cpu.lowering.contractions import lower_contractions
 from tilewright.cpu.lowering.forms import nests_for_any_length
 from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
-from tilewright.cpu.lowering.scans import scan_by_rows
 from tilewright.cpu.lowering.scatters import with_positions_first
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -30,7 +30,7 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine)
     _lay_out_locals(kernel.body, kernel.lanes)
     body = transform(kernel.body, with_positions_first)
     body = nests_for_any_length(lower_contractions(body, kernel.lanes, machine), machine)
-    body = transform(body, lambda nest: scan_by_rows(nest, machine))
+    body = transform(body, lambda nest: by_rows(nest, machine))
     only_written = written_by(body) - read_by(body)
     streamed = tuple(
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)

@@ -88,7 +88,7 @@ def _in_form(
             unfit.remove(side)
 
     before, stage, after = _into_rows(stage, lane)
-    step, stage = staging.in_chunks(stage, depth)
+    step, (stage,) = staging.in_chunks([stage], depth)
     steps: list[Statement] = []
     for side in unfit:
         stage, fill = _pack(stage, side, lane, machine)

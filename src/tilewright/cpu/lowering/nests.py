@@ -13,10 +13,10 @@ from tilewright.cpu.routines import sorting
 from tilewright.ir import expressions as ex
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.statements import Assign, Compound, Loop, Nest, Statement, in_loops
+from tilewright.ir.statements import Assign, Compound, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
-from tilewright.passes.stages import access, matrix, staging
+from tilewright.passes.stages import access, staging
 
 
 def form_nests(body: Iterable[Statement], machine: Machine) -> tuple[Statement, ...]:
@@ -62,22 +62,7 @@ def _steps(stage: Assign, machine: Machine) -> Iterator[Statement]:
             *(v for v in order if v in stage.axes),
             *(stage.over if stage.kind == "scatter" else (v for v in order if v in stage.over)),
         )
-    elif stage.reduces and any(
-        vector in load.free and _has_far_rows(load, stage, machine) for load in stage.loads
-    ):
-        # Down the columns of a wide matrix, a few rows at a time.
-        step, part = staging.in_chunks(stage, matrix.STREAMED_ROWS)
-        if step is not None:
-            renamed = [part.over[0] if variable is stage.over[0] else variable for variable in order]
-            yield Loop(step, 0, step.size, (Nest(tuple(staging.innermost(renamed, vector)), (part,)),))
-            return
     yield Nest(tuple(staging.innermost(order, vector)), (stage,))
-
-
-def _has_far_rows(load: Element, reduction: Assign, machine: Machine) -> bool:
-    """Rows that an index picks are prefetched, which is enough while a cache holds them."""
-    is_near = bool(load.children) and load.buffer.typical_bytes <= access.bypassing_bytes(machine)
-    return load.buffer.space != "local" and not is_near and matrix.is_scattered(load, reduction)
 
 
 def _sort_rows(stage: Assign, machine: Machine) -> Statement:

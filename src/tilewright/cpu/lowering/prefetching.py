@@ -50,6 +50,8 @@ def _with_upcoming(
         )
         wanted += _distant(loads, nest, host, machine)
     wanted += _across_gaps(host, step, machine)
+    walked = (load for s in host.body for load in s.loads if step in load.free and _walks_down(s, load))
+    wanted += _distant((load.substituted({step: step + 1}) for load in walked), host, host, machine)
     unknown = {s.variable for s in body[body.index(host) :] if isinstance(s, Let)}
     for nest in nests[place + 1 :]:
         targets = (stage.target for stage in nest.body if stage.target.buffer not in streamed)
@@ -137,7 +139,7 @@ def _with_companions(
 
 
 def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
-    """A contraction whose operand a table picks looks up the next one early, as no hardware could."""
+    """A contraction asks early for its next factor, if a table picks it or it is walked down by columns."""
     upcoming: dict[Var, Int] = {step: step + 1}
     looked_up: set[Var] = set()
     for statement in body:
@@ -149,22 +151,22 @@ def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> 
                 looked_up |= {statement.variable} if ex.lookups_in(upcoming[statement.variable]) else set()
         elif isinstance(statement, Assign) and statement.kind == "contract":
             factor = access.factors(statement)[1]
-            if (
-                isinstance(factor, Element)
-                and not factor.buffer.packed
-                and (factor.free & looked_up or (step in factor.free and _has_few_rows(statement, machine)))
-                and access.is_far(factor, machine)
-            ):
-                statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
+            if isinstance(factor, Element) and not factor.buffer.packed and access.is_far(factor, machine):
+                is_walked = step in factor.free and _walks_down(statement, factor)
+                if factor.free & looked_up or (is_walked and _has_few_rows(statement, factor, machine)):
+                    statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
         yield statement
 
 
-def _has_few_rows(product: Assign, machine: Machine) -> bool:
-    """Whether it walks down the columns of its larger factor, with too little work to hide the wait."""
-    factor = access.factors(product)[1]
-    rows = access.points(v for v in product.axes if v not in factor.free)
-    is_down = isinstance(factor, Element) and access.stride(factor, product.over[-1]) > 1
-    return is_down and rows < 3 * machine.matrix_tile[0] and not matrix.is_scattered(factor, product)
+def _walks_down(stage: Assign, load: Element) -> bool:
+    """Whether each pass takes a part of every row, of rows too short for the hardware to follow."""
+    apart = matrix.term_bytes(load, stage) if stage.reduces and stage.over else 0
+    return load.dtype.itemsize < apart < matrix.FAR_BYTES
+
+
+def _has_few_rows(product: Assign, factor: Element, machine: Machine) -> bool:
+    """Whether it does too little with each element of the factor to hide the wait for it."""
+    return access.points(v for v in product.axes if v not in factor.free) < 3 * machine.matrix_tile[0]
 
 
 def _within_bounds(expr: ex.Expr) -> ex.Expr:

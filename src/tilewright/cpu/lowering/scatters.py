@@ -18,11 +18,11 @@ def with_positions_first(stage: Statement) -> list[Statement]:
     if not long or ex.cost(stage.target.children, stage.over[long[-1]]) < LEAST_COST:
         return [stage]
     outer, inner = stage.over[: long[-1]], stage.over[long[-1] :]
-    chunk, part = staging.in_chunks(stage.replace(over=inner), CHUNK)
+    chunk, (part,) = staging.in_chunks([stage.replace(over=inner)], CHUNK)
     found: dict[ex.Expr, ex.Element] = {
         position: staging.local("positions", position.dtype, part.over, part)
         for position in part.target.children
     }
-    scatter = part.rewritten(ex.Rewriter(rule=lambda expr: found.get(expr, expr))).replace(resume=0)
+    scatter = part.rewritten(ex.Rewriter(rule=lambda expr: found.get(expr, expr)))
     copies = [staging.copy(local, value, part).renewed() for value, local in found.items()]
     return in_loops([*outer, chunk] if chunk is not None else outer, [*copies, scatter])

@@ -51,7 +51,7 @@ class _OuterProducts:
         whole = self.n // panel
         left_over = self.n - whole * panel
         last = ((left_over - 1) & (lanes - 1)) + 1
-        # Strips of fewer than four rows wait for their own sums, so a tall strip may give up some of its rows.
+        # A strip of two rows waits for its own sums, so the last eight rows make two strips of four.
         spare = (self.m % self.height + self.height).eq(8).select(self.height, 0)
         for i, rows in _strips(code, self.m, sorted({self.height, 4, 2, 1}, reverse=True), spare):
             a, c = self.a.at(i * self.a_row, dtype), self.c.at(i * self.c_row, dtype)

@@ -47,17 +47,17 @@ def is_linear(element: Element, variables: Sequence[Var]) -> bool:
     return all(slope is not None and sym.free(slope).isdisjoint(variables) for slope in slopes)
 
 
-def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
-    """A loop variable, and the part of a reduction that each step runs: about `most` terms."""
-    outer = stage.over[0]
+def in_chunks(stages: Sequence[Assign], most: int | None) -> tuple[Var | None, Sequence[Assign]]:
+    """A loop variable, and the parts that each step runs: about `most` terms of the stages' reduction."""
+    outer, *others = next(stage.over for stage in stages if stage.over)
     if most is None:
-        return None, stage
-    size = max(1, most // access.points(stage.over[1:]))
+        return None, stages
+    size = max(1, most // access.points(others))
     if isinstance(outer.size, int):
         size = -(-outer.size // -(-outer.size // size))
     size = sym.round_up(size, 8) if size > 8 else size
     if size >= sym.most(outer.size):
-        return None, stage
+        return None, stages
     # Even a sum of no terms must store its zero.
     step = Var("c", sym.maximum(1, sym.ceil_divide(outer.size, size)))
     inner = Var(
@@ -66,6 +66,5 @@ def in_chunks(stage: Assign, most: int | None) -> tuple[Var | None, Assign]:
         if isinstance(outer.size, int) and outer.size % size == 0
         else sym.minimum(size, outer.size - step * size),
     )
-    return step, stage.reindexed({outer: step * size + inner}, {outer: (inner,)}).replace(
-        resume=stage.resume + step
-    )
+    parts = (stage.reindexed({outer: step * size + inner}, {outer: (inner,)}) for stage in stages)
+    return step, [part.replace(resume=part.resume + step) if part.reduces else part for part in parts]
