@@ -2,6 +2,7 @@
 
 import os
 
+import ml_dtypes  # noqa: F401  It teaches NumPy the name "bfloat16".
 import pytest
 
 os.environ.setdefault("TILEWRIGHT_VERIFY", "1")

@@ -28,7 +28,8 @@ class DeviceView(np.ndarray[Any, Any]):
 
 @functools.cache
 def _kind(device: Any, dtype: Any) -> tuple[type[DeviceView], dtypes.DType]:
-    return class_of(str(device)), np.dtype(str(dtype).removeprefix("torch."))
+    name = str(dtype).removeprefix("torch.")
+    return class_of(str(device)), dtypes.BF16 if name == "bfloat16" else np.dtype(name)
 
 
 @functools.cache
