@@ -9,6 +9,7 @@ from tilewright.cpu.lowering.contractions import lower_contractions
 from tilewright.cpu.lowering.forms import nests_for_any_length
 from tilewright.cpu.lowering.interiors import split_interior
 from tilewright.cpu.lowering.prefetching import prefetch_ahead
+from tilewright.cpu.lowering.rows import side_by_side
 from tilewright.cpu.lowering.scatters import with_positions_first
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
@@ -36,6 +37,7 @@ def to_block(kernel: Kernel, parameters: dict[Buffer, Buffer], machine: Machine)
         own for own, b in parameters.items() if own in only_written and _may_be_large(b, machine)
     )
     body = prefetch_ahead(body, kernel.grid[-1] if kernel.grid else None, streamed, machine)
+    body = transform(body, side_by_side)
     body = transform(body, lambda nest: split_borders(nest, streamed, machine))
     block = assembled(kernel, transform(body, split_interior), parameters, machine)
     return dataclasses.replace(block, streamed=streamed)
