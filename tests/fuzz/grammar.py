@@ -179,6 +179,7 @@ ROUNDING = {
     "norms": [
         "$x.{mean|var}(" + _ALONG + ")",
         "$x / (np.abs($x).sum($axis, keepdims=True) + 1)",
+        "$x{|.sum()|.ravel()[0]} / (np.abs($like) + 1).ravel()[{0|-1|$integer}]",
         "($x - $x.mean($axis, keepdims=True)) / np.sqrt($x.var($axis, keepdims=True) + 1)",
         "$x / np.sqrt(($x * $x).mean(-1, keepdims=True) + 1) * $new(last)",
         "(e := " + _WEIGHTS + ") / e.sum(-1, keepdims=True)",

@@ -117,3 +117,7 @@ def test_a_loop_replaces_a_read_only_array_with_one_that_can_be_written():
         return x
 
     assert_equals_numpy(program, lambda: [np.broadcast_to(np.arange(3), (4, 3))])
+
+
+def test_a_scalar_is_divided_by_an_element():
+    assert_equals_numpy(lambda x: (x.sum() / x[1], x[0] / x[2]), lambda: [np.arange(1.0, 5)])

@@ -14,7 +14,7 @@ from tilewright.ir import dtypes
 from tilewright.ir import symbolic as sym
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Graph, IndexMap, Map, Node, Reduce, View, located
-from tilewright.passes.graph.rewriting import rewrite, users, varies_along
+from tilewright.passes.graph.rewriting import rewrite, users, varies_along_rows
 from tilewright.passes.graph.scopes import may_absorb
 
 ROUNDING = ("floor", "ceil", "trunc", "rint", "floor_divide", "remainder", "fmod", "sort_key")
@@ -92,7 +92,7 @@ def _multiply_by_reciprocals(graph: Graph, shortest_row: float) -> Graph:
     steering, readers = _steering(graph), users(graph.nodes())
 
     def is_reused(divisor: View, quotient: Node) -> bool:
-        if not varies_along(divisor, -1):
+        if not varies_along_rows(divisor):
             return _is_row(divisor, shortest_row)
         # Stored quotients wait for memory anyway, and summed ones for the divider.
         is_summed = any(isinstance(reader, Reduce) for reader in readers.get(quotient, ()))

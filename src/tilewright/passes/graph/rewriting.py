@@ -75,8 +75,8 @@ def _key(attribute: Any) -> Any:
     return repr(attribute) if isinstance(attribute, float) else attribute
 
 
-def varies_along(node: Node, dimension: int) -> bool:
-    """False where the node is a broadcast along `dimension`."""
+def varies_along_rows(node: tensor.View | tensor.Gather) -> bool:
+    """False for a scalar, and for a broadcast along the last axis."""
     if isinstance(node, tensor.View):
-        return any(node.map.axes[dimension] in sym.free(entry) for entry in node.map.index)
-    return not isinstance(node, tensor.Full) and node.shape[dimension] != 1
+        return any(not sym.free(entry).isdisjoint(node.map.axes[-1:]) for entry in node.map.index)
+    return node.shape[-1:] not in ((), (1,))

@@ -11,7 +11,7 @@ from tilewright.ir.formulas import POINTWISE
 from tilewright.ir.operators import OPERATORS
 from tilewright.ir.tensor import Contract, Full, Gather, Graph, Iota, Map, Node, Scope, View
 from tilewright.passes.graph.bends import has_border
-from tilewright.passes.graph.rewriting import DEEPEST_INDEX, controls, outwards, varies_along
+from tilewright.passes.graph.rewriting import DEEPEST_INDEX, controls, outwards, varies_along_rows
 from tilewright.passes.stages.decisions import Stored, noted
 
 # Storing and loading a value costs about this many instructions, so a cheaper one is recomputed.
@@ -110,7 +110,7 @@ def _runs(node: Node, outer: Scope | None, control_of: dict[Scope | None, Contro
 
 def _repeats(view: View | Gather, cost: float) -> float:
     """How often the view reads each element of its source."""
-    if view.ndim and not varies_along(view, -1) and sym.typical(view.shape[-1]) >= 4 * cost:
+    if view.ndim and not varies_along_rows(view) and sym.typical(view.shape[-1]) >= 4 * cost:
         return 0  # It is computed once for a whole row, which is next to nothing.
     return sym.typical(view.size) / max(1, sym.typical(view.source.size))
 
