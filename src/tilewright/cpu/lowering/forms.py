@@ -40,7 +40,7 @@ def with_other_form(
     return _either(room if is_for_few else -1 - room, planned, [*lets.values(), *other])
 
 
-def nests_for_any_length(body: Sequence[Statement], machine: Machine) -> Sequence[Statement]:
+def nests_for_any_length(body: Sequence[Statement], machine: Machine) -> tuple[Statement, ...]:
     """Vectors that run across short rows would be very slow across long ones."""
     planned, stages = form_nests(body, machine), list(assignments(body))
     short = [row.size for stage in stages for row in _short_rows(stage, machine)]
@@ -50,7 +50,7 @@ def nests_for_any_length(body: Sequence[Statement], machine: Machine) -> Sequenc
     lets = _likely(short, LONG_ROW)
     long = transform(body, lambda s: [_resized(s, s.variables, lets) if isinstance(s, Assign) else s])
     longest = functools.reduce(sym.maximum, lets)
-    return _either(SHORT_ROW - longest, planned, [*lets.values(), *form_nests(long, machine)])
+    return (*_either(SHORT_ROW - longest, planned, [*lets.values(), *form_nests(long, machine)]),)
 
 
 def _short_rows(stage: Assign, machine: Machine) -> list[Var]:

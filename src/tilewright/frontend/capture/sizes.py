@@ -149,8 +149,8 @@ class Sizes:
     def lessons(self, graph: Graph) -> Lessons:
         """What the trace has found out too late, if another would make a faster program of it."""
         nodes = graph.nodes() if self.examples else []
-        same: dict[Var, Int] = {size: self._recording.canonical(size) for size in self.examples}
-        fixed = {value for value in same.values() if isinstance(value, int)}
+        same: dict[Int, Int] = {size: self._recording.canonical(size) for size in self.examples}
+        fixed: set[Int] = {value for value in same.values() if isinstance(value, int)}
         short = {size for size in self._inner & self._unchanged if self.examples[size] <= MOST_CHANNELS}
         for shape in {node.shape for node in nodes} if short else ():
             lengths = [sym.typical(sym.substitute(size, self.examples)) for size in shape]
