@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cpu.llvm.builder import POINTER, Function, Operand, Value
+from tilewright.cpu.llvm.builder import POINTER, Function, Operand, Value, llvm_type
 from tilewright.errors import CompileError
 from tilewright.ir.dtypes import I32, I64
 from tilewright.steps import ALIGNED, WRITEABLE
@@ -74,7 +74,8 @@ def null(code: Function) -> Value:
 
 
 def known_object(code: Function, name: str) -> Value:
-    """One of `_OBJECTS`."""
+    """One of `_OBJECTS`. It is declared as a function, since only its address matters."""
+    code.module.declare(f"tilewright_{name}", llvm_type(None), [])
     return code.address_of(f"tilewright_{name}")
 
 

@@ -98,7 +98,7 @@ def _define_take_block(module: Module) -> None:
 
 def define_allocate(module: Module) -> None:
     """`allocate(dtype, size, ndim, shape, strides)` gives a new array, or null with an exception set."""
-    module.zeros("pool", 2 + MOST_BLOCKS)
+    module.data("pool", bytes(8 * (2 + MOST_BLOCKS)))
     _define_take_block(module)
     with module.function("allocate", POINTER, POINTER, I64, I64, POINTER, POINTER) as code:
         dtype, size, ndim, shape, strides = code.arguments

@@ -1,1 +1,1 @@
-"""A thin, typed layer over LLVM: write functions, and have llvmlite compile and link them."""
+"""A thin, typed layer over llvmlite: write functions, compile them, link them."""

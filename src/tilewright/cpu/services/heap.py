@@ -37,7 +37,7 @@ def units(machine: Machine) -> list[Unit]:
     return [
         routine("acquire_memory", _define_acquire),
         routine("release_memory", functools.partial(_define_release, measure)),
-        routine("spare_memory", lambda module, name: module.zeros(name, _WORDS)),
+        routine("spare_memory", lambda module, name: module.data(name, bytes(_WORDS * I64.itemsize))),
     ]
 
 
