@@ -150,7 +150,7 @@ def misfit(guards: Sequence[Step], /, *args: Any, **kwargs: Any) -> str:
     return step.expectation() + "".join(f", but it is {_described(x)}" for x in found or ())
 
 
-def _described(value: object) -> str:
+def _described(value: Any) -> str:
     if not issubclass(type(value), np.ndarray):  # A tracer passes for an array.
         is_simple = value is None or isinstance(value, bool | int | float | str | np.generic | tuple)
         return reprlib.repr(value) if is_simple else f"of type {type(value).__name__}"

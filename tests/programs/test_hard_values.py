@@ -139,3 +139,17 @@ def test_sums_of_small_integers_hold_their_extremes(dtype, length):
     ends = (False, True) if dtype is bool else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     x = np.repeat(np.array(ends, dtype)[:, None], length, 1)
     assert_equals_numpy(lambda x: (x.sum(1), x.mean(1), x.sum(1, np.uint32)), lambda: [x], 0)
+
+
+@pytest.mark.parametrize("rows", [4, 5, 7])
+@pytest.mark.parametrize("dynamic", [None, True])
+def test_rows_that_are_scanned_side_by_side_keep_their_order_of_sums(rows, dynamic):
+    def scans(x, y):
+        y[...] = y.cumsum(1)
+        return x.cumsum(-1), np.maximum.accumulate(x[0] * 2, 1)
+
+    def arguments():
+        rng = np.random.default_rng(0)
+        return [rng.random((3, rows, 70), F32), rng.random((rows, 70), F32)]
+
+    assert_equals_numpy(scans, arguments, 0, dynamic=dynamic)

@@ -11,7 +11,8 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.statements import Allocate, Assign, Loop, Statement, buffers_of, walk
 from tilewright.ir.symbolic import Int
 from tilewright.passes.kernels.costs import Amount, Schedule, Tilings
-from tilewright.passes.kernels.planning import Planner, schedules
+from tilewright.passes.kernels.planning import Planner
+from tilewright.passes.kernels.schedules import schedules
 from tilewright.passes.stages import access
 from tilewright.passes.stages.groups import Axis, Group
 

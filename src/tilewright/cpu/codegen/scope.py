@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewright.cpu import elementwise
 from tilewright.cpu.codegen.context import Context
+from tilewright.cpu.codegen.spans import Span, Stride, load_each
 from tilewright.cpu.codegen.usual import Usual, usual_form
 from tilewright.cpu.llvm.builder import Function, Value
 from tilewright.ir import expressions as ex
@@ -19,24 +20,9 @@ from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import I32, I64, U16, U32, U64, DType, computed_as
 from tilewright.ir.expressions import Element, Expr
 from tilewright.ir.symbolic import Int, Var
-from tilewright.passes.stages.access import DENSE_STRIDE
 
 # With narrower vectors, a gather instruction is at best as fast as loading each lane, and often far slower.
 LEAST_GATHERING_BYTES = 64
-
-
-@dataclass(frozen=True)
-class Span:
-    """The points of `variable` that one vector holds: `lanes` of them, less those that `mask` turns off.
-
-    It starts at a multiple of `alignment`, which is 1 or at least `lanes`.
-    """
-
-    variable: Var
-    start: Value
-    lanes: int
-    alignment: int
-    mask: Value | None = None
 
 
 @dataclass(frozen=True)
@@ -206,7 +192,7 @@ class Scope:
         """The address of an element that doesn't vary along the span."""
         return self._base(element.buffer, element.address)
 
-    def _locate(self, element: Element) -> tuple[Value, Int | None]:
+    def _locate(self, element: Element) -> tuple[Value, Stride]:
         """The first lane's address and the stride; or, where there is no one stride, every lane's address."""
         span, address, dtype = self.span, element.address, element.dtype
         if span is None or span.variable not in sym.free(address):
@@ -214,7 +200,7 @@ class Scope:
         fixed, moving = sym.split(address, {span.variable})
         base = self._base(element.buffer, fixed)
         if (step := sym.coefficient(moving, span.variable)) is not None and not ex.lookups_in(step):
-            return base.at(span.start * self.integer(step), dtype), step
+            return base.at(span.start * self.integer(step), dtype), self._stride(step)
         if not ex.lookups_in(moving):
             number, lane = (
                 Var("vector", sym.ceil_divide(span.variable.size, span.alignment)),
@@ -225,34 +211,20 @@ class Scope:
                 first = self.binding({number: (span.start.to(U64) // span.alignment).to(I64)}).integer(
                     within - lane * step
                 )
-                return base.at(first, dtype), step
+                return base.at(first, dtype), self._stride(step)
         return base.at(self.integer(moving, self._narrowest(moving)), dtype), None
+
+    def _stride(self, step: Int) -> Stride:
+        return step if isinstance(step, int) else self.integer(step)
 
     def load(self, element: Element) -> Value:
         assert element.buffer not in self.context.passing, "its values were never stored"
         span, dtype = self.span, element.dtype
-        if span and self._is_gathered_by_lane(element):
-            return self._from_lanes(self._lane_addresses(element), dtype)
-        place, step = self._locate(element)
-        if span is None or step == 0:
-            return place.load(dtype).spread(span.lanes if span and self._varies(element.free) else 1)
-        if step is None or step == 1:
-            return place.load(dtype, span.lanes, span.mask)
-        if span.mask is not None:
-            return self._each_lane(place, step, dtype).load(dtype, span.lanes, span.mask)
-        if isinstance(step, int) and abs(step) <= DENSE_STRIDE:
-            last = (span.lanes - 1) * step
-            whole = place.at(min(0, last), dtype).load(dtype, abs(last) + 1)
-            return whole.shuffle([lane * step - min(0, last) for lane in range(span.lanes)])
-        return self._from_lanes(
-            [place.at(self.integer(step * lane), dtype) for lane in range(span.lanes)], dtype
-        )
-
-    def _from_lanes(self, addresses: list[Value], dtype: DType) -> Value:
-        vector = self.code.undefined(dtype, len(addresses))
-        for lane, address in enumerate(addresses):
-            vector = vector.with_lane(lane, address.load(dtype))
-        return vector
+        if span is None or not self._varies(element.free):
+            return self.pointer(element).load(dtype)
+        if self._is_gathered_by_lane(element):
+            return load_each(self._lane_addresses(element), dtype)
+        return span.load(*self._locate(element), dtype)
 
     def _is_gathered_by_lane(self, element: Element) -> bool:
         is_narrow = self.context.machine.vector_bytes < LEAST_GATHERING_BYTES
@@ -276,28 +248,19 @@ class Scope:
         return [base.at(offset, element.dtype) for offset in offsets]
 
     def store(self, element: Element, value: Value) -> None:
-        (place, step), span, dtype = self._locate(element), self.span, element.dtype
-        if span is None or span.lanes == 1:
+        place, stride = self._locate(element)
+        if self.span is None or self.span.lanes == 1:
             place.store(value)
-        elif step is None or step == 1:
-            streams = element.buffer in self.streamed and step == 1 and span.lanes == span.alignment
-            # LLVM would make a masked store of a choice that may keep the old value. AMD's are slow.
-            place.store(value.frozen() if element in self.known else value, span.mask, streams)
-        elif span.mask is not None:
-            self._each_lane(place, step, dtype).store(value, span.mask)
-        else:
-            for lane in range(span.lanes):
-                place.at(self.integer(step * lane), dtype).store(value.lane(lane))
+            return
+        # LLVM would make a masked store of a choice that may keep the old value. AMD's are slow.
+        value = value.frozen() if element in self.known else value
+        self.span.store(place, stride, value, element.buffer in self.streamed)
 
     def first_address(self, element: Element) -> Value:
         return self._locate(element)[0]
 
     def prefetch(self, element: Element) -> None:
         self.first_address(element).prefetch(2)
-
-    def _each_lane(self, first: Value, step: Int, dtype: DType) -> Value:
-        assert self.span is not None
-        return first.at(self.code.lane_numbers(I64, self.span.lanes) * self.integer(step), dtype)
 
 
 def _sources(key: Any) -> list[Expr]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from tilewright.cpu.codegen.scope import Scope, Span
+from tilewright.cpu.codegen.scope import Scope
+from tilewright.cpu.codegen.spans import Span
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.dtypes import I32

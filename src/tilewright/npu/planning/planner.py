@@ -22,7 +22,8 @@ from tilewright.npu.planning.estimate import estimate
 from tilewright.npu.planning.unwritten import with_unwritten_zeroed
 from tilewright.passes.graph.bends import cut_off_borders
 from tilewright.passes.kernels.costs import Amount, Schedule, Tilings
-from tilewright.passes.kernels.planning import Plan, Planner, schedules
+from tilewright.passes.kernels.planning import Plan, Planner
+from tilewright.passes.kernels.schedules import schedules
 from tilewright.passes.stages import access
 from tilewright.passes.stages.allocation import is_unbounded
 from tilewright.passes.stages.groups import Axis, Group

@@ -11,21 +11,17 @@ import numpy as np
 from tilewright.errors import Overrides, Tile
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
-from tilewright.ir.expressions import NonNegative
 from tilewright.ir.statements import Assign, Loop, Statement, assignments
-from tilewright.ir.symbolic import Int, Var
+from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Graph
 from tilewright.machine import Machine
 from tilewright.passes.graph.arithmetic import SHORTEST_ROW
 from tilewright.passes.kernels.costs import Amount, Schedule, Tilings, estimate
-from tilewright.passes.kernels.masks import live_conditions
-from tilewright.passes.kernels.streaming import Stream, find_stream
+from tilewright.passes.kernels.schedules import demoted, lane_choices, schedules
 from tilewright.passes.stages import access, matrix
 from tilewright.passes.stages.groups import Axis, Group
-from tilewright.passes.stages.matrix import LEAST_PRODUCTS, LEAST_TERMS
 
 MOST_TILINGS = 4000
-LONGEST_KEPT_ROW = 256
 NARROWEST_STRIP = 8
 
 
@@ -80,7 +76,7 @@ class Planner:
 
     def demoted(self, stage: Assign) -> Assign:
         """A contraction that the matrix unit can't help with is an ordinary sum."""
-        return _demoted(stage)
+        return demoted(stage)
 
     def parts(self, stage: Assign) -> list[Assign]:
         """The stage, as the stages that the machine would rather run."""
@@ -103,7 +99,7 @@ class Planner:
         return True
 
     def schedules(self, group: Group, private: set[Buffer]) -> Iterator[Schedule]:
-        return schedules(group, private, _lane_choices(group))
+        return schedules(group, private, lane_choices(group))
 
     def quantum(self, axis: Axis, schedule: Schedule) -> int:
         """What a tile's size should be a multiple of."""
@@ -174,86 +170,6 @@ class Planner:
         best = np.unravel_index(np.argmin(time), time.shape)
         chosen = {axis: sizes[place] for (axis, sizes), place in zip(options.items(), best, strict=True)}
         return Plan(schedule, self.settled(chosen, schedule), float(work[best]), float(time[best]))
-
-
-def _demoted(stage: Assign) -> Assign:
-    if stage.kind != "contract" or matrix.packed_factor(stage):
-        return stage
-    left, right = access.factors(stage)
-    rows, columns = (access.points(own) for own in access.own_variables(stage))
-    worthwhile = (
-        rows * columns * access.points(stage.over) >= LEAST_PRODUCTS
-        and access.points(stage.over) >= LEAST_TERMS
-    )
-    regular = left.free & right.free >= set(stage.over) and left.free | right.free >= set(stage.axes)
-    # One long vector times a matrix streams through memory; only along rows do dot products help with that.
-    suitable = min(rows, columns) > 1 or (max(rows, columns) > 1 and _dot_variable(stage) is not None)
-    numeric = stage.value.dtype.itemsize >= 4
-    return stage if worthwhile and regular and suitable and numeric else stage.replace(kind="reduce")
-
-
-def _dot_variable(contraction: Assign) -> Var | None:
-    """The summed variable along which the contraction's largest operand is contiguous."""
-    largest = max(
-        contraction.loads, key=lambda load: access.points(access.used(load, contraction)), default=None
-    )
-    long_enough = [variable for variable in contraction.over if access.points([variable]) >= 2 * LEAST_TERMS]
-    return access.contiguous_variable(largest, long_enough) if largest else None
-
-
-def _lane_choices(group: Group) -> list[frozenset[Var]]:
-    contractions = [stage for stage in group.stages if stage.kind == "contract"]
-    natural, dots = [], []
-    for stage in contractions:
-        if (packed := matrix.packed_column(stage)) is not None:
-            natural.append(packed)
-            dots.append(packed)
-            continue
-        left, right = access.own_variables(stage)
-        column = min(left + right, key=lambda v: access.stride(stage.target, v))
-        dots.append(column if (dot := _dot_variable(stage)) is None else dot)
-        natural.append(column if left and right else dots[-1])
-    choices = [natural, dots]
-    for axis in group.axes:
-        lanes = [axis.within(stage) for stage in contractions]
-        if all(
-            all(own := access.own_variables(s))
-            and v in own[0] + own[1]
-            and matrix.packed_column(s) in (v, None)
-            for s, v in zip(contractions, lanes, strict=True)
-        ):
-            choices.append(lanes)
-    return list(dict.fromkeys(map(frozenset, choices)))
-
-
-def schedules(group: Group, private: set[Buffer], lane_choices: list[frozenset[Var]]) -> Iterator[Schedule]:
-    last = group.stages[-1]
-    order = last.variables if last.kind == "contract" else access.memory_order(last)
-    axes = sorted(group.axes, key=lambda axis: order.index(axis.within(last)))
-    stream = find_stream(group, private)
-    for lanes in lane_choices:
-        if not (stream and stream.maximum and lanes) or _is_short_and_unmasked(stream):
-            yield Schedule(group, tuple(axes), _locals(axes, private), lanes)
-        if stream:
-            grid = [axis for axis in axes if set(axis.variables).isdisjoint(stream.axis.variables)]
-            yield Schedule(
-                group,
-                tuple(grid),
-                _locals(grid, private),
-                lanes,
-                stream,
-                tuple(live_conditions(stream, grid)),
-            )
-
-
-def _is_short_and_unmasked(stream: Stream) -> bool:
-    """Whether a softmax may as well keep whole rows, which spares it the rescaling."""
-    masked = any(isinstance(expr, NonNegative) for stage in stream.inside for expr in stage.expressions)
-    return sym.most(stream.axis.size) <= LONGEST_KEPT_ROW and not masked
-
-
-def _locals(grid: list[Axis], private: set[Buffer]) -> frozenset[Buffer]:
-    return frozenset(buffer for buffer in private if all(axis.dimension(buffer) is not None for axis in grid))
 
 
 def _quantum(axis: Axis, schedule: Schedule, machine: Machine) -> int:

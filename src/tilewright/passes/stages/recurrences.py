@@ -118,11 +118,13 @@ def _in_pieces(loop: Loop, axis: Axis, size: int, own: set[Buffer]) -> Loop:
     written = dict.fromkeys(stage.target.buffer for stage in stages)
     parts = {b: part for b in written if b not in histories and (part := piece_of(b, axis, size))}
     fetches: list[Assign] = []
-    for buffer, (part, d) in parts.items():
+    for buffer, (own_part, d) in parts.items():
         if buffer not in own:
             index = sym.axes_for((*buffer.shape[:d], valid, *buffer.shape[d + 1 :]))
             shared = Element(buffer, _shifted(index, d, start))
-            fetches.append(Assign(Element(part, index), shared, sym.variables(index), location=loop.location))
+            fetches.append(
+                Assign(Element(own_part, index), shared, sym.variables(index), location=loop.location)
+            )
     trips = loop.replace(body=tuple(on_piece(stage, axis, start, valid, parts) for stage in stages))
     returns = (fetch.replace(target=fetch.value, value=fetch.target).renewed() for fetch in fetches)
     return Loop(piece, 0, piece.size, (*fetches, trips, *returns), location=loop.location, independent=True)
