@@ -224,7 +224,8 @@ class Scope:
             return self.pointer(element).load(dtype)
         if self._is_gathered_by_lane(element):
             return load_each(self._lane_addresses(element), dtype)
-        return span.load(*self._locate(element), dtype)
+        place, stride = self._locate(element)
+        return span.load(place, stride, dtype, _channel(element, stride))
 
     def _is_gathered_by_lane(self, element: Element) -> bool:
         is_narrow = self.context.machine.vector_bytes < LEAST_GATHERING_BYTES
@@ -268,6 +269,14 @@ def _sources(key: Any) -> list[Expr]:
     if isinstance(key, tuple):
         return [lookup.value for part in key if isinstance(part, sym.Sym) for lookup in ex.lookups_in(part)]
     return [key] if isinstance(key, Expr) else []
+
+
+def _channel(element: Element, stride: Stride) -> int | None:
+    """Its fixed place in a contiguous dimension that fills the stride."""
+    for entry, size, step in zip(element.index, element.buffer.shape, element.buffer.layout, strict=True):
+        if isinstance(entry, int) and step == 1 and stride in (size, -size):
+            return entry
+    return None
 
 
 def _is_loaded(position: Expr, passing: frozenset[Buffer]) -> bool:

@@ -25,7 +25,8 @@ class Span:
     alignment: int
     mask: Value | None = None
 
-    def load(self, place: Value, stride: Stride, dtype: DType) -> Value:
+    def load(self, place: Value, stride: Stride, dtype: DType, channel: int | None) -> Value:
+        """If each lane is one `channel` of a pixel, whole pixels are loaded, which all channels share."""
         if stride == 0:
             return place.load(dtype).spread(self.lanes)
         if stride is None or stride == 1:
@@ -34,8 +35,9 @@ class Span:
             return self._each_lane(place, stride, dtype).load(dtype, self.lanes, self.mask)
         if isinstance(stride, int) and abs(stride) <= DENSE_STRIDE:
             last = (self.lanes - 1) * stride
-            whole = place.at(min(0, last), dtype).load(dtype, abs(last) + 1)
-            return whole.shuffle([lane * stride - min(0, last) for lane in range(self.lanes)])
+            first, width = min(0, last) - (channel or 0), 1 if channel is None else abs(stride)
+            whole = place.at(first, dtype).load(dtype, abs(last) + width)
+            return whole.shuffle([lane * stride - first for lane in range(self.lanes)])
         return load_each([place.at(stride * lane, dtype) for lane in range(self.lanes)], dtype)
 
     def store(self, place: Value, stride: Stride, value: Value, bypasses: bool) -> None:
