@@ -23,6 +23,8 @@ def prefetch_ahead(
     body: Iterable[Statement], step: Var | None, streamed: Collection[Buffer], machine: Machine
 ) -> tuple[Statement, ...]:
     """`step` is the variable that the next run of `body` will have one higher."""
+    if step is not None:
+        body = tuple(_with_next_factors(body, step, machine))
     body = tuple(
         s.replace(body=prefetch_ahead(s.body, s.variable if isinstance(s, Loop) else step, streamed, machine))
         if isinstance(s, Loop | If)
@@ -30,8 +32,6 @@ def prefetch_ahead(
         for s in body
     )
     body = tuple(_with_companions(s, body[place + 1 :], streamed, machine) for place, s in enumerate(body))
-    if step is not None:
-        body = tuple(_with_next_pages(body, step, machine))
     body = _with_upcoming(body, step, streamed, machine)
     return tuple(_with_picked_rows(s, machine) if isinstance(s, Nest) else s for s in body)
 
@@ -138,10 +138,24 @@ def _with_companions(
     return Nest(product.variables, (product,), tuple(companions[:COMPANIONS])) if companions else product
 
 
-def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
+def _with_next_factors(body: Iterable[Statement], step: Var, machine: Machine) -> Iterator[Statement]:
     """A contraction asks early for its next factor, if a table picks it or it is walked down by columns."""
     upcoming: dict[Var, Int] = {step: step + 1}
     looked_up: set[Var] = set()
+
+    def asking(product: Statement, is_nested: bool) -> Statement:
+        if isinstance(product, Loop | If):
+            return product.replace(body=tuple(asking(inner, True) for inner in product.body))
+        if not isinstance(product, Assign) or product.kind != "contract" or matrix.packed_factor(product):
+            return product
+        factor = access.factors(product)[1]
+        if not isinstance(factor, Element) or factor.children or not access.is_far(factor, machine):
+            return product
+        is_walked = not is_nested and step in factor.free and _walks_down(product, factor)
+        if factor.free & looked_up or (is_walked and _has_few_rows(product, factor, machine)):
+            return Nest(product.variables, (product,), (factor.substituted(upcoming),))
+        return product
+
     for statement in body:
         if isinstance(statement, Let) and not statement.value.free.isdisjoint(upcoming):
             value = ex.Rewriter(upcoming, _within_bounds)(statement.value)
@@ -149,13 +163,7 @@ def _with_next_pages(body: Iterable[Statement], step: Var, machine: Machine) -> 
             if not any(isinstance(expr, Element) and expr.children for expr in ex.walk([value])):
                 upcoming[statement.variable] = ex.as_integer(value, sym.LARGEST_SIZE)
                 looked_up |= {statement.variable} if ex.lookups_in(upcoming[statement.variable]) else set()
-        elif isinstance(statement, Assign) and statement.kind == "contract":
-            factor = access.factors(statement)[1]
-            if isinstance(factor, Element) and not factor.buffer.packed and access.is_far(factor, machine):
-                is_walked = step in factor.free and _walks_down(statement, factor)
-                if factor.free & looked_up or (is_walked and _has_few_rows(statement, factor, machine)):
-                    statement = Nest(statement.variables, (statement,), (factor.substituted(upcoming),))
-        yield statement
+        yield asking(statement, False)
 
 
 def _walks_down(stage: Assign, load: Element) -> bool:
