@@ -35,7 +35,7 @@ def routine(request):
 def test_the_least_keys_come_in_stable_order(routine, kind):
     dtype, sort = routine
     rng = np.random.default_rng(0)
-    for n in (0, 1, 2, 7, 16, 17, 24, 64, 65, 257, 5000, 70_001):
+    for n in (0, 1, 2, 7, 16, 17, 24, 64, 128, 129, 257, 5000, 70_001):
         keys = KEYS[kind](rng, n, np.iinfo(dtype).max).astype(dtype)
         expected = np.argsort(keys, kind="stable")
         for count in {min(n, count) for count in (0, 1, 2, 8, 100, 2048, n // 2, n)}:

@@ -15,7 +15,7 @@ from tilewright.ir.symbolic import Int
 from tilewright.machine import Machine
 
 # The most keys that are ranked pair by pair.
-FEW_KEYS = 64
+FEW_KEYS = 128
 # A digit is as wide as gives buckets of about 2**BUCKET_BITS keys, while its counters fit the nearest cache.
 BUCKET_BITS = 3
 WIDEST_DIGIT = 11
@@ -143,10 +143,14 @@ def _rank(code: Function, n: Value, count: Value, result: Value, row: _Entries) 
     with row.vectors(0, n) as (first, stop, keys):
         places = code.lane_numbers(row.dtype, row.lanes) + first.to(row.dtype)
         before = code.variable(code.constant(0, row.dtype, row.lanes))
-        with code.count(0, n) as other:
+        # Only within the vector do places decide a tie.
+        with code.count(0, first) as other:
+            before.value += (row.key(other) <= keys).to(row.dtype)
+        with code.count(first, stop) as other:
             key = row.key(other)
-            precedes = (key < keys) | (key.eq(keys) & (other.to(row.dtype) < places))
-            before.value += precedes.to(row.dtype)
+            before.value += ((key < keys) | (key.eq(keys) & (other.to(row.dtype) < places))).to(row.dtype)
+        with code.count(stop, n) as other:
+            before.value += (row.key(other) < keys).to(row.dtype)
         ranks.store(before.value)
         with code.count(first, stop) as place:
             rank = ranks.at(place - first, row.dtype).load(row.dtype).to(I64)
