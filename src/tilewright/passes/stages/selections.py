@@ -37,11 +37,13 @@ def _instances(stage: Assign, short: Var) -> list[Assign] | None:
     if short in stage.axes:
         return [part.renewed() for part in parts] if stage.kind == "map" else None
 
-    def combine(total: ex.Expr, term: ex.Expr) -> ex.Expr:
-        match stage.reducer, term:
-            case "add", ex.Apply("multiply", factors) if term.dtype.kind == "f":
-                return ex.apply("multiply_add", *factors, total)
-        return ex.apply(stage.reducer or "", total, term)
-
+    combine = functools.partial(combined, stage.reducer or "")
     whole = parts[0].replace(value=functools.reduce(combine, (part.value for part in parts)), kind="reduce")
     return [whole if whole.over else whole.replace(kind="map", reducer=None)]
+
+
+def combined(reducer: str, total: ex.Expr, term: ex.Expr) -> ex.Expr:
+    match reducer, term:
+        case "add", ex.Apply("multiply", factors) if term.dtype.kind == "f":
+            return ex.apply("multiply_add", *factors, total)
+    return ex.apply(reducer, total, term)
