@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks.further_programs import shortest_paths
+from tests.fuzz.fences import memory_laid_out
 from tests.programs.comparing import assert_equals_numpy
 
 
@@ -37,6 +38,14 @@ def with_the_next_row(a):
     return a
 
 
+def with_the_column_before(a):
+    before = np.empty_like(a[:, :1])
+    for k in range(len(a)):
+        a = (a + a[k] + np.where(k > 0, before, 1)) % 1009
+        before = a[:, :1] * 2
+    return a
+
+
 def lengths(n):
     return [np.random.default_rng(0).integers(1, 1000, (n, n))]
 
@@ -48,6 +57,7 @@ def lengths(n):
         (with_routes, True),
         (stirred, True),
         (with_the_row_before, False),
+        (with_the_column_before, False),
         (with_the_next_row, False),
     ],
 )
@@ -61,3 +71,13 @@ def test_blocks_of_trips_fit_any_size():
     assert "for trip in" in program.ir("tile")
     for n in 5, 6, 7, 10, 11, 12, 130:
         np.testing.assert_array_equal(program(*lengths(n)), stirred(*lengths(n)))
+
+
+def test_trips_may_read_rows_beyond_those_that_are_written():
+    def upper_rows(a):
+        for k in range(len(a)):
+            a[:70] = (a[:70] + a[:70].sum(1, keepdims=True) + a[:70, k, None] * a[k]) % 1009
+
+    with memory_laid_out("apart at the start"):
+        program = assert_equals_numpy(upper_rows, lambda: lengths(131))
+    assert "for trip in" in program.ir("tile")

@@ -95,8 +95,7 @@ def _blocked(loop: Loop, pivots: list[Assign], axis: Axis, trips: int, own: set[
 
     is_other = ex.apply("bitwise_or", ex.non_negative(first - 1 - row), ex.non_negative(row - first - trips))
     others: Statement = If(is_other, (on_rows(row, 1, 1, False),))
-    body = (
-        on_rows(first, sym.minimum(trips, axis.size - first), trips, True),
-        Loop(row, 0, row.size, (others,)),
-    )
+    # Later trips may read rows beyond those that the loop writes.
+    written = sym.maximum(0, sym.minimum(trips, axis.size - first))
+    body = on_rows(first, written, trips, True), Loop(row, 0, row.size, (others,))
     return loop.replace(variable=block, stop=block.size, body=body)
