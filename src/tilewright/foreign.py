@@ -53,7 +53,7 @@ def _from_torch(tensor: Any) -> Array:
         raise CompileError(f"is on the device {tensor.device}, which isn't supported. Use its .cpu()")
     is_bfloat16 = tensor.dtype is torch.bfloat16
     array: Array = tensor.view(torch.int16).numpy().view(dtypes.BF16) if is_bfloat16 else tensor.numpy()
-    if array.size and not tensor.data_ptr():
+    if array.size and not (tensor.data_ptr() and tensor.untyped_storage()):
         raise CompileError("has no memory, as under torch.func or after its storage was freed")
     return array
 

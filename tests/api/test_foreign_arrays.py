@@ -57,7 +57,8 @@ def test_autograd_notices_a_write(torch):
 def test_tensors_that_cannot_be_read_are_refused(torch):
     fast = tw.jit(lambda x: x + 1)
     fast(torch.ones(3))
-    freed = torch.ones(3)
+    freed = torch.ones(6)
+    freed_start, freed_end = freed.split(3)
     freed.untyped_storage().resize_(0)
     for tensor, message in [
         (torch.ones(3, requires_grad=True), "x requires a gradient"),
@@ -67,7 +68,8 @@ def test_tensors_that_cannot_be_read_are_refused(torch):
         (torch._neg_view(torch.ones(3)), "negative bit"),
         (torch.ones(3, dtype=torch.complex64), "x has the dtype complex64"),
         (torch.ones(3).to(torch.float8_e5m2), "x can't be read as a plain strided array"),
-        (freed, "x has no memory"),
+        (freed_start, "x has no memory"),
+        (freed_end, "x has no memory"),
     ]:
         with pytest.raises(tw.CompileError, match=message):
             fast(tensor)

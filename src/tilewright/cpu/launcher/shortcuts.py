@@ -37,6 +37,8 @@ def _as_arrays(torch: Any) -> _Ways:
         Step(Op.CALL, 0, torch.Tensor.is_neg),
         Step(Op.IS, 5, False),
         Step(Op.CALL, 0, torch.Tensor.untyped_storage),  # Another thread may give the tensor other memory.
+        Step(Op.CALL, 6, operator.truth),  # A view into a freed storage still has an address.
+        Step(Op.IS, 7, True),
         dlpack.viewing(torch.Tensor, 0, owner=6),
     ]
     for gradient in (no_gradient, not_recorded):
