@@ -20,6 +20,7 @@ from tilewright.passes.kernels.costs import Amount, Schedule, Tilings
 from tilewright.passes.kernels.partials import repays_copies
 from tilewright.passes.kernels.planning import Planner
 from tilewright.passes.stages import access, matrix
+from tilewright.passes.stages.absorbing import absorb_loops
 from tilewright.passes.stages.accumulation import accumulate_at_once
 from tilewright.passes.stages.alternation import alternate_states
 from tilewright.passes.stages.groups import Axis
@@ -40,7 +41,8 @@ class CpuPlanner(Planner):
 
     def laid_out(self, body: tuple[Statement, ...]) -> tuple[Statement, ...]:
         machine = self.machine
-        body = alternate_states(unroll_choices(accumulate_at_once(body)), machine)
+        body = absorb_loops(accumulate_at_once(body))
+        body = alternate_states(unroll_choices(body), machine)
         body = weights.batch_over_trips(split_recurrences(block_pivots(body, machine), machine), machine)
         weights.lay_out(assignments(body), machine)
         body = turn_reused_operands(fill_only_borders(body, machine), machine)

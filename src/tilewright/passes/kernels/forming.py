@@ -41,6 +41,7 @@ from tilewright.passes.kernels.fusion import fuse
 from tilewright.passes.kernels.planning import Planner
 from tilewright.passes.kernels.tiling import to_kernel
 from tilewright.passes.stages import access, paths
+from tilewright.passes.stages.absorbing import absorbed
 from tilewright.passes.stages.allocation import is_unbounded, private_to, touches
 from tilewright.passes.stages.independence import is_parallel
 
@@ -92,28 +93,11 @@ class KernelFormer:
         if not isinstance(loop, Loop) or _stays_in_control(loop, planner):
             return [loop]
         stages = [part for statement in loop.body for part in self._absorbed(statement, planner)]
-        counter = loop.variable
-        plain = all(
-            isinstance(s, Assign)
-            and s.kind in ("map", "reduce")
-            and all(counter not in sym.free(v.size) for v in s.variables)
-            for s in stages
-        )
-        small = plain and all(
-            s.kind == "map" or access.points(s.variables) <= LARGEST_ABSORBED for s in assignments(stages)
-        )
-        if (
-            not small
-            or self._private(stages)
-            or not is_parallel(loop.replace(body=tuple(stages), independent=False), ())
-        ):
+        sums = (stage for stage in assignments(stages) if stage.kind != "map")
+        is_small = all(s.kind == "reduce" and access.points(s.variables) <= LARGEST_ABSORBED for s in sums)
+        if not is_small or self._private(stages):
             return [loop]
-        axes = [Var(counter.name, sym.maximum(0, loop.stop)) for _ in stages]
-        widened = (
-            s.reindexed({counter: axis}, {}).replace(axes=(axis, *s.axes))
-            for s, axis in zip(assignments(stages), axes, strict=True)
-        )
-        return list(widened)
+        return [loop] if (widened := absorbed(loop, stages, set())) is None else [*widened]
 
     def _loop(self, loop: Loop, planner: Planner) -> list[Statement]:
         machine, private = planner.machine, self._private(loop.body)
