@@ -1,6 +1,6 @@
 """Makes a parallel loop one more axis of each of its stages, so that vectors and tiles can run along it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
@@ -56,9 +56,8 @@ def absorb_loops(body: Iterable[Statement]) -> tuple[Statement, ...]:
             return [loop]
         own = private_to([statement], everywhere)
         private = {buffer for buffer in written_by(loop.body) if buffer in own or buffer not in everywhere}
-        stages = [
-            part for inner in loop.body for part in _as_choices(inner) if not _only_reserves(part, private)
-        ]
+        inside = [inner for inner in loop.body if not _only_reserves(inner, private)]
+        stages = list(_as_choices(inside, set(private))) if all(map(_is_choice, inside)) else inside
         largest = {True: 0, False: 0}
         for stage in assignments(stages):
             is_private = stage.target.buffer in private
@@ -72,22 +71,36 @@ def _only_reserves(statement: Statement, private: set[Buffer]) -> bool:
     return isinstance(statement, Allocate) and statement.buffer in private and not statement.buffer.shape
 
 
-def _as_choices(branch: Statement) -> Sequence[Statement]:
-    """A branch on values, around a few scalars, becomes a choice for each. One on indices may guard a load."""
-    if not isinstance(branch, If) or any(
-        isinstance(e, ex.NonNegative | ex.Index) for e in branch.expressions
-    ):
-        return [branch]
-    parts = [part for statement in branch.body for part in _as_choices(statement)]
-    stages = [part for part in parts if isinstance(part, Assign) and _is_harmless(part)]
-    tested = {load.buffer for load in branch.loads}
-    if len(stages) < len(parts) or not tested.isdisjoint(written_by(stages[:-1])):
-        return [branch]
-    return [s.replace(value=ex.apply("where", branch.condition, s.value, s.target)) for s in stages]
+def _is_choice(branch: Statement) -> bool:
+    """Whether any branch in it tests values, for a few scalars. One that tests indices may guard a load."""
+    if not isinstance(branch, If):
+        return True
+    parts = list(walk([branch]))
+    stages = list(assignments([branch]))
+    is_plain = all(
+        isinstance(part, If) or (isinstance(part, Assign) and part.kind == "map" and not part.variables)
+        for part in parts
+    )
+    tests = (expr for part in parts if isinstance(part, If) for expr in part.expressions)
+    can_fail = any(isinstance(expr, ex.Guarded) for part in parts for expr in part.expressions)
+    looks_up = any(element.children for part in parts for element in part.accesses)
+    if not is_plain or can_fail or looks_up or any(isinstance(e, ex.NonNegative | ex.Index) for e in tests):
+        return False
+    # Each stage makes the test anew.
+    is_steady = written_by(stages[:-1]).isdisjoint(load.buffer for load in branch.loads)
+    return is_steady and all(map(_is_choice, branch.body))
 
 
-def _is_harmless(stage: Assign) -> bool:
-    """Whether it is one value, which can be computed where it isn't wanted."""
-    looks_up = any(element.children for element in stage.accesses)
-    can_fail = any(isinstance(expr, ex.Guarded) for expr in stage.expressions)
-    return stage.kind == "map" and not (stage.variables or stage.reducer or looks_up or can_fail)
+def _as_choices(body: Iterable[Statement], unwritten: set[Buffer], *tests: ex.Expr) -> Iterator[Statement]:
+    """Each stage in a branch keeps its target's old value, if there is one, where a test fails."""
+    for statement in body:
+        if isinstance(statement, If):
+            yield from _as_choices(statement.body, unwritten, statement.condition, *tests)
+            continue
+        if isinstance(statement, Assign) and statement.target.buffer not in unwritten:
+            for test in tests:
+                statement = statement.replace(
+                    value=ex.apply("where", test, statement.value, statement.target)
+                )
+        unwritten -= written_by([statement])
+        yield statement
