@@ -14,6 +14,7 @@ from tilewright.ir.statements import (
     Loop,
     Statement,
     assignments,
+    walk,
     written_by,
 )
 from tilewright.ir.symbolic import Var
