@@ -66,6 +66,7 @@ class Sizes:
         self._named: dict[str, Var] = {}
         self._unchanged: set[Var] = set()
         self._inner: set[Var] = set()  # Dimensions other than an array's first.
+        self._integers: set[str] = set()  # The names of Python ints.
         self._counts: list[Int] = []  # Of each array's elements.
 
     def integer(self, slot: Slot) -> Any:
@@ -73,6 +74,7 @@ class Sizes:
         size = self._size(slot, slot.name, slot.value, (Op.READ_INTEGER,), low=None if slot.value < 0 else 0)
         if not isinstance(size, Var):
             return slot.require_value()
+        self._integers.add(slot.name)
         slot.require_type()
         slot.require(Op.HAS_VALUE, numbers=[size])
         return self._recording.integer(size)
@@ -158,9 +160,10 @@ class Sizes:
         # Stages fuse only along sizes that are one variable.
         computed = {size for node in nodes if not isinstance(node, Input | View) for size in node.shape}
         used = [same[size] for size in computed & same.keys()]
-        if not fixed and len(set(used)) == len(used):
-            return {}
-        return {name: None if same[size] in fixed else same[size] for name, size in self._named.items()}
+        lessons = {name: None if same[size] in fixed else same[size] for name, size in self._named.items()}
+        # An int stays an input of the saved program, even where only one value fits.
+        lessons = {name: x for name, x in lessons.items() if x is not None or name not in self._integers}
+        return lessons if None in lessons.values() or len(set(used)) < len(used) else {}
 
     def settle_hints(self, graph: Graph) -> None:
         """A small call is planned for as if its sizes had grown in proportion, until it is substantial."""
