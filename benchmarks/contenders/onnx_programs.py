@@ -79,7 +79,8 @@ def gathered_cross_entropy(logits, labels):
 def adam_step(param, grad, m, v):
     new_m = m * 0.9 + grad * 0.1
     new_v = v * 0.999 + grad * grad * 0.001
-    return param - new_m * 1e-3 / (op.Sqrt(new_v) + 1e-8), new_m, new_v
+    # The rate scales the divisor, as onnxscript's optimiser takes an added 1e-8 for zero.
+    return param - new_m / (op.Sqrt(new_v) * 1e3 + 1e-5), new_m, new_v
 
 
 @script()
