@@ -42,7 +42,7 @@ class Op(enum.IntEnum):
     CALL = enum.auto()  # held(source)
     TUPLE = enum.auto()  # numbers: the slots of its items
     INTEGER = enum.auto()  # numbers: its value
-    FROM_DLPACK = enum.auto()  # likewise, with the slot of the memory's owner before the codes
+    FROM_DLPACK = enum.auto()  # as TO_DLPACK, with the slot of the memory's owner before the codes
     TO_DLPACK = enum.auto()  # held: dtypes; numbers: a library's function, then the dtypes' codes
     ALLOCATE = enum.auto()  # held: the dtype; numbers: the size in bytes, the shape, the strides
 

@@ -96,3 +96,15 @@ def test_any_number_of_trips_may_be_accumulated():
     fast, (x, _) = tw.jit(first_rows, dynamic=True), whole_numbers(np.float64)
     for count in 9, 5, 1, 0, -2, 40:
         np.testing.assert_array_equal(fast(x, count), first_rows(x, count))
+
+
+@pytest.mark.parametrize("factor", [4, 0.25])
+def test_a_product_stays_in_the_range_that_its_first_value_gives_it(factor):
+    def scaled(first, factors):
+        for i in range(len(factors)):
+            first = first * factors[i]
+        return first
+
+    first = np.array([0, factor**-50, -(factor**-60), np.inf], np.float32)
+    factors = np.full((90, 4), factor, np.float32)
+    np.testing.assert_array_equal(tw.jit(scaled)(first, factors), scaled(first, factors))

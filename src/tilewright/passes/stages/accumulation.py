@@ -64,6 +64,8 @@ def _besides(target: Element, value: Expr) -> tuple[str, Expr] | None:
             reducer, choices = "add", [(total, ex.apply("multiply", a, b))]
         case Apply("subtract", (total, term)):
             reducer, choices = "add", [(total, ex.apply("negative", term))]
+        case Apply("multiply") if value.dtype.kind == "f":
+            return None  # Without the target's first value, a product may overflow or vanish.
         case Apply(reducer, (a, b)) if reducer in REDUCERS:
             choices = [(a, b), (b, a)]
         case _:
