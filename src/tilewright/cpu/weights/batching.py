@@ -12,7 +12,7 @@ from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
 from tilewright.passes.stages import access
 from tilewright.passes.stages.allocation import private_to, touches
-from tilewright.passes.stages.recurrences import LEAST_TRIPS, changing_needs
+from tilewright.passes.stages.pieces import LEAST_TRIPS, changing_needs
 
 # With this many strips of rows, a product already keeps the matrix unit busy.
 FULL_STRIPS = 3

@@ -12,7 +12,7 @@ from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.stages import access, matrix
 from tilewright.passes.stages.forming import without_empty_axes
-from tilewright.passes.stages.recurrences import LEAST_TRIPS, changing_needs
+from tilewright.passes.stages.pieces import LEAST_TRIPS, changing_needs
 from tilewright.passes.stages.staging import is_linear
 
 

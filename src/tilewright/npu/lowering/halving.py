@@ -12,7 +12,7 @@ from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.orientation import column_variable
 from tilewright.passes.stages import access
 from tilewright.passes.stages.groups import Axis, Group
-from tilewright.passes.stages.recurrences import connected, is_steady
+from tilewright.passes.stages.pieces import connected, is_steady
 
 # Halves of a row start at a multiple of this many elements, which is a whole block in any type.
 ALIGNMENT = 32

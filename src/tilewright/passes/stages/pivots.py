@@ -16,7 +16,7 @@ from tilewright.ir.symbolic import Int, Var
 from tilewright.machine import Machine
 from tilewright.passes.stages import access, paths, staging
 from tilewright.passes.stages.groups import Axis
-from tilewright.passes.stages.recurrences import connected, is_steady, on_piece, piece_of, with_plain_loops
+from tilewright.passes.stages.pieces import connected, is_steady, on_piece, piece_of, with_plain_loops
 
 FEWEST_TRIPS = 3
 # One core takes the rows that are read, so they must be a small share of all.
