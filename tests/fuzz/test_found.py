@@ -5,6 +5,7 @@ import pytest
 
 import tilewright as tw
 from tests.fuzz.drawing import Draw
+from tests.fuzz.fences import memory_laid_out
 from tests.machines import HOST, cramped
 from tests.npu.chips import REAL
 from tests.programs.comparing import assert_equals_numpy
@@ -121,3 +122,19 @@ def test_a_loop_replaces_a_read_only_array_with_one_that_can_be_written():
 
 def test_a_scalar_is_divided_by_an_element():
     assert_equals_numpy(lambda x: (x.sum() / x[1], x[0] / x[2]), lambda: [np.arange(1.0, 5)])
+
+
+@pytest.mark.parametrize("sums", [False, True])
+def test_an_empty_loop_loads_nothing_ahead(sums):
+    table = tw.constant(np.ones(2, np.float32))
+
+    def program(keys, picks):
+        counts = np.bincount(keys.ravel() % 2)
+        return (picks + counts)[4:].sum() if sums else np.roll(
+            table[picks] + counts, (-1, -3), (0, 0)
+        ), counts
+
+    arguments = np.zeros((2, 2, 0), np.int32), np.zeros(0, np.uint8)
+    with memory_laid_out("together"):
+        results = tw.jit(program, dynamic=True)(*arguments)
+    np.testing.assert_equal(results, program(*arguments))

@@ -14,6 +14,7 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.dtypes import DType
 from tilewright.ir.expressions import Element, Expr, Failure
+from tilewright.ir.operators import identity
 from tilewright.ir.symbolic import Int, Substitution, Var
 
 Kind: TypeAlias = Literal["map", "reduce", "contract", "scan", "scatter", "sort"]
@@ -107,6 +108,11 @@ class Assign(Statement):
     @property
     def reduces(self) -> bool:
         return self.kind in ("reduce", "contract")
+
+    @property
+    def neutral(self) -> ex.Constant:
+        """What its reducer makes of no values."""
+        return ex.constant(identity(self.reducer or "", self.value.dtype), self.value.dtype)
 
     @property
     def values(self) -> tuple[Expr, ...]:

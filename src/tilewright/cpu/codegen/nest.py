@@ -1,6 +1,8 @@
 """Generates a nest: its loops, the running results around them, and its body for each vector."""
 
 import dataclasses
+import functools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
@@ -25,9 +27,27 @@ def write_nest(nest: Nest, scope: Scope) -> None:
     stages, prefetches = stages[: len(nest.body)], stages[len(nest.body) :]
     plain = dataclasses.replace(scope.binding({}), streamed=())
     if order:
-        _NestWriter(order, stages, [each.target for each in prefetches], scope).write(plain, scope.streamed)
+        with _unless_empty(order, stages, plain) as full:
+            _NestWriter(order, stages, [each.target for each in prefetches], full).write(full, scope.streamed)
     else:
         _write_point(stages, plain, {}, [])
+
+
+@contextmanager
+def _unless_empty(order: list[Var], stages: list[Assign], scope: Scope) -> Iterator[Scope]:
+    """What is loaded ahead of an empty loop may not exist. Only reductions still have something to store."""
+    loads = [load for stage in stages for load in stage.loads]
+    doubtful = [v for v in order if sym.bounds(v.size)[0] <= 0 and any(v not in x.free for x in loads)]
+    if not doubtful:
+        yield scope
+        return
+    has_points = functools.reduce(operator.and_, (scope.integer(v.size) > 0 for v in doubtful))
+    with scope.code.either(has_points) as (full, empty):
+        with full:
+            yield scope.binding({})
+        with empty:
+            if idle := [s.replace(value=s.neutral) for s in stages if s.reduces and {*s.over} & {*doubtful}]:
+                _NestWriter(order, idle, [], scope).write(scope.binding({}), ())
 
 
 def _write_point(

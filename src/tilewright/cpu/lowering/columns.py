@@ -2,7 +2,6 @@
 
 from tilewright.ir import expressions as ex
 from tilewright.ir.expressions import Element
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, Loop, Nest, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.machine import Machine
@@ -54,8 +53,7 @@ def _scan_by_rows(nest: Nest, step: Var) -> list[Statement]:
         value = stage.value
         if stage.reducer:
             state = staging.local("running", value.dtype, row, stage)
-            neutral = ex.constant(identity(stage.reducer, value.dtype), value.dtype)
-            starts.append(Assign(state, neutral, row, location=stage.location))
+            starts.append(Assign(state, stage.neutral, row, location=stage.location))
             steps.append(Assign(state, ex.apply(stage.reducer, state, value), row, location=stage.location))
             value = state
         (ends if stage.reduces else steps).append(Assign(stage.target, value, row, location=stage.location))

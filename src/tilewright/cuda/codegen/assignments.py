@@ -11,7 +11,6 @@ from tilewright.cuda.lowering.scatters import ATOMIC_REDUCERS, is_atomic
 from tilewright.ir import dtypes
 from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 
@@ -64,9 +63,7 @@ class Assignment(Frame):
                 self._put(self.value(value))
 
     def _identity(self, axes: tuple[Var, ...] = (), operator: str = "") -> Tensor:
-        dtype = self._stage.value.dtype
-        constant = ex.constant(identity(self._stage.reducer or "", dtype), dtype)
-        return Tensor(operators.literal(constant, operator, self.shape(axes)), axes)
+        return Tensor(operators.literal(self._stage.neutral, operator, self.shape(axes)), axes)
 
     def _combine(self, left: Tensor, right: Tensor) -> Tensor:
         """A scatter's values may be 16-bit floats, which compute in float32."""

@@ -5,7 +5,6 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Element
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign
 from tilewright.ir.symbolic import Var
 from tilewright.passes.stages import access
@@ -22,7 +21,7 @@ def in_parts(scan: Assign) -> list[Assign]:
     """Scans each part, then the parts' totals, and combines the two."""
     (along,), dtype, reducer = scan.over, scan.value.dtype, scan.reducer or ""
     part, point = Var("part", sym.ceil_divide(along.size, CHUNK)), Var(along.name, CHUNK)
-    rows, nothing = tuple(axis.size for axis in scan.axes), ex.constant(identity(reducer, dtype), dtype)
+    rows, nothing = tuple(axis.size for axis in scan.axes), scan.neutral
     inner = Buffer("running", "workspace", dtype, (*rows, part.size, CHUNK))
     outer = Buffer("before", "workspace", dtype, (*rows, part.size))
 

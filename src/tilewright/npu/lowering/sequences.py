@@ -6,7 +6,6 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import formulas
 from tilewright.ir.dtypes import I32, I64
 from tilewright.ir.expressions import Element, Expr
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, Statement, in_loops
 from tilewright.ir.symbolic import Var
 from tilewright.npu.lowering.arithmetic.terms import Term, where
@@ -31,7 +30,7 @@ def _scan(stage: Assign) -> list[Statement]:
         _map(stage.target, running, stage),
     ]
     return [
-        _map(running, ex.constant(identity(stage.reducer, dtype), dtype), stage),
+        _map(running, stage.neutral, stage),
         *in_loops(stage.over, step),
     ]
 

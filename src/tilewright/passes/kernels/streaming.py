@@ -17,7 +17,6 @@ from tilewright.ir import expressions as ex
 from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.expressions import Apply, Element, Expr
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Assign, depends, read_by, written_by
 from tilewright.passes.stages.groups import Axis, Group
 
@@ -188,7 +187,7 @@ def _scale_of(
 def unroll_state(stream: Stream) -> tuple[list[Assign], list[Assign], list[Assign]]:
     """The statements before, in and after the loop, with the running results made explicit."""
     running = [stage for stage in stream.inside if stream.accumulates(stage)]
-    start = [_set(s, ex.constant(identity(s.reducer or "", s.value.dtype), s.value.dtype)) for s in running]
+    start = [_set(s, s.neutral) for s in running]
     body = {stage: [stage.replace(resume=1) if stage in running else stage] for stage in stream.inside}
     finish = list(_rescale(stream.maximum, stream.rescaled, body)) if stream.maximum else []
     return [*stream.before, *start], [s for step in body.values() for s in step], [*finish, *stream.after]

@@ -12,7 +12,6 @@ from tilewright.ir import symbolic as sym
 from tilewright.ir.buffers import Buffer
 from tilewright.ir.collectives import Collective, transfers
 from tilewright.ir.control import Carried, Control, Require, Result, Scalar
-from tilewright.ir.operators import identity
 from tilewright.ir.statements import Allocate, Assign, Statement
 from tilewright.ir.symbolic import Int
 from tilewright.ir.tensor import Full, Gather, Graph, Input, Map, Node, Reduce, Scope, Shape, Update
@@ -33,8 +32,7 @@ def to_stages(graph: Graph) -> list[Statement]:
 def without_empty_axes(stage: Assign) -> list[Assign]:
     """What is left to do if a size is known to be 0. Later passes count on every such stage being gone."""
     if stage.reduces and stage.reducer and any(variable.size == 0 for variable in stage.over):
-        empty = ex.constant(identity(stage.reducer, stage.value.dtype), stage.value.dtype)
-        stage = Assign(stage.target, empty, stage.axes, location=stage.location)
+        stage = Assign(stage.target, stage.neutral, stage.axes, location=stage.location)
     sizes = (*(variable.size for variable in stage.variables), *stage.target.buffer.shape)
     return [] if 0 in sizes else [stage]
 
