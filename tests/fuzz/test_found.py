@@ -130,9 +130,8 @@ def test_an_empty_loop_loads_nothing_ahead(sums):
 
     def program(keys, picks):
         counts = np.bincount(keys.ravel() % 2)
-        return (picks + counts)[4:].sum() if sums else np.roll(
-            table[picks] + counts, (-1, -3), (0, 0)
-        ), counts
+        result = (picks + counts)[4:].sum() if sums else np.roll(table[picks] + counts, (-1, -3), (0, 0))
+        return result, counts
 
     arguments = np.zeros((2, 2, 0), np.int32), np.zeros(0, np.uint8)
     with memory_laid_out("together"):
