@@ -81,3 +81,13 @@ def test_trips_may_read_rows_beyond_those_that_are_written():
     with memory_laid_out("apart at the start"):
         program = assert_equals_numpy(upper_rows, lambda: lengths(131))
     assert "for trip in" in program.ir("tile")
+
+
+def test_a_counter_is_known_through_any_views():
+    def as_a_model_would(a):
+        for k in range(len(a)):
+            row = np.asarray(k)[None, None][0].reshape(())
+            a = np.minimum(a, a[:, row, None] + a[row])
+        return a
+
+    assert "for trip in" in assert_equals_numpy(as_a_model_would, lambda: lengths(101)).ir("tile")

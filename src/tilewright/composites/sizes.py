@@ -96,6 +96,14 @@ def divided(divide: Callable[[Int, Int], Int], value: Int, divisor: Int) -> Int:
     return result if is_safe else divide(as_variable(value), divisor)
 
 
+def first_formula(node: Node) -> Int | None:
+    """The first element, if the tensor only views a formula."""
+    index: tuple[Int, ...] = (0,) * node.ndim
+    while isinstance(node, View):
+        index, node = node.map(index), node.source
+    return node.formula(index)[0] if isinstance(node, Iota) else None
+
+
 def as_int(node: Node) -> Int:
     """The value of a 0-d integer or bool tensor, as a formula over the elements that it reads.
 
@@ -116,10 +124,8 @@ def as_int(node: Node) -> Int:
         match node:
             case Full(value) if value is not None:
                 return int(value)
-            case Iota(formula):
-                return formula.index[0]
-            case View(Iota(formula), map):
-                return formula(map.index)[0]
+            case Iota() | View():
+                return first_formula(node)
             case Map("cast", (source,)) if not dtypes.is_float(source.dtype):
                 is_python_int = isinstance(source, Iota) and node.dtype == I32
                 return visit(source) if is_python_int or _holds(node.dtype, integer_bounds(source)) else None

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from tilewright.composites import sorting
+from tilewright.composites import sizes, sorting
 from tilewright.frontend.integers import unwrap, wrap
 from tilewright.frontend.tracer import Tracer
-from tilewright.ir.tensor import Iota, Node, View
 from tilewright.layers.arrays import along, arange, mapped
 
 
@@ -19,13 +18,9 @@ def on_axis(x: Any, axis: int, index: Any) -> tuple[Any, ...]:
 
 def take(x: Any, index: Any, axis: int) -> Any:
     """`np.take`. One index that is a formula, as a loop's counter is, picks a slice, with no lookup."""
-    if isinstance(index, Tracer) and index.node.size == 1 and _is_formula(index.node):
+    if isinstance(index, Tracer) and index.node.size == 1 and sizes.first_formula(index.node) is not None:
         return x[(*on_axis(x, axis, wrap(unwrap(index.reshape(())))), *[None] * index.ndim, ...)].copy()
     return np.take(x, index, axis)
-
-
-def _is_formula(node: Node) -> bool:
-    return _is_formula(node.source) if isinstance(node, View) else isinstance(node, Iota)
 
 
 def element_places(indices: Any, axis: int) -> tuple[Any, ...]:
