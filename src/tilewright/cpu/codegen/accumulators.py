@@ -123,7 +123,7 @@ class RowTotal(_Combiner):
             if lanes > self.lanes:
                 value = self._folded(value, self.lanes)
             elif mask is not None:
-                value = _chosen(mask, value, neutral)
+                value = mask.select(value, neutral)
             elif lanes == 1:
                 value = self.neutral(self.lanes).with_lane(0, value)
             else:
@@ -153,11 +153,3 @@ class RowTotal(_Combiner):
         while (half := value.lanes // 2) >= lanes:
             value = self.combine(value.shuffle(range(half)), value.shuffle(range(half, 2 * half)))
         return value
-
-
-def _chosen(mask: Value, value: Value, otherwise: Value) -> Value:
-    """x86 would branch to choose between two single floats, but not between their bits."""
-    if value.lanes > 1 or value.dtype.kind != "f":
-        return mask.select(value, otherwise)
-    bits = I32 if value.dtype.itemsize == 4 else I64
-    return mask.select(value.view(bits).frozen(), otherwise.view(bits)).frozen().view(value.dtype)

@@ -184,19 +184,13 @@ class _NestWriter:
             total.finish()
 
     def _by_points(self, row: Scope) -> None:
-        """Past the row's end, its last point is read again and left out. That spares a branch."""
         code, size = self.code, row.integer(self.vector.size)
         totals = [RowTotal(stage, row, 1, 2, is_short=True) for stage in self.combining]
-
-        def add(place: int, at: Value, wanted: Value | None) -> None:
-            sinks = {total.stage: total.sink(place % 2, wanted) for total in totals}
-            self._point(row.binding({self.vector: at}), sinks, place == 0)
-
-        with code.count(0, whole := size & -MOST_UNROLL, MOST_UNROLL) as first:
-            for place in range(MOST_UNROLL):
-                add(place, first + place, None)
-        with code.when(size > 0):
-            for place in range(MOST_UNROLL - 1):
-                add(place, code.intrinsic("smin", whole + place, size - 1), whole + place < size)
+        whole = size & -MOST_UNROLL
+        for start, stop, count in (0, whole, MOST_UNROLL), (whole, size, 1):
+            with code.count(start, stop, count) as first:
+                for place in range(count):
+                    sinks = {total.stage: total.sink(place % 2, None) for total in totals}
+                    self._point(row.binding({self.vector: first + place}), sinks, place == 0)
         for total in totals:
             total.finish()
