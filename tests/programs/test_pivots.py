@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+import tilewright.onnx
+from benchmarks.contenders import onnx_further_programs
+from benchmarks.contenders.onnx_runtime import typed_model
 from benchmarks.further_programs import shortest_paths
 from tests.fuzz.fences import memory_laid_out
 from tests.programs.comparing import assert_equals_numpy
@@ -83,11 +86,8 @@ def test_trips_may_read_rows_beyond_those_that_are_written():
     assert "for trip in" in program.ir("tile")
 
 
-def test_a_counter_is_known_through_any_views():
-    def as_a_model_would(a):
-        for k in range(len(a)):
-            row = np.asarray(k)[None, None][0].reshape(())
-            a = np.minimum(a, a[:, row, None] + a[row])
-        return a
-
-    assert "for trip in" in assert_equals_numpy(as_a_model_would, lambda: lengths(101)).ir("tile")
+def test_a_model_that_gathers_by_its_counter_takes_blocks_of_trips():
+    model, inputs = typed_model(onnx_further_programs.shortest_paths(101), lengths(101))
+    prepared = tilewright.onnx.prepare(model)
+    np.testing.assert_array_equal(prepared.run(inputs)[0], shortest_paths(*inputs))
+    assert "for trip in" in prepared.compile(inputs).ir("tile")
