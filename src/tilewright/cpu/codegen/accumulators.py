@@ -113,9 +113,9 @@ class RowTotal(_Combiner):
         if self.is_long:
             self._total, self._error = (self.code.variable(self.neutral(lanes)) for _ in range(2))
 
-    def sink(self, slot: int, mask: Value | None) -> Sink:
+    def sink(self, slot: int) -> Sink:
         def add(scope: Scope) -> None:
-            lanes = scope.span.lanes if scope.span else 1
+            lanes, mask = (scope.span.lanes, scope.span.mask) if scope.span else (1, None)
             if mask is None and lanes == self.lanes:
                 self.take(slot, scope, self.stage.value)
                 return

@@ -162,7 +162,7 @@ class _NestWriter:
         def run(row: Scope, start: Int, stop: Int) -> None:
             for spans in step.spans(row, start, stop):
                 for slot, span in enumerate(spans):
-                    sinks = {total.stage: total.sink(slot, span.mask) for total in totals}
+                    sinks = {total.stage: total.sink(slot) for total in totals}
                     self._point(row.across(span), sinks, slot == 0)
             with self.code.when(row.value(ends_chunk)) if careful else nullcontext():
                 for total in careful:
@@ -190,7 +190,7 @@ class _NestWriter:
         for start, stop, count in (0, whole, MOST_UNROLL), (whole, size, 1):
             with code.count(start, stop, count) as first:
                 for place in range(count):
-                    sinks = {total.stage: total.sink(place % 2, None) for total in totals}
+                    sinks = {total.stage: total.sink(place % 2) for total in totals}
                     self._point(row.binding({self.vector: first + place}), sinks, place == 0)
         for total in totals:
             total.finish()

@@ -59,11 +59,11 @@ def absorb_loops(body: Iterable[Statement]) -> tuple[Statement, ...]:
         private = {buffer for buffer in written_by(loop.body) if buffer in own or buffer not in everywhere}
         inside = [inner for inner in loop.body if not _only_reserves(inner, private)]
         stages = list(_as_choices(inside, set(private))) if all(map(_is_choice, inside)) else inside
-        largest = {True: 0, False: 0}
-        for stage in assignments(stages):
-            is_private = stage.target.buffer in private
-            largest[is_private] = max(largest[is_private], access.points(stage.axes))
-        return (largest[True] <= largest[False] and absorbed(loop, stages, private)) or [loop]
+        sizes = [(stage.target.buffer, access.points(stage.axes)) for stage in assignments(stages)]
+        largest_result = max((size for buffer, size in sizes if buffer not in private), default=0)
+        if any(size > largest_result for buffer, size in sizes if buffer in private):
+            return [loop]
+        return absorbed(loop, stages, private) or [loop]
 
     return tuple(part for statement in body for part in changed(statement))
 
